@@ -1,0 +1,1 @@
+"""Models, events, errors and settings. Nothing here does I/O."""

@@ -1,0 +1,38 @@
+"""JSON Schema, as `agent()` takes it."""
+
+from typing import Any
+
+import jsonschema_rs
+
+Schema = dict[str, Any] | bool
+
+_MOST_VIOLATIONS = 10
+_LONGEST_VIOLATION = 300
+
+
+def schema_fault(schema: Schema) -> str | None:
+    """Why `schema` cannot be used, or None if it can."""
+    try:
+        _validator(schema)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        return str(error).partition("\n")[0]
+    return None
+
+
+def mismatch(schema: Schema, value: object) -> str | None:
+    """How `value` fails to fit `schema`, or None if it fits."""
+    found = []
+    for error in _validator(schema).iter_errors(value):
+        path = "/".join(map(str, error.instance_path))
+        found.append(f"at /{path}: {error.message[-_LONGEST_VIOLATION:]}")
+        if len(found) == _MOST_VIOLATIONS:
+            break
+    return "; ".join(found) or None
+
+
+def _validator(schema: Schema) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(schema, retriever=_refuse_reference)
+
+
+def _refuse_reference(uri: str) -> Any:
+    raise ValueError(f"$ref may not leave the schema, but names {uri}")

@@ -1,0 +1,1 @@
+"""What this machine has: settings files, folders, programs and processes."""

@@ -1,0 +1,60 @@
+"""What a provider is.
+
+A child's failure is a value. A broken provider is a `WorkflowError`, from `cannot_start` or
+`provider_broken`. Cancellation, a deadline's too, is the cancellation of the task.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from workflow_engine.core.calls import Call, Right
+from workflow_engine.core.usage import Usage
+
+
+class Recorder(Protocol):
+    """Takes an attempt's costs and steps as they happen, so that they outlive its failure."""
+
+    def spend(self, model: str | None, usage: Usage) -> None: ...
+
+    def note(self, role: str, text: str) -> None:
+        """Adds a step to the transcript: what was said on the way, a tool call or its result."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    """One attempt at one call, as a provider sees it."""
+
+    call: Call
+    run_id: str
+    child_id: str
+    recorder: Recorder
+    parent: str | None = None
+    model: str | None = None
+    """The call's model, or else the run's, or else the worker's."""
+    folder: Path | None = None
+    """The workspace on this machine. Without one there are no file tools."""
+    rights: frozenset[Right] = frozenset()
+    instructions: str | None = None
+    tools: frozenset[str] | None = None
+    """An agent type's list of tools, which narrows what `rights` give. None narrows nothing."""
+    max_answer_bytes: int = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any
+    """Text, or a JSON value if the call has a schema. The engine validates it."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    raw: str | None = None
+    """Whatever the child did say."""
+
+
+class Provider(Protocol):
+    async def answer(self, assignment: Assignment) -> Answer | Failure: ...
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,88 @@
+"""What passes between a run and its script. JSON values travel as text, unparsed."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from workflow_engine.core.calls import Call
+from workflow_engine.core.errors import ErrorCode
+
+
+class Message(Struct, frozen=True, rename="camel", omit_defaults=True, tag=True):
+    pass
+
+
+class Source(Message):
+    text: str
+    """The whole file, with its `export const meta` header if it has one."""
+    name: str = "workflow"
+
+
+class Begin(Message):
+    clock: int
+    """What `Date.now()` gives until the next input. Every input has one."""
+    source: Source
+    args: str | None
+    seed: int
+    limits: dict[str, int]
+    """`Limits.model_dump()`."""
+    budget: int | None = None
+    may_shell: bool = False
+    workflows: dict[str, Source] = {}
+    """What `workflow()` can reach, by name or by `scriptPath` as the script spells it."""
+
+
+class CallEnded(Message):
+    clock: int
+    seq: int
+    value: str = "null"
+    output_tokens: int = 0
+    error_code: ErrorCode | None = None
+    """If set, the hook rejects with a `WorkflowError` of this code and `error`."""
+    error: str | None = None
+
+
+class TimerFired(Message):
+    clock: int
+    id: int
+
+
+Input = Begin | CallEnded | TimerFired
+
+
+class Called(Message):
+    call: Call
+
+
+class Narrated(Message):
+    kind: Literal["phase", "log"]
+    text: str
+
+
+class Dropped(Message):
+    """A throw turned an item of `parallel()` or `pipeline()` into null."""
+
+    reason: str
+
+
+class TimerSet(Message):
+    id: int
+    delay_ms: int
+    input: int
+    """The index, among the inputs of this step, of the one that led to it."""
+
+
+class TimerCleared(Message):
+    id: int
+
+
+class Returned(Message):
+    value: str
+
+
+class Threw(Message):
+    error: str
+    error_code: ErrorCode | None = None
+
+
+Output = Called | Narrated | Dropped | TimerSet | TimerCleared | Returned | Threw
