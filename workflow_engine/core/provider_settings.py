@@ -1,14 +1,32 @@
 """The `[models.*]` and `[providers.*]` tables of wfe.toml."""
 
-from pydantic import ConfigDict
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from workflow_engine.core.models import NonEmpty, SettingsTable
+
+OutputMode = Literal["tool", "native", "prompted"]
+"""How a model is asked for JSON: as a tool call, as a response format, or in words alone."""
+
+
+class Prices(SettingsTable):
+    """US dollars for a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
 
 
 class ModelAlias(SettingsTable):
     id: NonEmpty
-    base_url: str | None = None
-    api_key_env: str | None = None
+    base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]")] | None = None
+    api_key_env: NonEmpty | None = None
+    max_output_tokens: PositiveInt | None = None
+    max_retries: NonNegativeInt = 6
+    """How often a request that was turned away is sent again."""
+    output_mode: OutputMode | None = None
+    tools: bool = True
+    prices: Prices | None = None
 
 
 class ProviderTable(SettingsTable):
@@ -17,3 +35,13 @@ class ProviderTable(SettingsTable):
     model_config = ConfigDict(extra="allow")
 
     kind: NonEmpty
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class CommandOptions(SettingsTable):
+    command: list[str] = Field(min_length=1)
+    pass_env: list[NonEmpty] = []
+    """Variables that the program gets although they look like secrets."""

@@ -1,0 +1,33 @@
+"""Runs the mock model for a test."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, Self
+from urllib.request import ProxyHandler, build_opener
+
+
+class MockModel:
+    """A context manager. mock_model.py lists the directives that steer the answers."""
+
+    base_url: str
+
+    def __enter__(self) -> Self:
+        program = Path(__file__).with_name("mock_model.py")
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", program], stdout=subprocess.PIPE, text=True
+        )
+        assert self._process.stdout
+        self.base_url = self._process.stdout.readline().strip()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+    def stats(self) -> dict[str, Any]:
+        url = self.base_url.removesuffix("/v1") + "/stats"
+        with build_opener(ProxyHandler({})).open(url) as response:
+            stats: dict[str, Any] = json.load(response)
+        return stats

@@ -1,0 +1,85 @@
+"""Any program as a provider: the prompt on stdin, the answer on stdout."""
+
+import errno
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from workflow_engine.core.errors import cannot_start
+from workflow_engine.core.provider_settings import CommandOptions
+from workflow_engine.core.settings import Settings
+from workflow_engine.machine.processes import Finished, command_environment, run_process
+from workflow_engine.providers.protocol import Answer, Assignment, Failure
+
+_STDERR_IN_CAUSE = 1000
+
+
+class Command:
+    def __init__(self, settings: Settings, options: Mapping[str, Any]) -> None:
+        table = CommandOptions.model_validate(options)
+        self._argv = table.command
+        passed = {name: os.environ[name] for name in table.pass_env if name in os.environ}
+        self._env = command_environment(settings) | passed
+
+    async def answer(self, assignment: Assignment) -> Answer | Failure:
+        try:
+            finished = await run_process(
+                self._argv,
+                cwd=assignment.folder,
+                env=self._env | _description(assignment),
+                stdin=assignment.call.prompt.encode(errors="replace"),
+                max_output_bytes=assignment.max_answer_bytes + 1,
+            )
+        except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+            raise cannot_start(f"{error}; check `command` in the provider's table") from None
+        except OSError as error:
+            if error.errno == errno.ENOEXEC:
+                raise cannot_start(f"{error}; start the program with a #! line") from None
+            return Failure(f"{self._argv[0]} could not be started: {error.strerror}")
+        return self._outcome(assignment, finished)
+
+    async def aclose(self) -> None:
+        pass
+
+    def _outcome(self, assignment: Assignment, finished: Finished) -> Answer | Failure:
+        text = finished.stdout.decode(errors="replace")
+        if stderr := finished.stderr.decode(errors="replace").strip():
+            assignment.recorder.note("stderr", stderr)
+        if code := finished.exit_code:
+            ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"
+            detail = f": {stderr[-_STDERR_IN_CAUSE:]}" if stderr else ""
+            return Failure(f"{self._argv[0]} {ending}{detail}", text)
+        if len(finished.stdout) > assignment.max_answer_bytes:
+            return Failure(f"the answer is over {assignment.max_answer_bytes} bytes", text)
+        if assignment.call.schema is None:
+            return Answer(text.rstrip("\n"))  # As a shell's $(...) does.
+        try:
+            return Answer(msgspec.json.decode(text))
+        except (msgspec.DecodeError, RecursionError) as error:
+            return Failure(f"the answer is not JSON: {error}", text)
+
+
+def _description(assignment: Assignment) -> dict[str, str]:
+    """Not named WFE_*, which a program that runs `wfe` itself would take for settings."""
+    call = assignment.call
+    facts = {
+        "RUN_ID": assignment.run_id,
+        "CHILD_ID": assignment.child_id,
+        "PARENT": assignment.parent,
+        "SEQ": call.seq,
+        "LABEL": call.label,
+        "PHASE": call.phase,
+        "MODEL": assignment.model,
+        "VENDOR": call.provider,
+        "EFFORT": call.effort,
+        "AGENT_TYPE": call.agent_type,
+        "INSTRUCTIONS": assignment.instructions,
+        "RIGHTS": ",".join(sorted(assignment.rights)),
+        "SCHEMA": None if call.schema is None else msgspec.json.encode(call.schema).decode(),
+    }
+    return {
+        f"WORKFLOW_{name}": "" if fact is None else str(fact).replace("\0", "")
+        for name, fact in facts.items()
+    }
