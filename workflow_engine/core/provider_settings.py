@@ -43,5 +43,5 @@ class ProviderTable(SettingsTable):
 
 class CommandOptions(SettingsTable):
     command: list[str] = Field(min_length=1)
-    pass_env: list[NonEmpty] = []
+    pass_env: tuple[NonEmpty, ...] = ()
     """Variables that the program gets although they look like secrets."""

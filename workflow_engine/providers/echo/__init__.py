@@ -1,0 +1,1 @@
+"""The provider that needs no model, for trying scripts out."""
