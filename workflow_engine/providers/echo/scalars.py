@@ -8,7 +8,7 @@ from contextlib import suppress
 from fractions import Fraction
 from itertools import count
 
-from rstr import Rstr
+from rstr.xeger import Xeger
 
 from workflow_engine.providers.echo.rules import Rules
 
@@ -48,7 +48,7 @@ def strings(rules: Rules, name: str) -> Iterator[Iterator[str]]:
 
 def matches(pattern: str) -> Iterator[str]:
     """Strings that match, the shortest first, or none if Python cannot read the pattern."""
-    draw = Rstr(random.Random(0)).xeger
+    draw = Xeger(random.Random(0)).xeger
     with suppress(re.error, KeyError, ValueError, IndexError):
         yield from sorted({draw(pattern) for _ in range(_PATTERN_DRAWS)}, key=_plainness)
 
