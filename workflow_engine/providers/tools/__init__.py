@@ -1,0 +1,1 @@
+"""The tools of the `model` provider, and what the coding agents share with them."""

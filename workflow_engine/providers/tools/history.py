@@ -1,0 +1,108 @@
+"""The read-only git tools. They take named arguments, so no option of the model's reaches git."""
+
+from pydantic import Field
+
+from workflow_engine.providers.tools.bounds import ToolError
+from workflow_engine.providers.tools.git import Git
+from workflow_engine.providers.tools.grants import Ability
+from workflow_engine.providers.tools.tool import Desk, Tool
+
+# Each of these overrides a setting that would start a program or look outside the workspace.
+_DIFF = (
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--ignore-submodules=dirty",
+    "--submodule=short",
+    "--relative",
+)
+_SHOW = ("show", "--diff-merges=first-parent", "--no-follow")
+
+
+class _History(Tool):
+    needs = Ability.HISTORY
+
+    path: str = "."
+    """Only this file or folder, relative to the workspace."""
+
+    async def _pathspec(self, desk: Desk) -> str:
+        return f":(literal){desk.fence.name(await desk.fence.admit(self.path))}"
+
+
+class _Changes(_History):
+    stat: bool = False
+    """Show only how many lines changed in each file."""
+
+    async def _changes(self, desk: Desk, git: Git, *command: str) -> str:
+        """What `command` prints, without the files that are off limits."""
+        pathspec = await self._pathspec(desk)
+        names = await git.names(
+            *command, *_DIFF, "--name-only", "--no-renames", "-z", "--", pathspec
+        )
+        hidden = set(names).difference(await desk.fence.visible(names))
+        excluded = (f":(exclude,literal){name}" for name in hidden)
+        form = "--stat=200" if self.stat else "--patch"
+        return await git.text(*command, *_DIFF, form, "--", pathspec, *excluded) or "No changes."
+
+
+class GitDiff(_Changes):
+    """Show how tracked files differ from a commit, or how two commits differ."""
+
+    name = "git_diff"
+
+    revision: str = "HEAD"
+    """A commit to compare the working files with, or a range: `A..B` or `A...B`."""
+
+    async def run(self, desk: Desk) -> str:
+        git = await (await desk.fence.repository()).without_filters()
+        return await self._changes(desk, git, "diff", await _commits(git, self.revision))
+
+
+class GitShow(_Changes):
+    """Show a commit's message and changes, or a file as it was in a commit."""
+
+    name = "git_show"
+
+    revision: str = "HEAD"
+    """A commit, or `COMMIT:PATH` for a file."""
+
+    async def run(self, desk: Desk) -> str:
+        git = await desk.fence.repository()
+        revision, _, file = self.revision.partition(":")
+        commit = await _commit(git, revision)
+        if file:
+            name = desk.fence.name(await desk.fence.admit(file))
+            return await git.text("cat-file", "blob", f"{commit}:./{name}")
+        message = await git.text("show", "--no-patch", "--no-color", "--format=medium", commit)
+        return f"{message}\n{await self._changes(desk, git, *_SHOW, '--format=', commit)}"
+
+
+class GitLog(_History):
+    """List commits, newest first: hash, date, author and subject."""
+
+    name = "git_log"
+
+    revision: str = "HEAD"
+    """Where to start, or a range: `A..B`."""
+    limit: int = Field(30, ge=1, le=500)
+
+    async def run(self, desk: Desk) -> str:
+        git = await desk.fence.repository()
+        options = ("--no-color", "--no-follow", "--format=%h %as %an: %s", f"-{self.limit}")
+        commits = await _commits(git, self.revision)
+        pathspec = await self._pathspec(desk)
+        return await git.text("log", *options, commits, "--", pathspec) or "No commits."
+
+
+async def _commits(git: Git, revision: str) -> str:
+    dots = "..." if "..." in revision else ".."
+    return dots.join([await _commit(git, end or "HEAD") for end in revision.split(dots, 1)])
+
+
+async def _commit(git: Git, revision: str) -> str:
+    """Only a commit's hash goes on: a blob or a tree would show files under other names."""
+    found = await git.run("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    commit = found.stdout.decode(errors="replace").strip()
+    if found.exit_code or not commit.isalnum():
+        raise ToolError(f"{revision!r} is not a commit")
+    return commit

@@ -1,0 +1,60 @@
+"""Reads and rewrites text files. Everything here blocks, so it belongs in a thread."""
+
+import fcntl
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from workflow_engine.providers.tools.bounds import MAX_FILE_BYTES, ToolError
+
+
+def read_content(path: Path) -> bytes:
+    # Opening a named pipe would wait for ever.
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise ToolError(f"{path.name} is not a regular file")
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_FILE_BYTES:
+            raise ToolError(f"{path.name} is over {MAX_FILE_BYTES} bytes")
+        content = file.read(size)
+    if b"\0" in content:
+        raise ToolError(f"{path.name} is not a text file")
+    return content
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps out other threads and processes. The lock is the folder's, as files get replaced."""
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def replace_content(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, and a hard link's other names keep the old."""
+    if len(content) > MAX_FILE_BYTES:
+        raise ToolError(f"{path.name} would be over {MAX_FILE_BYTES} bytes")
+    draft = path.with_name(f".wfe-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                _inherit(file.fileno(), path)
+            file.write(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _inherit(draft: int, path: Path) -> None:
+    if not os.access(path, os.W_OK):
+        raise ToolError(f"{path.name} is read-only")
+    old = path.stat()
+    with suppress(PermissionError):
+        os.fchown(draft, old.st_uid, old.st_gid)
+    os.fchmod(draft, stat.S_IMODE(old.st_mode))

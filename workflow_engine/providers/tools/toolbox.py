@@ -1,0 +1,78 @@
+"""Chooses the tools of each call of the `model` provider."""
+
+import asyncio
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic_ai import AbstractToolset, ToolDefinition
+
+from workflow_engine.core.settings import Settings
+from workflow_engine.providers.protocol import Assignment
+from workflow_engine.providers.tools.bounds import ToolError
+from workflow_engine.providers.tools.fence import Fence
+from workflow_engine.providers.tools.grants import grant_for
+from workflow_engine.providers.tools.history import GitDiff, GitLog, GitShow
+from workflow_engine.providers.tools.reading import ListFiles, ReadFile, SearchFiles
+from workflow_engine.providers.tools.shell import RunCommand
+from workflow_engine.providers.tools.tool import Desk, Tool
+from workflow_engine.providers.tools.toolset import Offer, Toolset
+from workflow_engine.providers.tools.writing import EditFile, WriteFile
+
+if TYPE_CHECKING:
+    from workflow_engine.providers.tools.mcp_servers import Server
+
+_BUILT_IN: tuple[type[Tool], ...] = (
+    *(ReadFile, ListFiles, SearchFiles),
+    *(GitDiff, GitLog, GitShow),
+    *(EditFile, WriteFile, RunCommand),
+)
+
+
+class Toolbox:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._servers = _servers(settings) if settings.mcp else {}
+
+    async def toolsets(self, assignment: Assignment) -> list[AbstractToolset[None]]:
+        grant = grant_for(assignment)
+        offers = []
+        if assignment.folder:
+            desk = Desk(Fence(assignment.folder), self._settings)
+            offers += [
+                Offer(_definition(tool), partial(_use, tool, desk))
+                for tool in _BUILT_IN
+                if tool.needs in grant.abilities
+            ]
+        for name, server in self._servers.items():
+            if grant.reaches(name):
+                offers += await server.offers(grant)
+        return [Toolset(offers)] if offers else []
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(server.aclose() for server in self._servers.values()))
+
+
+def _servers(settings: Settings) -> dict[str, "Server"]:
+    from workflow_engine.providers.tools.mcp_servers import Server  # Slow to import.
+
+    return {name: Server(name, settings) for name in settings.mcp}
+
+
+@cache
+def _definition(tool: type[Tool]) -> ToolDefinition:
+    schema = tool.model_json_schema()
+    for described in (schema, *schema["properties"].values()):
+        del described["title"]  # It repeats the name, and every request would pay for it.
+    description = schema.pop("description")
+    return ToolDefinition(
+        name=tool.name, description=description, parameters_json_schema=schema, strict=False
+    )
+
+
+async def _use(kind: type[Tool], desk: Desk, arguments: dict[str, Any]) -> str:
+    tool = kind.model_validate(arguments)
+    try:
+        async with asyncio.timeout(tool.seconds_allowed()):
+            return await tool.run(desk)
+    except TimeoutError:
+        raise ToolError(f"stopped after {tool.seconds_allowed():g} seconds") from None

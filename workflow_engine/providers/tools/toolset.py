@@ -1,0 +1,58 @@
+"""Hands tools to pydantic-ai. Every result is bounded, and every error is a result."""
+
+import sys
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import AbstractToolset, RunContext, ToolDefinition, ToolsetTool
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_core import SchemaValidator, core_schema
+
+from workflow_engine.core.models import violations
+from workflow_engine.providers.tools.bounds import MAX_OUTPUT, shortened
+
+_ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
+"""Tools check their own arguments."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    definition: ToolDefinition
+    use: Callable[[dict[str, Any]], Awaitable[str]]
+
+
+class Toolset(AbstractToolset[None]):
+    def __init__(self, offers: Iterable[Offer]) -> None:
+        self._offers = {offer.definition.name: offer for offer in offers}
+
+    @property
+    def id(self) -> None:
+        return None
+
+    async def get_tools(self, ctx: RunContext[None]) -> dict[str, ToolsetTool[None]]:
+        return {
+            name: ToolsetTool(
+                toolset=self,
+                tool_def=offer.definition,
+                max_retries=sys.maxsize,  # The call's deadline and budget end a model that loops.
+                args_validator=_ANY_OBJECT,
+            )
+            for name, offer in self._offers.items()
+        }
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[None], tool: ToolsetTool[None]
+    ) -> str:
+        try:
+            return _sendable(await self._offers[name].use(tool_args))
+        except ValidationError as error:
+            raise ToolFailed(_sendable(f"invalid arguments: {violations(error)}")) from error
+        except Exception as error:
+            raise ToolFailed(_sendable(str(error) or repr(error))) from error
+
+
+def _sendable(text: str) -> str:
+    # A file name that is not UTF-8 brings surrogates, which no request can carry.
+    return shortened(text, MAX_OUTPUT).encode(errors="replace").decode()

@@ -1,0 +1,126 @@
+"""The tools that change files. They work on bytes, so what they do not replace stays as it was."""
+
+import asyncio
+import re
+from abc import abstractmethod
+from codecs import BOM_UTF8
+from pathlib import Path
+
+from pydantic import Field
+
+from workflow_engine.providers.tools.bounds import MAX_FILE_BYTES, ToolError
+from workflow_engine.providers.tools.grants import Ability
+from workflow_engine.providers.tools.text_files import locked, read_content, replace_content
+from workflow_engine.providers.tools.tool import Desk, Tool
+
+_LINE_END = re.compile(rb"\r?\n")
+
+
+class _Change(Tool):
+    path: str
+    """Relative to the workspace."""
+
+    async def run(self, desk: Desk) -> str:
+        path = await desk.fence.admit(self.path)
+        change = asyncio.ensure_future(asyncio.to_thread(self._change, path, desk))
+        try:
+            return await asyncio.shield(change)
+        finally:
+            # A thread cannot be cancelled, and must not write once its call is over.
+            await asyncio.wait([change])
+
+    @abstractmethod
+    def _change(self, path: Path, desk: Desk) -> str: ...
+
+
+class EditFile(_Change):
+    """Replace a piece of text in a file."""
+
+    name = "edit_file"
+    needs = Ability.EDIT
+
+    old_text: str = Field(min_length=1)
+    """The exact text to replace, without line numbers. It must occur once, unless replace_all."""
+    new_text: str
+    replace_all: bool = False
+
+    def _change(self, path: Path, desk: Desk) -> str:
+        with locked(path):
+            before = read_content(path)
+            after, count = self._edited(before)
+            _save(path, before, after)
+            if desk.seen.get(path) == hash(before):
+                desk.seen[path] = hash(after)
+        return f"Replaced {count} in {self.path}."
+
+    def _edited(self, content: bytes) -> tuple[bytes, int]:
+        old, new = _with_line_ends(self.old_text, b"\n"), _with_line_ends(self.new_text, b"\n")
+        plain = content.replace(b"\r\n", b"\n")
+        count = plain.count(old)
+        if count == 0:
+            raise ToolError("old_text is not in the file; read it again and copy the text exactly")
+        if count > 1 and not self.replace_all:
+            raise ToolError(f"old_text occurs {count} times; include more lines or set replace_all")
+        if len(plain) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
+            raise ToolError(f"the file would be over {MAX_FILE_BYTES} bytes")
+        pattern = _LINE_END.pattern.join(map(re.escape, old.split(b"\n")))
+        usual = _line_end(content) or b"\n"
+        return re.subn(
+            pattern, lambda found: new.replace(b"\n", _line_end(found[0]) or usual), content
+        )
+
+
+class WriteFile(_Change):
+    """Create a file, or replace the whole of one that you have read."""
+
+    name = "write_file"
+    needs = Ability.WRITE
+
+    content: str
+
+    def _change(self, path: Path, desk: Desk) -> str:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(path):
+            before = read_content(path) if path.exists() else b""
+            if before and desk.seen.get(path) != hash(before):
+                raise ToolError(f"{self.path} holds text that you have not seen; read it first")
+            after = self._styled_like(before)
+            _save(path, before, after)
+            desk.seen[path] = hash(after)
+        return f"Wrote {self.path}."
+
+    def _styled_like(self, before: bytes) -> bytes:
+        end = _line_end(before)
+        after = _with_line_ends(self.content, end) if end else self.content.encode()
+        return BOM_UTF8 + after.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else after
+
+
+def _line_end(content: bytes) -> bytes | None:
+    found = _LINE_END.search(content)
+    return found[0] if found else None
+
+
+def _with_line_ends(text: str, end: bytes) -> bytes:
+    return _LINE_END.sub(end, text.encode())
+
+
+def _save(path: Path, before: bytes, after: bytes) -> None:
+    if path.name.casefold() == ".gitignore" and not _only_ignores_more(before, after):
+        raise ToolError("a .gitignore may only gain rules, and none that starts with !")
+    replace_content(path, after)
+
+
+def _only_ignores_more(before: bytes, after: bytes) -> bool:
+    """Otherwise an agent could lift a rule and then read what it hid."""
+    to_keep = _rules(before)[::-1]
+    for rule in _rules(after):
+        if to_keep and rule == to_keep[-1]:
+            to_keep.pop()
+        elif rule.startswith(b"!"):
+            return False
+    return not to_keep
+
+
+def _rules(gitignore: bytes) -> list[bytes]:
+    lines = _LINE_END.split(gitignore.removeprefix(BOM_UTF8))
+    return [line for line in lines if line and not line.startswith(b"#")]
