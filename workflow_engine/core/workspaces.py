@@ -1,0 +1,55 @@
+"""Where a run's agents work, and what they changed there."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from workflow_engine.core.models import JsonModel, NonEmpty
+
+Commit = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+
+
+class FolderWorkspace(JsonModel):
+    """A folder that agents share in place."""
+
+    kind: Literal["folder"] = "folder"
+    path: NonEmpty
+    base: Commit | None = None
+    """Its repository's HEAD when the run started, from which isolated calls start."""
+
+
+class GitWorkspace(JsonModel):
+    """A remote, of which each call gets a checkout."""
+
+    kind: Literal["git"] = "git"
+    url: NonEmpty
+    """Never holds credentials."""
+    base: Commit
+    branch: str | None = None
+    """The branch to fast-forward when the run completes."""
+    writable: bool = False
+    """Whether the run may push, which was checked when it started."""
+
+
+Workspace = Annotated[FolderWorkspace | GitWorkspace, Field(discriminator="kind")]
+
+
+class Landed(JsonModel):
+    """A call's edits as one commit, which becomes the run's head in place of `parent`."""
+
+    commit: Commit
+    parent: Commit
+
+
+class Changes(JsonModel):
+    """The edits of a whole run, or of one isolated call."""
+
+    commit: Commit
+    branch: str | None = None
+    """None if it could not be pushed."""
+    diffstat: str | None = None
+    """Such as `2 files changed, 3 insertions(+)`."""
+    fast_forwarded: str | None = None
+    """The run's `--branch`, if it now holds `commit`."""
+    problem: str | None = None
+    """Why a branch was not moved, and where the edits are."""

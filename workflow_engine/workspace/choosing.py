@@ -1,0 +1,104 @@
+"""Turns `--workspace` and `--branch` into a workspace, or refuses before anything is spent."""
+
+from pathlib import Path
+
+from workflow_engine.core.errors import invalid_argument
+from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
+from workflow_engine.workspace.addresses import on_network
+from workflow_engine.workspace.git import Git
+from workflow_engine.workspace.pinning import Probe, probing
+
+_WAYS_OUT = "or name a remote with --workspace URL#REF, or use --workspace none"
+
+
+async def choose_workspace(
+    option: str | None, *, cwd: Path, fleet: bool, branch: str | None, writes: bool
+) -> Workspace | None:
+    if not f"{option}{branch}".isprintable():
+        raise invalid_argument("--workspace and --branch cannot hold control characters")
+    if option is None:
+        root = await Git.as_user(cwd).ask("rev-parse", "--show-toplevel")
+        if root and fleet:
+            return await _remote_at_head(Path(root), branch, writes)
+        folder = Path(root) if root else None
+    elif option == "none":
+        folder = None
+    elif not (folder := _existing_folder(option, cwd)) or _is_bare(folder):
+        address, _, ref = option.partition("#")
+        async with probing(_url(address, cwd)) as probe:
+            return await probe.pin(ref or "HEAD", branch, writes)
+    if branch is not None:
+        raise invalid_argument("--branch needs a git workspace; name one with --workspace URL")
+    if folder is None:
+        return None
+    return FolderWorkspace(path=str(folder), base=await _head(Git.as_user(folder)))
+
+
+def _existing_folder(name: str, cwd: Path) -> Path | None:
+    try:
+        folder = (cwd / Path(name).expanduser()).resolve()
+        return folder if name and folder.is_dir() else None
+    except (OSError, RuntimeError):  # too long for a path, or an unknown ~user
+        return None
+
+
+def _is_bare(folder: Path) -> bool:
+    return all((folder / name).exists() for name in ("HEAD", "objects", "refs"))
+
+
+def _url(address: str, cwd: Path) -> str:
+    if folder := _existing_folder(address, cwd):
+        return str(folder)
+    if on_network(address) or address.startswith("file://"):
+        return address
+    if ":" in address:  # Not repeated, as a malformed URL may hide a password anywhere.
+        raise invalid_argument(
+            "the workspace's URL is not one that can be used; write it as https://host/path, "
+            "ssh://host/path, user@host:path or file:///path, without credentials"
+        )
+    raise invalid_argument(
+        f"there is no folder {address!r}; --workspace takes a folder, a git URL or `none`"
+    )
+
+
+async def _head(git: Git) -> str | None:
+    return await git.ask("rev-parse", "--verify", "HEAD")
+
+
+async def _remote_at_head(root: Path, branch: str | None, writes: bool) -> GitWorkspace:
+    """A fleet's default: what the user sees here, provided that workers can fetch all of it."""
+    git = Git.as_user(root)
+    head, name = await _head(git), await _remote_name(git)
+    if not head or not name:
+        raise invalid_argument(
+            f"workers cannot fetch {root}, which has no {'remote' if head else 'commits'}; "
+            f"push it to a remote called origin, {_WAYS_OUT}"
+        )
+    if changed := await git.paths("status", "--porcelain", "--no-renames", "-unormal"):
+        shown = ", ".join(repr(entry[3:]) for entry in changed[:5])
+        raise invalid_argument(
+            f"workers would not see the uncommitted work in {root} ({shown}); "
+            f"commit and push it, {_WAYS_OUT}"
+        )
+    async with probing(_url(await git.text("remote", "get-url", "--", name), root)) as probe:
+        if not await _is_pushed(git, name, probe):
+            raise invalid_argument(
+                f"workers would not see the unpushed commits in {root}; "
+                f"run `git push {name} HEAD`, {_WAYS_OUT}"
+            )
+        return await probe.pin_at(head, branch, writes)
+
+
+async def _remote_name(git: Git) -> str | None:
+    """The current branch's remote, or else origin, or else the first."""
+    names = (await git.text("remote")).split()
+    current = await git.ask("branch", "--show-current")
+    upstream = await git.ask("config", f"branch.{current}.remote")
+    return next((name for name in (upstream, "origin", *names) if name in names), None)
+
+
+async def _is_pushed(git: Git, name: str, probe: Probe) -> bool:
+    # A branch may have moved on to commits that are not here; its last known place then counts.
+    known = [*probe.refs.values(), *(f"refs/remotes/{name}/{b}" for b in probe.branches)]
+    revisions = "HEAD\n" + "".join(f"^{revision}\n" for revision in known)
+    return not await git.text("rev-list", "-1", "--ignore-missing", "--stdin", stdin=revisions)

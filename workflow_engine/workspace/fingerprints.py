@@ -1,0 +1,50 @@
+"""Tells whether a folder has changed, from its files' names, sizes, modes and times."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from stat import S_ISDIR
+
+from workflow_engine.core.workspaces import FolderWorkspace
+from workflow_engine.workspace.git import Git, GitError
+
+
+async def fingerprint(workspace: FolderWorkspace, ignoring: Collection[Path] = ()) -> str:
+    """Leaves out what git ignores, and whatever is at or under the real paths in `ignoring`."""
+    skipped = tuple(f"{path}/" for path in ignoring)
+    files = await _files(workspace.path)
+    return await asyncio.to_thread(_digest, [f for f in files if not f"{f}/".startswith(skipped)])
+
+
+async def _files(folder: str) -> list[str]:
+    git = Git.as_user(Path(folder))
+    listed: list[str] = []
+    with suppress(GitError):
+        listed = await git.paths("ls-files", "--cached", "--others", "--exclude-standard")
+    if not listed or listed == ["./"]:  # In no repository, or ignored, or an empty submodule.
+        return await asyncio.to_thread(list, _walk(folder))
+    files = [f"{folder}/{name}" for name in listed if not name.endswith("/")]
+    nested = [name.removesuffix("/") for name in listed if name.endswith("/")]
+    for name in nested + await git.submodules():
+        files += await _files(f"{folder}/{name}")
+    return files
+
+
+def _walk(folder: str) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name != ".git"]
+        yield from (f"{parent}/{name}" for name in files)
+
+
+def _digest(files: list[str]) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(set(files)):
+        with suppress(OSError):  # Git still lists a tracked file that was deleted.
+            found = os.lstat(file)
+            if not S_ISDIR(found.st_mode):
+                state = f"{file}\0{found.st_mode} {found.st_size} {found.st_mtime_ns}\0"
+                digest.update(os.fsencode(state))
+    return digest.hexdigest()

@@ -1,0 +1,51 @@
+"""Lends a mirror's checkouts: one to each call that may write, one to all readers of a commit."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from itertools import count
+
+from workflow_engine.workspace.checkout import Checkout
+from workflow_engine.workspace.locks import lock, lock_if_free
+from workflow_engine.workspace.mirror import Mirror
+
+
+def checkouts(mirror: Mirror) -> list[Checkout]:
+    return [Checkout(mirror, int(path.stem)) for path in mirror.home.glob("checkouts/*.lock")]
+
+
+@asynccontextmanager
+async def private_checkout(mirror: Mirror, commit: str) -> AsyncIterator[Checkout]:
+    # Lowest number first, so that a few stay warm and the rest fall idle.
+    for number in count():
+        checkout = Checkout(mirror, number)
+        with lock_if_free(checkout.lock) as held:
+            if held:
+                checkout.lock.touch()
+                await checkout.reset(commit)
+                yield checkout
+                return
+
+
+@asynccontextmanager
+async def shared_checkout(mirror: Mirror, commit: str) -> AsyncIterator[Checkout]:
+    with ExitStack() as holding:
+        while not (checkout := _join_readers(mirror, commit, holding)):
+            # One reader prepares it while the rest wait. The commits share 16 lock files.
+            async with lock(mirror.home / f"readers-{commit[0]}.lock"):
+                if checkout := _join_readers(mirror, commit, holding):
+                    break
+                async with private_checkout(mirror, commit) as fresh:
+                    fresh.mark_pristine(commit)
+        yield checkout
+
+
+def _join_readers(mirror: Mirror, commit: str, holding: ExitStack) -> Checkout | None:
+    for checkout in checkouts(mirror):
+        if checkout.is_pristine_at(commit):
+            with ExitStack() as trial:
+                held = trial.enter_context(lock_if_free(checkout.lock, shared=True))
+                if held and checkout.is_pristine_at(commit):  # A writer may have come between.
+                    checkout.lock.touch()
+                    holding.push(trial.pop_all())
+                    return checkout
+    return None

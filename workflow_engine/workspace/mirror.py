@@ -1,0 +1,108 @@
+"""This machine's copy of a remote, in which commits are made and merged.
+
+    <data>/workspaces/<hash of the URL>.lock     shared by all users; its time is the last use
+    <data>/workspaces/<hash of the URL>/
+        mirror/, mirror.lock                     a bare repository; the lock is for fetching
+        checkouts/
+
+The only refs are `refs/whole/<commit>`, each written once all of that commit's history is here.
+No git command writes a ref, so a killed one leaves no ref locked.
+"""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from workflow_engine.core.settings import Settings
+from workflow_engine.machine.folders import data_folder
+from workflow_engine.workspace.git import Git, create_bare
+from workflow_engine.workspace.locks import lock
+from workflow_engine.workspace.remote import Remote
+from workflow_engine.workspace.removal import remove_folder
+
+
+class MergeConflict(Exception):
+    def __init__(self, files: list[str]) -> None:
+        super().__init__(files)
+        self.files = files
+
+
+class Mirror:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.folder = home / "mirror"
+        self.draft = home / "draft"
+        self.whole_refs = self.folder / "refs" / "whole"
+        self.use_lock = home.with_suffix(".lock")
+        self.fetch_lock = home / "mirror.lock"
+        # As on a shared disk, a new file stays where it was put even if its neighbours moved.
+        self.git = Git.sealed(self.folder, "merge.directoryRenames=false", GIT_DIR=str(self.folder))
+
+    @asynccontextmanager
+    async def in_use(self, base: str) -> AsyncIterator[None]:
+        """Creates the mirror if need be, and keeps tidy-up away from it."""
+        async with lock(self.use_lock, shared=True):
+            self.use_lock.touch()
+            if not self.folder.exists():
+                await self._create(base)
+            yield
+
+    async def obtain(self, remote: Remote, *commits: str) -> None:
+        for commit in commits:
+            if not (self.whole_refs / commit).exists():
+                await self._fetch(remote, commit)
+            self._mark_whole(commit)
+
+    async def commit(self, tree: str, parent: str, message: str) -> str:
+        commit = await self.git.text("commit-tree", "-p", parent, tree, stdin=message)
+        self._mark_whole(commit)
+        return commit
+
+    async def pick(self, commit: str, parent: str, onto: str) -> str:
+        """What `commit` changed in `parent`, as a new commit on `onto`."""
+        # Git picks the merge base itself. With this stand-in for `onto` it must pick `parent`.
+        ours = await self.git.text("commit-tree", "-p", parent, f"{onto}^{{tree}}")
+        merge = await self.git.run(
+            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, commit,
+            accept=(0, 1),
+        )  # fmt: skip
+        tree, *files = merge.stdout.decode(errors="replace").rstrip("\0").split("\0")
+        if merge.exit_code:
+            raise MergeConflict(files)
+        message = await self.git.text("show", "--no-patch", "--format=format:%B", commit)
+        return await self.commit(tree, onto, f"{message}\n")
+
+    async def diffstat(self, old: str, new: str) -> str:
+        summary = await self.git.text("diff", "--shortstat", old, new)
+        return summary.strip() or "0 files changed"
+
+    async def _create(self, base: str) -> None:
+        async with lock(self.fetch_lock):
+            if not self.folder.exists():
+                await remove_folder(self.draft)
+                self.draft.mkdir()
+                await create_bare(self.draft, like=base)
+                self.draft.rename(self.folder)
+
+    async def _fetch(self, remote: Remote, commit: str) -> None:
+        async with lock(self.fetch_lock):
+            if not (self.whole_refs / commit).exists():
+                (self.folder / "shallow.lock").unlink(missing_ok=True)  # from a killed fetch
+                await remote.fetch(commit)
+                self._mark_whole(commit)
+
+    def _mark_whole(self, commit: str) -> None:
+        self.whole_refs.mkdir(exist_ok=True)
+        draft = self.folder / f"ref-{uuid4().hex}"
+        draft.write_text(f"{commit}\n")
+        draft.replace(self.whole_refs / commit)
+
+
+def mirrors_folder(settings: Settings) -> Path:
+    return data_folder(settings) / "workspaces"
+
+
+def mirror_home(settings: Settings, url: str) -> Path:
+    return mirrors_folder(settings) / hashlib.sha256(url.encode()).hexdigest()[:16]

@@ -1,0 +1,102 @@
+"""Talks to a remote, and names the refs that the engine keeps there.
+
+    wfe/<run>                             the branch with a run's edits
+    wfe/<run>-<seq>-<commit>              the branch with an isolated call's edits
+    refs/wfe/<run>/attempts/<commit>      keeps a head fetchable until the run is published
+    refs/wfe/<run>/conflicts/<seq>-<commit>
+
+Whatever an attempt pushes is named after its commit, so no attempt can overwrite another's.
+Nothing is ever pushed with force.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from workflow_engine.workspace.git import Git, GitError
+
+HEADS = "refs/heads/"
+RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
+
+_SECONDS = {"ls-remote": 60, "push": 600, "fetch": 3600}
+_CONFIG = (
+    "fetch.recurseSubmodules=no",
+    "maintenance.auto=false",
+    "push.followTags=false",
+    "push.gpgSign=false",
+    "push.recurseSubmodules=no",
+    "advice.pushUpdateRejected=false",
+    "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=120",
+)
+
+
+def run_branch(run_id: str) -> str:
+    return f"wfe/{run_id}"
+
+
+def isolation_branch(run_id: str, seq: int, commit: str) -> str:
+    return f"wfe/{run_id}-{seq}-{commit[:10]}"
+
+
+def attempt_ref(run_id: str, commit: str) -> str:
+    return f"refs/wfe/{run_id}/attempts/{commit}"
+
+
+def conflict_ref(run_id: str, seq: int, commit: str) -> str:
+    return f"refs/wfe/{run_id}/conflicts/{seq}-{commit[:10]}"
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    repository: Path
+    """The bare repository on this side."""
+    pauses: Sequence[float] = ()
+    """The seconds to wait before each new try at a remote that cannot be reached."""
+
+    async def refs(self) -> dict[str, str]:
+        """What each ref points at, seen through annotated tags."""
+        listing = await self._persist("ls-remote", "--", self.url)
+        pairs = (line.split("\t") for line in listing.split("\n") if line)
+        return {name.removesuffix("^{}"): commit for commit, name in pairs}
+
+    async def fetch(self, commit: str) -> None:
+        fetch = ("fetch", "--quiet", "--no-tags", "--update-shallow", "--stdin", "--", self.url)
+        try:
+            await self._once(*fetch, stdin=commit)
+        except GitError:
+            # Some servers hand out only what a ref points at, and this commit may be further back.
+            tips = set((await self.refs()).values())
+            await self._persist(*fetch, stdin="\n".join(tips))
+            await self._once(*fetch, stdin=commit)
+
+    async def fetch_without_history(self, commit: str) -> None:
+        await self._persist("fetch", "--depth=1", "--no-tags", "--", self.url, commit)
+
+    async def push(self, commit: str, ref: str) -> None:
+        await self._persist("push", "--quiet", "--", self.url, f"{commit}:{ref}")
+
+    async def delete_attempts(self, run_id: str) -> None:
+        # Prunes the remote's refs that have no twin under refs/none/, which is all of them.
+        twins = f"refs/none/*:{attempt_ref(run_id, '*')}"
+        await self._persist("push", "--quiet", "--prune", "--", self.url, twins)
+
+    async def _persist(self, *args: str, stdin: str = "") -> str:
+        for pause in self.pauses:
+            try:
+                return await self._once(*args, stdin=stdin)
+            except GitError as error:
+                if error.refused:
+                    raise
+            await asyncio.sleep(pause)
+        return await self._once(*args, stdin=stdin)
+
+    async def _once(self, command: str, *args: str, stdin: str = "") -> str:
+        git = Git.as_user(self.repository, *_CONFIG, GIT_DIR=str(self.repository))
+        try:
+            async with asyncio.timeout(_SECONDS[command]):
+                return await git.text(command, *args, stdin=stdin)
+        except TimeoutError:
+            raise GitError(f"git {command} took more than {_SECONDS[command]} s") from None

@@ -1,0 +1,214 @@
+"""One run's workspace, from its first call to its published branch.
+
+The ledger holds the run's head, and this keeps no state: any process may do any step, or repeat it.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from workflow_engine.core.calls import Call
+from workflow_engine.core.errors import cannot_start
+from workflow_engine.core.settings import Settings
+from workflow_engine.core.workspaces import (
+    Changes,
+    FolderWorkspace,
+    GitWorkspace,
+    Landed,
+    Workspace,
+)
+from workflow_engine.workspace.desks import Desk, Edit, PrivateDesk
+from workflow_engine.workspace.git import Git, GitError
+from workflow_engine.workspace.lending import private_checkout, shared_checkout
+from workflow_engine.workspace.mirror import MergeConflict, Mirror, mirror_home
+from workflow_engine.workspace.remote import (
+    HEADS,
+    RETRY_PAUSES,
+    Remote,
+    attempt_ref,
+    conflict_ref,
+    isolation_branch,
+    run_branch,
+)
+
+_MOST_FILES_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Conflict:
+    ref: str
+    explanation: str
+
+
+class RunWorkspace:
+    """A `head` of None stands for the base. Methods raise `GitError` unless they say otherwise."""
+
+    def __init__(self, workspace: Workspace | None, run_id: str, settings: Settings) -> None:
+        self._workspace = workspace
+        self._run_id = run_id
+        self._settings = settings
+
+    @asynccontextmanager
+    async def open(self, call: Call, head: str | None, *, writes: bool) -> AsyncIterator[Desk]:
+        """Raises `WorkflowError`, as every call would fail alike.
+
+        `writes` must be true for whatever can change files, commands included.
+        """
+        async with AsyncExitStack() as holding:
+            try:
+                desk = await self._desk(call, head, writes, holding)
+            except (GitError, OSError) as error:
+                raise cannot_start(f"the workspace is not ready: {error}") from None
+            yield desk
+
+    async def land(self, edit: Edit, head: str | None) -> Landed | Conflict:
+        """Puts the edit on `head`, where any worker can fetch it. The caller moves the head."""
+        async with self._connect() as (mirror, remote, base):
+            head, commit = head or base, edit.commit
+            if head != edit.parent:
+                await mirror.obtain(remote, head)
+                try:
+                    commit = await mirror.pick(edit.commit, edit.parent, onto=head)
+                except MergeConflict as conflict:
+                    ref = conflict_ref(self._run_id, edit.seq, edit.commit)
+                    await remote.push(edit.commit, ref)
+                    return Conflict(ref, _explain(conflict.files, remote.url, ref))
+            await remote.push(commit, attempt_ref(self._run_id, commit))
+            return Landed(commit=commit, parent=head)
+
+    async def set_aside(self, edit: Edit) -> Changes:
+        """Puts an isolated call's edit on a branch of its own."""
+        async with self._connect() as (mirror, remote, _):
+            branch = isolation_branch(self._run_id, edit.seq, edit.commit)
+            await remote.push(edit.commit, HEADS + branch)
+            diffstat = await mirror.diffstat(edit.parent, edit.commit)
+            return Changes(commit=edit.commit, branch=branch, diffstat=diffstat)
+
+    async def inherit(self, old_head: str) -> None:
+        """Keeps a resumed run's commits fetchable, whatever becomes of that run's own refs."""
+        async with self._connect() as (mirror, remote, _):
+            await mirror.obtain(remote, old_head)
+            await remote.push(old_head, attempt_ref(self._run_id, old_head))
+
+    async def reapply(self, old: Landed, head: str | None) -> Landed | None:
+        """Lands an inherited commit on `head`. None if it no longer applies."""
+        assert self._workspace and self._workspace.base
+        head = head or self._workspace.base
+        if head == old.parent:
+            return old
+        async with self._connect() as (mirror, remote, _):
+            await mirror.obtain(remote, old.commit, head)
+            try:
+                commit = await mirror.pick(old.commit, old.parent, onto=head)
+            except MergeConflict:
+                return None
+            await remote.push(commit, attempt_ref(self._run_id, commit))
+            return Landed(commit=commit, parent=head)
+
+    async def publish(self, head: str | None, *, completed: bool) -> Changes | None:
+        """Ends the run's work on the remote. None if nothing was edited. Never raises."""
+        if not isinstance(self._workspace, GitWorkspace):
+            return None
+        changes = None
+        if head and head != self._workspace.base:
+            try:
+                changes = await self._push_branches(head, self._workspace.branch, completed)
+            except (GitError, OSError) as error:
+                kept = f"its edits are kept on the remote under {attempt_ref(self._run_id, '')}"
+                return Changes(commit=head, problem=f"the run is not published ({error}); {kept}")
+        with suppress(GitError, OSError):  # Pruning the run tries again.
+            await self.delete_attempts()
+        return changes
+
+    async def delete_attempts(self) -> None:
+        """Loses the edits of a run that was not published."""
+        if isinstance(self._workspace, GitWorkspace) and self._workspace.writable:
+            async with self._connect() as (_, remote, _):
+                await remote.delete_attempts(self._run_id)
+
+    async def _desk(
+        self, call: Call, head: str | None, writes: bool, holding: AsyncExitStack
+    ) -> Desk:
+        workspace, inside = self._workspace, ""
+        if workspace is None:
+            return Desk(None)
+        if isinstance(workspace, FolderWorkspace):
+            folder = _present(workspace)
+            if not call.isolation:
+                return Desk(folder)
+            inside = await Git.as_user(folder).ask("rev-parse", "--show-prefix") or ""
+        mirror, remote, base = await holding.enter_async_context(self._connect())
+        commit = head or base
+        await mirror.obtain(remote, commit)
+        lend = private_checkout if writes else shared_checkout
+        checkout = await holding.enter_async_context(lend(mirror, commit))
+        if writes:
+            await checkout.set_up(self._settings, base, commit)
+        folder = checkout.tree / inside
+        folder.mkdir(parents=True, exist_ok=True)
+        if writes:
+            return PrivateDesk(folder, checkout, mirror, commit, call, self._run_id)
+        return Desk(folder)
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[tuple[Mirror, Remote, str]]:
+        """A folder's own repository is the remote of its isolated calls."""
+        workspace = self._workspace
+        assert workspace
+        if workspace.base is None:
+            raise GitError("isolation: 'worktree' needs a git repository with a commit")
+        if isinstance(workspace, GitWorkspace):
+            url = workspace.url
+        else:
+            url = await Git.as_user(Path(workspace.path)).text("rev-parse", "--show-toplevel")
+        mirror = Mirror(mirror_home(self._settings, url))
+        async with mirror.in_use(workspace.base):
+            yield mirror, Remote(url, mirror.folder, RETRY_PAUSES), workspace.base
+
+    async def _push_branches(self, head: str, wanted: str | None, completed: bool) -> Changes:
+        async with self._connect() as (mirror, remote, base):
+            await mirror.obtain(remote, head)
+            branch = run_branch(self._run_id)
+            await _advance(mirror, remote, branch, head)
+            changes = Changes(
+                commit=head, branch=branch, diffstat=await mirror.diffstat(base, head)
+            )
+            if wanted and completed:
+                try:
+                    await _advance(mirror, remote, wanted, head)
+                    changes.fast_forwarded = wanted
+                except GitError as error:
+                    changes.problem = (
+                        f"{wanted} could not be fast-forwarded; merge {branch} into it ({error})"
+                    )
+            return changes
+
+
+async def _advance(mirror: Mirror, remote: Remote, branch: str, commit: str) -> None:
+    try:
+        await remote.push(commit, HEADS + branch)
+    except GitError as refusal:
+        # An earlier try may have got there, and someone may have built on it since.
+        if not refusal.refused or not (tip := (await remote.refs()).get(HEADS + branch)):
+            raise
+        await mirror.obtain(remote, tip)
+        if await mirror.git.ask("merge-base", "--is-ancestor", commit, tip) is None:
+            raise
+
+
+def _present(workspace: FolderWorkspace) -> Path:
+    folder = Path(workspace.path)
+    if not folder.is_dir():
+        raise FileNotFoundError(f"this worker has no folder {folder}; use a git workspace")
+    return folder
+
+
+def _explain(files: list[str], url: str, ref: str) -> str:
+    named = ", ".join(files[:_MOST_FILES_NAMED])
+    if len(files) > _MOST_FILES_NAMED:
+        named += f" and {len(files) - _MOST_FILES_NAMED} more"
+    return (
+        f"merge conflict: another call changed {named} first. "
+        f"This call's commit is kept: git fetch {url} {ref}"
+    )
