@@ -152,7 +152,7 @@ async def test_shallow_and_sha256_remotes_work(repository, tmp_path):
 
 def age(folder, seconds):
     then = time.time() - seconds
-    for path in folder.rglob("*.lock"):
+    for path in folder.rglob("*"):
         os.utime(path, (then, then))
 
 
@@ -176,3 +176,14 @@ async def test_tidying_removes_spare_checkouts_then_unused_mirrors_but_nothing_i
     assert await trees_after(tidying.UNUSED_SECONDS + 1) == 0
     assert not list(home.glob("*/*/mirror"))
     await worker.change({"a.txt": "2"})
+
+
+async def test_tidying_leaves_one_ref_for_a_line_of_commits(repository, worker):
+    first = await worker.change({"a.txt": "2"})
+    second = await worker.change({"a.txt": "3"}, first.commit)
+    age(worker.settings.home, tidying.SPARE_SECONDS + 1)
+    await tidy(worker.settings)
+    [mirror] = worker.settings.home.glob("*/*/mirror")
+    assert git(mirror, "for-each-ref", "--format=%(objectname)") == second.commit
+    again = await worker.change("cp a.txt seen", first.commit)
+    assert repository.files(again.commit)["seen"] == "2"

@@ -5,7 +5,7 @@ from pathlib import Path
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.workspace.addresses import on_network
-from workflow_engine.workspace.git import Git
+from workflow_engine.workspace.git import Git, GitError
 from workflow_engine.workspace.pinning import Probe, probing
 
 _WAYS_OUT = "or name a remote with --workspace URL#REF, or use --workspace none"
@@ -16,22 +16,33 @@ async def choose_workspace(
 ) -> Workspace | None:
     if not f"{option}{branch}".isprintable():
         raise invalid_argument("--workspace and --branch cannot hold control characters")
-    if option is None:
-        root = await Git.as_user(cwd).ask("rev-parse", "--show-toplevel")
-        if root and fleet:
-            return await _remote_at_head(Path(root), branch, writes)
-        folder = Path(root) if root else None
-    elif option == "none":
-        folder = None
-    elif not (folder := _existing_folder(option, cwd)) or _is_bare(folder):
-        address, _, ref = option.partition("#")
-        async with probing(_url(address, cwd)) as probe:
-            return await probe.pin(ref or "HEAD", branch, writes)
+    try:
+        if option is None:
+            workspace = await _repository_around(cwd)
+            if workspace and fleet:
+                return await _remote_at_head(workspace, branch, writes)
+        elif option == "none":
+            workspace = None
+        elif (folder := _existing_folder(option, cwd)) and not _is_bare(folder):
+            around = await _repository_around(folder)
+            workspace = FolderWorkspace(path=str(folder), base=around.base if around else None)
+        else:
+            address, _, ref = option.partition("#")
+            async with probing(_url(address, cwd)) as probe:
+                return await probe.pin(ref or "HEAD", branch, writes)
+    except GitError as error:
+        raise invalid_argument(f"the workspace could not be checked: {error}") from None
     if branch is not None:
         raise invalid_argument("--branch needs a git workspace; name one with --workspace URL")
-    if folder is None:
+    return workspace
+
+
+async def _repository_around(folder: Path) -> FolderWorkspace | None:
+    found = await Git.as_user(folder).ask("rev-parse", "--show-toplevel", "--revs-only", "HEAD")
+    if not found:
         return None
-    return FolderWorkspace(path=str(folder), base=await _head(Git.as_user(folder)))
+    root, _, head = found.partition("\n")
+    return FolderWorkspace(path=root, base=head or None)
 
 
 def _existing_folder(name: str, cwd: Path) -> Path | None:
@@ -61,14 +72,11 @@ def _url(address: str, cwd: Path) -> str:
     )
 
 
-async def _head(git: Git) -> str | None:
-    return await git.ask("rev-parse", "--verify", "HEAD")
-
-
-async def _remote_at_head(root: Path, branch: str | None, writes: bool) -> GitWorkspace:
+async def _remote_at_head(local: FolderWorkspace, branch: str | None, writes: bool) -> GitWorkspace:
     """A fleet's default: what the user sees here, provided that workers can fetch all of it."""
+    root, head = Path(local.path), local.base
     git = Git.as_user(root)
-    head, name = await _head(git), await _remote_name(git)
+    name = await _remote_name(git)
     if not head or not name:
         raise invalid_argument(
             f"workers cannot fetch {root}, which has no {'remote' if head else 'commits'}; "

@@ -53,17 +53,21 @@ class Mirror:
         for commit in commits:
             if not (self.whole_refs / commit).exists():
                 await self._fetch(remote, commit)
-            self._mark_whole(commit)
+            self.mark_whole(commit)
+
+    def mark_whole(self, commit: str) -> None:
+        self.whole_refs.mkdir(exist_ok=True)
+        draft = self.folder / f"ref-{uuid4().hex}"
+        draft.write_text(f"{commit}\n")
+        draft.replace(self.whole_refs / commit)
 
     async def commit(self, tree: str, parent: str, message: str) -> str:
-        commit = await self.git.text("commit-tree", "-p", parent, tree, stdin=message)
-        self._mark_whole(commit)
-        return commit
+        return await self.git.text("commit-tree", "-p", parent, tree, stdin=message)
 
     async def pick(self, commit: str, parent: str, onto: str) -> str:
         """What `commit` changed in `parent`, as a new commit on `onto`."""
         # Git picks the merge base itself. With this stand-in for `onto` it must pick `parent`.
-        ours = await self.git.text("commit-tree", "-p", parent, f"{onto}^{{tree}}")
+        ours = await self.commit(f"{onto}^{{tree}}", parent, "")
         merge = await self.git.run(
             "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, commit,
             accept=(0, 1),
@@ -91,13 +95,7 @@ class Mirror:
             if not (self.whole_refs / commit).exists():
                 (self.folder / "shallow.lock").unlink(missing_ok=True)  # from a killed fetch
                 await remote.fetch(commit)
-                self._mark_whole(commit)
-
-    def _mark_whole(self, commit: str) -> None:
-        self.whole_refs.mkdir(exist_ok=True)
-        draft = self.folder / f"ref-{uuid4().hex}"
-        draft.write_text(f"{commit}\n")
-        draft.replace(self.whole_refs / commit)
+                self.mark_whole(commit)
 
 
 def mirrors_folder(settings: Settings) -> Path:

@@ -44,9 +44,9 @@ class Probe:
             if name in self.refs:
                 return self.refs[name]
         if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", ref):
+            if ref in self.refs.values():
+                return ref
             with suppress(GitError):
-                if ref in self.refs.values():
-                    return ref
                 await self._remote.fetch_without_history(ref)
                 return await self._git.text("rev-parse", "--verify", f"{ref}^{{commit}}")
         if not self.refs:

@@ -74,7 +74,7 @@ class RunWorkspace:
                     ref = conflict_ref(self._run_id, edit.seq, edit.commit)
                     await remote.push(edit.commit, ref)
                     return Conflict(ref, _explain(conflict.files, remote.url, ref))
-            await remote.push(commit, attempt_ref(self._run_id, commit))
+            await self._share(mirror, remote, commit)
             return Landed(commit=commit, parent=head)
 
     async def set_aside(self, edit: Edit) -> Changes:
@@ -89,7 +89,7 @@ class RunWorkspace:
         """Keeps a resumed run's commits fetchable, whatever becomes of that run's own refs."""
         async with self._connect() as (mirror, remote, _):
             await mirror.obtain(remote, old_head)
-            await remote.push(old_head, attempt_ref(self._run_id, old_head))
+            await self._share(mirror, remote, old_head)
 
     async def reapply(self, old: Landed, head: str | None) -> Landed | None:
         """Lands an inherited commit on `head`. None if it no longer applies."""
@@ -103,7 +103,7 @@ class RunWorkspace:
                 commit = await mirror.pick(old.commit, old.parent, onto=head)
             except MergeConflict:
                 return None
-            await remote.push(commit, attempt_ref(self._run_id, commit))
+            await self._share(mirror, remote, commit)
             return Landed(commit=commit, parent=head)
 
     async def publish(self, head: str | None, *, completed: bool) -> Changes | None:
@@ -165,6 +165,10 @@ class RunWorkspace:
         mirror = Mirror(mirror_home(self._settings, url))
         async with mirror.in_use(workspace.base):
             yield mirror, Remote(url, mirror.folder, RETRY_PAUSES), workspace.base
+
+    async def _share(self, mirror: Mirror, remote: Remote, commit: str) -> None:
+        await remote.push(commit, attempt_ref(self._run_id, commit))
+        mirror.mark_whole(commit)
 
     async def _push_branches(self, head: str, wanted: str | None, completed: bool) -> Changes:
         async with self._connect() as (mirror, remote, base):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from workflow_engine.core.settings import Settings
 from workflow_engine.workspace.lending import checkouts
-from workflow_engine.workspace.locks import lock, lock_if_free
+from workflow_engine.workspace.locks import lock_if_free
 from workflow_engine.workspace.mirror import Mirror, mirrors_folder
 from workflow_engine.workspace.removal import remove_folder
 
@@ -17,15 +17,21 @@ UNUSED_SECONDS = 7 * 24 * 3600
 
 async def tidy(settings: Settings) -> None:
     """Safe at any time and in any process: what is in use is left alone."""
-    for use_lock in list(mirrors_folder(settings).glob("*.lock")):
-        mirror = Mirror(use_lock.with_suffix(""))
-        unused = _idle_seconds(use_lock) > UNUSED_SECONDS
-        with lock_if_free(use_lock, shared=not unused) as held:
-            if held and unused:
-                await _remove(mirror)
-            elif held and mirror.folder.exists():
-                await _trim_checkouts(mirror)
-                await _compact(mirror)
+    folder = mirrors_folder(settings)
+    with lock_if_free(folder / "tidying") as alone:
+        if alone:
+            for use_lock in folder.glob("*.lock"):
+                await _tidy(Mirror(use_lock.with_suffix("")))
+
+
+async def _tidy(mirror: Mirror) -> None:
+    unused = _idle_seconds(mirror.use_lock) > UNUSED_SECONDS
+    with lock_if_free(mirror.use_lock, shared=not unused) as held:
+        if held and unused:
+            await _remove(mirror)
+        elif held and mirror.folder.exists():
+            await _trim_checkouts(mirror)
+            await _compact(mirror)
 
 
 async def _remove(mirror: Mirror) -> None:
@@ -48,11 +54,14 @@ async def _trim_checkouts(mirror: Mirror) -> None:
 
 
 async def _compact(mirror: Mirror) -> None:
-    async with lock(mirror.fetch_lock):
-        for ref in mirror.whole_refs.glob("*"):
-            if _idle_seconds(ref) > UNUSED_SECONDS:
-                ref.unlink()
-        await mirror.git.ask("-c", "gc.packRefs=false", "-c", "gc.autoDetach=false", "gc", "--auto")
+    # Every ref slows every fetch, and one that a later commit builds on keeps nothing alive.
+    history = await mirror.git.ask("rev-list", "--all", "--parents", "--max-count=20000") or ""
+    ancestors = {parent for line in history.splitlines() for parent in line.split()[1:]}
+    for ref in mirror.whole_refs.glob("*"):
+        patience = SPARE_SECONDS if ref.name in ancestors else UNUSED_SECONDS
+        if _idle_seconds(ref) > patience:
+            ref.unlink()
+    await mirror.git.ask("-c", "gc.packRefs=false", "-c", "gc.autoDetach=false", "gc", "--auto")
 
 
 def _idle_seconds(path: Path) -> float:
