@@ -12,13 +12,13 @@ class Message(Struct, frozen=True, rename="camel", omit_defaults=True, tag=True)
     pass
 
 
-class Source(Message):
+class Source(Message, frozen=True):
     text: str
     """The whole file, with its `export const meta` header if it has one."""
     name: str = "workflow"
 
 
-class Begin(Message):
+class Begin(Message, frozen=True):
     clock: int
     """What `Date.now()` gives until the next input. Every input has one."""
     source: Source
@@ -32,7 +32,7 @@ class Begin(Message):
     """What `workflow()` can reach, by name or by `scriptPath` as the script spells it."""
 
 
-class CallEnded(Message):
+class CallEnded(Message, frozen=True):
     clock: int
     seq: int
     value: str = "null"
@@ -42,7 +42,7 @@ class CallEnded(Message):
     error: str | None = None
 
 
-class TimerFired(Message):
+class TimerFired(Message, frozen=True):
     clock: int
     id: int
 
@@ -50,37 +50,39 @@ class TimerFired(Message):
 Input = Begin | CallEnded | TimerFired
 
 
-class Called(Message):
+class Called(Message, frozen=True):
     call: Call
 
 
-class Narrated(Message):
+class Narrated(Message, frozen=True):
     kind: Literal["phase", "log"]
     text: str
 
 
-class Dropped(Message):
+class Dropped(Message, frozen=True):
     """A throw turned an item of `parallel()` or `pipeline()` into null."""
 
     reason: str
 
 
-class TimerSet(Message):
+class TimerSet(Message, frozen=True):
     id: int
     delay_ms: int
     input: int
     """The index, among the inputs of this step, of the one that led to it."""
 
 
-class TimerCleared(Message):
+class TimerCleared(Message, frozen=True):
     id: int
 
 
-class Returned(Message):
+class Returned(Message, frozen=True):
     value: str
+    warning: str | None = None
+    """Set if a hook refused a call and the script never looked at that promise."""
 
 
-class Threw(Message):
+class Threw(Message, frozen=True):
     error: str
     error_code: ErrorCode | None = None
 

@@ -1,0 +1,112 @@
+"""One QuickJS context with the hooks in it, kept within a run's limits."""
+
+import json
+import resource
+import signal
+import sys
+from collections.abc import Callable
+
+from workflow_engine.core.errors import ErrorCode
+from workflow_engine.core.schemas import schema_fault
+from workflow_engine.script.binding import Context, JSException
+from workflow_engine.script.prelude import Prelude
+from workflow_engine.script.source import as_function, body_of, is_saved, parse_error
+
+_STACK_BYTES = 4 * 1024 * 1024
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Interpreter:
+    """Built once, in the fork server. Each script process then uses its own copy."""
+
+    def __init__(self) -> None:
+        self._context = Context()
+        self._context.set_max_stack_size(_usable_stack())
+        prelude = Prelude(
+            self._context,
+            compile=self._compile,
+            end=self._end,
+            out_of_memory=self._note_out_of_memory,
+            is_saved=is_saved,
+            schema_fault=lambda text: schema_fault(json.loads(text)),
+            utf8_length=lambda text: len(text.encode(errors="surrogatepass")),
+        )
+        self._receive: Callable[[str, int], None] = prelude.export("main", "receive")
+        self._collect: Callable[[], str] = prelude.export("main", "collect")
+        self._seed: Callable[..., None] = prelude.export("determinism", "seed")
+        self._limits: dict[str, int] = {}
+        self._resting_bytes = 0
+        self._ended = False
+        self._out_of_memory = False
+
+    def give(self, line: bytes, index: int) -> bytes:
+        """Runs the script on one input until it has to wait. Returns its outputs, a line each."""
+        if self._ended:
+            return b""
+        text = line.decode()
+        if not self._limits:
+            self._begin(text)
+        # The engine's own time limit has holes. SIGPROF's default action, death, has none.
+        signal.setitimer(signal.ITIMER_PROF, self._limits["sync_timeout_ms"] / 1000)
+        outputs = self._drain(text, index)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        limit = self._limits["script_memory_bytes"]
+        if self._out_of_memory or _peak_bytes() - self._resting_bytes > limit:
+            outputs = self._threw(
+                f"the script needs more memory than the limit ({limit} bytes); "
+                "raise limits.script_memory_bytes to allow more",
+                ErrorCode.RESOURCE_LIMIT,
+            )
+        return outputs.encode()
+
+    def _begin(self, text: str) -> None:
+        begin = json.loads(text)
+        self._limits = begin["limits"]
+        self._seed(*(float(begin["seed"] >> shift & 0xFFFF_FFFF) for shift in (0, 32, 64)))
+        self._resting_bytes = _peak_bytes()
+        # A script can catch a failed allocation, and the engine keeps no record of one. So the
+        # engine refuses memory only well past the limit, where the process's peak gives it away.
+        self._context.set_memory_limit(self._limits["script_memory_bytes"] * 3 // 2)
+
+    def _drain(self, text: str, index: int) -> str:
+        run_job = self._context.execute_pending_job
+        try:
+            self._receive(text, index)
+            while not self._ended and run_job():
+                pass
+            return self._collect()
+        except (JSException, MemoryError) as error:
+            cause = str(error).partition("\n")[0]
+            # With no room even for an error, the engine throws null.
+            if isinstance(error, MemoryError) or cause == "null" or "out of memory" in cause:
+                self._note_out_of_memory()
+            return self._threw(f"the script's engine failed: {cause}", None)
+
+    def _compile(self, text: str, name: str, parameters: str) -> object:
+        """A function that gives the script's function, or why the script does not parse."""
+        body = body_of(text)
+        try:
+            code = self._context.compile(f"({parameters}) => {as_function(body)}", f"script/{name}")
+        except JSException as error:
+            return f"{parse_error(body, error)} in {name}"
+        return self._context.eval_bytecode(code)
+
+    def _threw(self, error: str, code: ErrorCode | None) -> str:
+        self._end()
+        return json.dumps({"type": "Threw", "error": error, "errorCode": code}) + "\n"
+
+    def _end(self) -> None:
+        self._ended = True
+
+    def _note_out_of_memory(self) -> None:
+        self._out_of_memory = self._ended = True
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
+
+
+def _usable_stack() -> int:
+    """The engine's guard must fire before the real stack ends."""
+    real, _ = resource.getrlimit(resource.RLIMIT_STACK)
+    return _STACK_BYTES if real == resource.RLIM_INFINITY else min(_STACK_BYTES, real * 2 // 3)

@@ -1,0 +1,86 @@
+"""The fork server: loads the engine once, then forks a process for each run. See wire.py."""
+
+import gc
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from workflow_engine.core.schemas import schema_fault
+from workflow_engine.script.child.confinement import confine_script, confine_server
+from workflow_engine.script.child.interpreter import Interpreter
+from workflow_engine.script.wire import END_OF_STEP, FORK, NUMBER
+
+
+def main() -> None:
+    """Serves the socket on standard input. Must lead a process group of its own."""
+    worker = socket.socket(fileno=0)
+    interpreter = Interpreter()
+    # The first schema builds the meta-schema's validator, which every process can then share.
+    schema_fault({"type": "object"})
+    confine_server()
+    # A collection would write to every object, and so copy every shared page.
+    gc.freeze()
+    with suppress(ConnectionError):
+        _serve(worker, interpreter)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def _serve(worker: socket.socket, interpreter: Interpreter) -> None:
+    while True:
+        request, attached, _, _ = socket.recv_fds(worker, NUMBER.size, 1)
+        if not request:
+            return
+        (number,) = NUMBER.unpack(request)
+        answer = _fork(attached[0], worker, interpreter) if number == FORK else _reap(number)
+        worker.sendall(NUMBER.pack(answer))
+
+
+def _fork(channel: int, worker: socket.socket, interpreter: Interpreter) -> int:
+    try:
+        pid = os.fork()
+    except OSError as error:
+        pid = -(error.errno or 1)
+    if pid == 0:
+        _be_script_process(channel, worker, interpreter)
+    os.close(channel)
+    return pid
+
+
+def _reap(pid: int) -> int:
+    """Nothing is reaped unasked, so a pid that the worker holds is never another process's."""
+    os.kill(pid, signal.SIGKILL)
+    return os.waitpid(pid, 0)[1]
+
+
+def _be_script_process(channel: int, worker: socket.socket, interpreter: Interpreter) -> NoReturn:
+    try:
+        worker.close()
+        confine_script()
+        _take_steps(channel, interpreter)
+    except ConnectionError:
+        pass
+    except Exception as error:
+        print(f"a script process failed: {error!r}", file=sys.stderr)
+    finally:
+        os._exit(1)
+
+
+def _take_steps(channel: int, interpreter: Interpreter) -> None:
+    with open(channel, "rb") as inputs:
+        for count in map(int, inputs):
+            for index in range(count):
+                line = inputs.readline()
+                if not line.endswith(b"\n"):
+                    return
+                # Outputs leave after each input, so that a later input's spin cannot lose them.
+                outputs = interpreter.give(line, index)
+                _write(channel, outputs + END_OF_STEP if index == count - 1 else outputs)
+
+
+def _write(channel: int, data: bytes) -> None:
+    unsent = memoryview(data)
+    while unsent:
+        unsent = unsent[os.write(channel, unsent) :]

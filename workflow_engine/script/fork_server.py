@@ -1,0 +1,120 @@
+"""The worker's end of a fork server. The other end is child/server.py."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from workflow_engine.script.wire import FORK, NUMBER
+
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[1:]; "
+    "from workflow_engine.script.child.server import main; main()"
+)
+_MOST_IN_FLIGHT = 16
+"""Few enough requests to fit the socket's buffer, so that sending one never blocks."""
+
+
+class ScriptProcessDied(Exception):
+    """A script's process is gone, through no fault of the script that is known."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    number: int
+    answer: asyncio.Future[int | None]
+    attached: socket.socket | None
+
+
+class ForkServer:
+    """A server leads a process group, and its scripts end when it does."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[_Request] = deque()
+        self._in_flight: deque[_Request] = deque()
+        self._socket, theirs = socket.socketpair()
+        package_parent = str(Path(__file__).parents[2])
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _BOOT, *filter(None, sys.path), package_parent],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env={"TZ": "UTC0"},
+                start_new_session=True,
+            )
+        self._loop.add_reader(self._socket.fileno(), self._read_answers)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
+
+    async def fork(self, channel: socket.socket) -> int:
+        """Starts a script process that serves `channel`, and returns its pid."""
+        pid = await self._ask(FORK, channel)
+        if pid is None:
+            raise ScriptProcessDied("the fork server for scripts died")
+        if pid < 0:
+            raise OSError(-pid, f"cannot fork a script process: {os.strerror(-pid)}")
+        return pid
+
+    def reap(self, pid: int) -> asyncio.Future[int | None]:
+        """Kills a process, once only. Gives its wait status, or None if the server is gone."""
+        return self._ask(pid, None)
+
+    def stop(self) -> None:
+        if not self.alive:
+            return
+        self._loop.remove_reader(self._socket.fileno())
+        self._socket.close()
+        # macOS refuses to signal a group in which only zombies are left.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        for requests in (self._in_flight, self._waiting):
+            while requests:
+                _answer(requests.popleft(), None)
+
+    def _ask(self, number: int, attached: socket.socket | None) -> asyncio.Future[int | None]:
+        request = _Request(number, self._loop.create_future(), attached)
+        if self.alive:
+            self._waiting.append(request)
+            self._send_requests()
+        else:
+            _answer(request, None)
+        return request.answer
+
+    def _send_requests(self) -> None:
+        while self._waiting and len(self._in_flight) < _MOST_IN_FLIGHT:
+            request = self._waiting.popleft()
+            self._in_flight.append(request)
+            message = NUMBER.pack(request.number)
+            try:
+                if request.attached:
+                    socket.send_fds(self._socket, [message], [request.attached.fileno()])
+                else:
+                    self._socket.sendall(message)
+            except OSError:
+                self.stop()
+
+    def _read_answers(self) -> None:
+        try:
+            answers = self._socket.recv(NUMBER.size * _MOST_IN_FLIGHT)
+        except ConnectionError:
+            answers = b""
+        if not answers:
+            self.stop()
+        for (number,) in NUMBER.iter_unpack(answers):
+            _answer(self._in_flight.popleft(), number)
+        self._send_requests()
+
+
+def _answer(request: _Request, number: int | None) -> None:
+    if not request.answer.cancelled():
+        request.answer.set_result(number)

@@ -1,0 +1,99 @@
+// agent(), shell() and budget: the calls that leave the script, and their results.
+
+const { Promise, indexOf, parse, slice, stringify, toWellFormed } = require("builtins");
+const { here, invalidArgument, kindOf, overLimit, workflowError } = require("errors");
+const { readOptions } = require("options");
+const { run, sendJson } = require("run");
+const { clip, exceeds } = require("text");
+
+const LONGEST_DEFAULT_LABEL = 48;
+
+const open = { __proto__: null };
+let accepted = 0;
+let spent = 0;
+
+const budget = Object.freeze({
+  get total() {
+    return run.begin.budget ?? null;
+  },
+  spent: () => spent,
+  remaining() {
+    const total = run.begin.budget ?? Infinity;
+    return total > spent ? total - spent : 0;
+  },
+});
+
+function agent(scope, prompt, options) {
+  checkText("agent", "prompt", prompt);
+  const fields = readOptions("agent", options, scope);
+  if (budget.remaining() === 0) {
+    const cause = `agent() has no output tokens left: ${spent} of ${budget.total} are spent`;
+    throw workflowError("BUDGET_EXCEEDED", `${cause}; raise --budget to allow more`);
+  }
+  return accept("agent", scope, prompt, fields);
+}
+
+function shell(scope, command, options) {
+  if (!run.begin.mayShell) {
+    throw invalidArgument("shell() is not allowed in this run; start it with --allow shell");
+  }
+  checkText("shell", "command", command);
+  return accept("shell", scope, command, readOptions("shell", options, scope));
+}
+
+function checkText(hook, name, text) {
+  if (typeof text !== "string" || text === "") {
+    throw invalidArgument(`${hook}() requires a non-empty ${name} string, but got ${kindOf(text)}`);
+  }
+  if (exceeds(text, run.limits.max_value_bytes)) {
+    const what = `the ${name} of ${hook}() takes more bytes than the limit`;
+    throw overLimit("RESOURCE_LIMIT", what, "max_value_bytes", run.limits);
+  }
+}
+
+/** Numbers a call and sends it. `fields` holds JSON texts. */
+function accept(kind, scope, prompt, fields) {
+  if (accepted >= run.limits.max_total_agents) {
+    const cause = `${kind}() would pass this run's cap of ${run.limits.max_total_agents} calls`;
+    const fix = "raise --max-total-agents (limits.max_total_agents) to allow more";
+    throw workflowError("AGENT_CAP", `${cause}; ${fix}`);
+  }
+  fields.prompt = stringify(toWellFormed(prompt));
+  fields.label ??= stringify(defaultLabel(prompt));
+  if (scope.phase !== null) fields.phase ??= stringify(scope.phase);
+  let members = "";
+  for (const key in fields) members += `,"${key}":${fields[key]}`;
+
+  const stack = here();
+  // A full stack can throw at any call, so the number is taken only after the last of them.
+  const seq = accepted + 1;
+  const call = { stack, resolve: null, reject: null };
+  const result = new Promise((resolve, reject) => {
+    call.resolve = resolve;
+    call.reject = reject;
+  });
+  if (!call.resolve) return result;
+  sendJson(`{"type":"Called","call":{"seq":${seq},"kind":"${kind}"${members}}}`);
+  open[(accepted = seq)] = call;
+  run.awaited++;
+  return result;
+}
+
+function defaultLabel(prompt) {
+  let end = indexOf(prompt, "\n");
+  if (end < 0) end = prompt.length;
+  else if (prompt[end - 1] === "\r") end--;
+  return clip(slice(prompt, 0, end), LONGEST_DEFAULT_LABEL);
+}
+
+function callEnded({ seq, value = "null", outputTokens = 0, errorCode, error }) {
+  const call = open[seq];
+  if (!call) return;
+  delete open[seq];
+  run.awaited--;
+  spent += outputTokens;
+  if (errorCode) call.reject(workflowError(errorCode, error ?? errorCode, call.stack));
+  else call.resolve(parse(value));
+}
+
+Object.assign(exports, { agent, shell, budget, callEnded });

@@ -1,0 +1,151 @@
+// The JSON boundary. Where JSON.stringify would lose or bend a value, this names its path.
+
+const { arrayPrototype, objectPrototype, getPrototypeOf, hasOwn, keys } = require("builtins");
+const { exec, isArray, isEnumerable, isFinite, join, symbolsOf } = require("builtins");
+const { stringify, toWellFormed } = require("builtins");
+const { describe, fatalOf, isOutOfMemory, overLimit, workflowError } = require("errors");
+const { clip, exceeds } = require("text");
+
+const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
+
+function isPlainObject(value) {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = getPrototypeOf(value);
+  return prototype === objectPrototype || prototype === null;
+}
+
+class Writer {
+  /** The containers from the root down to the value in hand, and the key taken in each. */
+  #containers = [];
+  #steps = [];
+  #depth = 0;
+  #length = 0;
+  #rules;
+
+  constructor(rules) {
+    this.#rules = rules;
+  }
+
+  write(value) {
+    let text;
+    try {
+      text = this.#value(value);
+    } catch (thrown) {
+      if (fatalOf(thrown) || isOutOfMemory(thrown)) throw thrown;
+      throw this.#refusal(`threw when it was read: ${describe(thrown)}`);
+    }
+    if (exceeds(text, this.#rules.limits.max_value_bytes)) throw this.#tooLarge();
+    return text;
+  }
+
+  #value(value) {
+    switch (typeof value) {
+      case "string":
+        return this.#string(value);
+      case "boolean":
+        return `${value}`;
+      case "number":
+        if (isFinite(value)) return `${value}`;
+        throw this.#refusal(`is ${value}; use a finite number or null`);
+      case "undefined":
+        if (this.#rules.lenient) return "null";
+        throw this.#refusal("is undefined; use null or leave it out");
+      case "object":
+        return value === null ? "null" : this.#container(value);
+      default:
+        throw this.#refusal(`is a ${typeof value}; use plain data`);
+    }
+  }
+
+  #string(text) {
+    this.#count(text.length);
+    return stringify(this.#rules.wellFormed ? toWellFormed(text) : text);
+  }
+
+  #container(value) {
+    const { name, limits } = this.#rules;
+    for (let level = 0; level < this.#depth; level++) {
+      if (this.#containers[level] === value) throw this.#refusal("is circular; break the cycle");
+    }
+    if (this.#depth >= limits.max_value_depth) {
+      const what = `${name} is nested more levels deep than the limit`;
+      throw overLimit("RESOURCE_LIMIT", what, "max_value_depth", limits);
+    }
+    const symbols = symbolsOf(value);
+    for (let i = 0; i < symbols.length; i++) {
+      if (isEnumerable(value, symbols[i])) throw this.#refusal("has a symbol key; use strings");
+    }
+    this.#containers[this.#depth] = value;
+    if (isPlainObject(value)) return this.#object(value);
+    if (isArray(value) && getPrototypeOf(value) === arrayPrototype) return this.#array(value);
+    if (typeof value.then === "function") throw this.#refusal("is a promise; await it");
+    const type = value.constructor?.name || "unknown class";
+    throw this.#refusal(`is not a plain object (${type}); convert it to plain data`);
+  }
+
+  #array(array) {
+    const level = this.#depth++;
+    const { length } = array;
+    const items = [];
+    for (let index = 0; index < length; index++) {
+      this.#steps[level] = index;
+      if (!hasOwn(array, index)) throw this.#refusal("is a hole in a sparse array; use null");
+      items[index] = this.#value(array[index]);
+    }
+    const extra = keys(array)[length];
+    if (extra !== undefined) {
+      this.#steps[level] = extra;
+      throw this.#refusal("is an extra property on an array; copy the items with [...array]");
+    }
+    this.#depth--;
+    this.#count(length + 1);
+    return `[${join(items, ",")}]`;
+  }
+
+  #object(object) {
+    const level = this.#depth++;
+    const names = keys(object);
+    const members = [];
+    for (let i = 0; i < names.length; i++) {
+      const value = object[(this.#steps[level] = names[i])];
+      if (value === undefined && this.#rules.lenient) continue;
+      members[members.length] = `${this.#string(names[i])}:${this.#value(value)}`;
+    }
+    this.#depth--;
+    this.#count(members.length + 1);
+    return `{${join(members, ",")}}`;
+  }
+
+  /** Keeps a lower bound on the size, since shared references can make a small value vast. */
+  #count(length) {
+    this.#length += length;
+    if (this.#length > this.#rules.limits.max_value_bytes) throw this.#tooLarge();
+  }
+
+  #tooLarge() {
+    const { name, limits } = this.#rules;
+    const what = `${name} takes more bytes than the limit`;
+    return overLimit("RESOURCE_LIMIT", what, "max_value_bytes", limits);
+  }
+
+  #refusal(problem) {
+    const { name, root, code } = this.#rules;
+    let path = root;
+    for (let level = 0; level < this.#depth; level++) {
+      const step = this.#steps[level];
+      path += exec(IDENTIFIER, step) ? `.${step}` : `[${stringify(step)}]`;
+    }
+    return workflowError(code, `${name} is not JSON: ${clip(path, 1000)} ${problem}`);
+  }
+}
+
+/**
+ * `value` as JSON text. The rules are:
+ * - `name` and `root`: what messages call the value, and where its paths start;
+ * - `code`: of the WorkflowError for a value that is not JSON;
+ * - `limits`: the run's;
+ * - `lenient`: treat undefined as JSON.stringify does;
+ * - `wellFormed`: replace lone surrogates instead of escaping them.
+ */
+exports.toJson = (value, rules) => new Writer(rules).write(value);
+exports.isPlainObject = isPlainObject;

@@ -1,0 +1,60 @@
+// The entry: sets up the globals, then takes a run's inputs one at a time.
+
+const { parse } = require("builtins");
+const { budget, callEnded } = require("calls");
+const determinism = require("determinism");
+const { parallel, pipeline } = require("fan_out");
+const { log } = require("narration");
+const { rejecting, unseenRefusal } = require("refusals");
+const { end, endWithThrow, run, takeOutbox } = require("run");
+const { clearTimeout, queueMicrotask, setTimeout, timerFired } = require("timers");
+const { compile, hooksOf, newScope, resultJson } = require("workflows");
+
+const PARKED =
+  "the script is waiting on a promise that nothing can settle: no call is open and no timer is set";
+
+const scope = newScope(0, null);
+
+determinism.install();
+Object.assign(globalThis, hooksOf(scope), {
+  args: undefined,
+  parallel: rejecting(parallel),
+  pipeline: rejecting(pipeline),
+  log,
+  budget,
+  setTimeout,
+  clearTimeout,
+  queueMicrotask,
+});
+
+async function begin(input) {
+  run.begin = { __proto__: null, ...input };
+  run.limits = scope.limits = input.limits;
+  try {
+    if (input.args !== null) globalThis.args = parse(input.args);
+    const script = compile(input.source, scope, "")();
+    const value = resultJson(await script(), "the script's result", scope);
+    end("Returned", { value, warning: unseenRefusal() });
+  } catch (thrown) {
+    endWithThrow(thrown);
+  }
+}
+
+const HANDLERS = { Begin: begin, CallEnded: callEnded, TimerFired: timerFired };
+
+/** Hands the script one input. Python then runs the jobs that this queues. */
+exports.receive = (line, index) => {
+  const input = { __proto__: null, ...parse(line) };
+  run.clock = input.clock;
+  run.input = index;
+  HANDLERS[input.type](input);
+};
+
+/** The outputs since the last input, a line each. To be called once no job is left. */
+exports.collect = () => {
+  if (!run.ended && run.awaited === 0) {
+    const refusal = unseenRefusal();
+    end("Threw", { error: refusal ? `${PARKED}; ${refusal}` : PARKED });
+  }
+  return takeOutbox();
+};

@@ -1,0 +1,56 @@
+// What every part of one run shares: its settings, its clock and its outbox.
+
+const { stringify } = require("builtins");
+const { describe, fatalOf, isOutOfMemory } = require("errors");
+const { clip } = require("text");
+
+const LONGEST_ERROR = 16_384;
+
+const run = {
+  /** The Begin message, and its `limits`. */
+  begin: null,
+  limits: null,
+  /** The clock of the input in hand, and that input's index in its step. */
+  clock: 0,
+  input: 0,
+  /** How many calls and timers could still wake the script. */
+  awaited: 0,
+  ended: false,
+};
+
+let outbox = "";
+
+/** Queues one output, given as JSON text. */
+function sendJson(text) {
+  if (!run.ended) outbox += `${text}\n`;
+}
+
+function send(type, fields) {
+  // With no prototype, a script's Object.prototype.toJSON has no say.
+  sendJson(stringify({ __proto__: null, type, ...fields }));
+}
+
+function takeOutbox() {
+  const lines = outbox;
+  outbox = "";
+  return lines;
+}
+
+/** Sends the last output. */
+function end(type, fields) {
+  send(type, fields);
+  run.ended = true;
+  python("end");
+}
+
+/** Ends the run if the engine has refused memory: what the script makes of that is not sound. */
+function checkMemory(thrown) {
+  if (isOutOfMemory(thrown)) python("out_of_memory");
+}
+
+function endWithThrow(thrown) {
+  checkMemory(thrown);
+  end("Threw", { error: clip(describe(thrown), LONGEST_ERROR), errorCode: fatalOf(thrown)?.code });
+}
+
+Object.assign(exports, { run, send, sendJson, takeOutbox, end, endWithThrow, checkMemory });

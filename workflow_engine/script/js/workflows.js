@@ -1,0 +1,90 @@
+// A script with its own hooks and args: the run's main one, or one that workflow() starts.
+
+const { Error, hasOwn, join, keys, parse, stringify } = require("builtins");
+const { agent, shell } = require("calls");
+const { describe, fatalOf, here, invalidArgument, kindOf, workflowError } = require("errors");
+const { isPlainObject, toJson } = require("json");
+const { phase } = require("narration");
+const { rejecting } = require("refusals");
+const { checkMemory, run } = require("run");
+
+const DEEPEST = 8;
+const realGlobal = globalThis;
+
+/** What the hooks of one script know about it. */
+function newScope(depth, phase) {
+  return { depth, phase, limits: run.limits, lenient: false };
+}
+
+/** The hooks that depend on which script calls them. */
+function hooksOf(scope) {
+  return {
+    agent: rejecting((prompt, options) => agent(scope, prompt, options)),
+    shell: rejecting((command, options) => shell(scope, command, options)),
+    workflow: rejecting((target, args) => workflow(scope, target, args)),
+    phase: (title) => phase(scope, title),
+  };
+}
+
+/** `source` as a function of the names in `parameters`, which gives the script's async function. */
+function compile({ text, name = "workflow" }, scope, parameters) {
+  const script = python("compile", text, name, parameters);
+  if (typeof script === "string") throw workflowError("SCRIPT_PARSE", script);
+  scope.lenient = python("is_saved", text);
+  return script;
+}
+
+function resultJson(value, name, { limits, lenient }) {
+  const code = "RESULT_UNSERIALIZABLE";
+  return toJson(value ?? null, { name, root: "result", code, limits, lenient });
+}
+
+function workflow(caller, target, args) {
+  const source = find(target);
+  if (caller.depth >= DEEPEST) {
+    const cause = `workflow() is nested more than ${DEEPEST} deep; use a loop instead of recursion`;
+    throw workflowError("RESOURCE_LIMIT", cause);
+  }
+  const scope = newScope(caller.depth + 1, caller.phase);
+  const own = { ...hooksOf(scope), args: copyArgs(args, caller) };
+  // Scripts also reach their args as globalThis.args.
+  own.globalThis = { __proto__: realGlobal, ...own };
+  const script = compile(source, scope, `{${join(keys(own), ",")}}`);
+  return finish(script(own), source.name ?? "workflow", scope, here());
+}
+
+async function finish(script, name, scope, stack) {
+  let value;
+  try {
+    value = await script();
+  } catch (thrown) {
+    if (fatalOf(thrown)) throw thrown;
+    checkMemory(thrown);
+    const failure = new Error(`${name} failed: ${describe(thrown)}`, { cause: thrown });
+    failure.stack = stack;
+    throw failure;
+  }
+  return parse(resultJson(value, `the result of ${name}`, scope));
+}
+
+function find(target) {
+  const key = isPlainObject(target) ? target.scriptPath : target;
+  if (typeof key !== "string" || key === "") {
+    throw invalidArgument(`workflow() requires a name or {scriptPath}, but got ${kindOf(target)}`);
+  }
+  const { workflows = {} } = run.begin;
+  if (hasOwn(workflows, key)) return workflows[key];
+  const known = join(keys(workflows), ", ") || "none";
+  throw invalidArgument(
+    `workflow() cannot find ${stringify(key)}; name a saved workflow, or write scriptPath as a ` +
+      `literal path inside the project. This run has: ${known}`,
+  );
+}
+
+function copyArgs(args, { limits, lenient }) {
+  if (args === undefined) return undefined;
+  const name = "the args value of workflow()";
+  return parse(toJson(args, { name, root: "args", code: "INVALID_ARGUMENT", limits, lenient }));
+}
+
+Object.assign(exports, { newScope, hooksOf, compile, resultJson });
