@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import sys
 from contextlib import suppress
@@ -19,7 +20,6 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import command_environment
 from workflow_engine.providers.tools.bounds import ToolError
 from workflow_engine.providers.tools.grants import Grant, mcp_name
-from workflow_engine.providers.tools.mcp_secrets import bearer_token, server_variables
 from workflow_engine.providers.tools.toolset import Offer
 
 
@@ -76,7 +76,7 @@ class Server:
             answered = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
             if not answered and opening is self._opening:
                 await self.aclose()
-            raise ToolError(f"{tool} failed: {self._explain(error)}") from error
+            raise ToolError(f"{tool} failed: {_explain(error)}") from error
         if result.is_error:
             raise ToolError(_text(result))
         return _text(result)
@@ -99,21 +99,29 @@ class Server:
                 raise
             self._opening = None
             raise cannot_start(
-                f"the MCP server {self._name!r} did not start: {self._explain(error)}; "
+                f"the MCP server {self._name!r} did not start: {_explain(error)}; "
                 f"check [mcp.{self._name}] in the worker's settings"
             ) from error
 
     def _transport(self) -> ClientTransport:
         if self._table.url:
-            return StreamableHttpTransport(self._table.url, auth=bearer_token(self._table))
+            return StreamableHttpTransport(self._table.url, auth=self._token())
         assert self._table.command
         program, *arguments = self._table.command
-        env = command_environment(self._settings) | server_variables(self._table)
+        passed = {name: os.environ[name] for name in self._table.pass_env if name in os.environ}
+        env = command_environment(self._settings) | passed | self._table.env
         return StdioTransport(program, arguments, env, keep_alive=False, log_file=sys.__stderr__)
 
-    def _explain(self, error: Exception) -> str:
-        # A URL can hold credentials.
-        return re.sub(r"https?://\S+", "its URL", str(error) or type(error).__name__)
+    def _token(self) -> str | None:
+        name = self._table.api_key_env
+        if name and not os.environ.get(name):
+            raise LookupError(f"{name} is not set")
+        return name and os.environ[name]
+
+
+def _explain(error: Exception) -> str:
+    # A URL can hold credentials.
+    return re.sub(r"https?://\S+", "its URL", str(error) or type(error).__name__)
 
 
 async def _disconnect(client: Client[ClientTransport]) -> None:

@@ -1,7 +1,8 @@
-"""Chooses the tools of each call of the `model` provider."""
+"""Chooses the tools of each call."""
 
 import asyncio
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic_ai import AbstractToolset, ToolDefinition
@@ -10,7 +11,7 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.providers.protocol import Assignment
 from workflow_engine.providers.tools.bounds import ToolError
 from workflow_engine.providers.tools.fence import Fence
-from workflow_engine.providers.tools.grants import grant_for
+from workflow_engine.providers.tools.grants import Grant, grant_for
 from workflow_engine.providers.tools.history import GitDiff, GitLog, GitShow
 from workflow_engine.providers.tools.reading import ListFiles, ReadFile, SearchFiles
 from workflow_engine.providers.tools.shell import RunCommand
@@ -34,10 +35,13 @@ class Toolbox:
         self._servers = _servers(settings) if settings.mcp else {}
 
     async def toolsets(self, assignment: Assignment) -> list[AbstractToolset[None]]:
-        grant = grant_for(assignment)
+        offers = await self.offers(assignment.folder, grant_for(assignment))
+        return [Toolset(offers)] if offers else []
+
+    async def offers(self, folder: Path | None, grant: Grant) -> list[Offer]:
         offers = []
-        if assignment.folder:
-            desk = Desk(Fence(assignment.folder), self._settings)
+        if folder:
+            desk = Desk(Fence(folder), self._settings)
             offers += [
                 Offer(_definition(tool), partial(_use, tool, desk))
                 for tool in _BUILT_IN
@@ -46,7 +50,7 @@ class Toolbox:
         for name, server in self._servers.items():
             if grant.reaches(name):
                 offers += await server.offers(grant)
-        return [Toolset(offers)] if offers else []
+        return offers
 
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self._servers.values()))

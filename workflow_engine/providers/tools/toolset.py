@@ -20,7 +20,16 @@ _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 @dataclass(frozen=True)
 class Offer:
     definition: ToolDefinition
-    use: Callable[[dict[str, Any]], Awaitable[str]]
+    run: Callable[[dict[str, Any]], Awaitable[str]]
+
+    async def use(self, arguments: dict[str, Any]) -> str:
+        """Raises only `ToolFailed`, whose message is for the model."""
+        try:
+            return _sendable(await self.run(arguments))
+        except ValidationError as error:
+            raise ToolFailed(_sendable(f"invalid arguments: {violations(error)}")) from error
+        except Exception as error:
+            raise ToolFailed(_sendable(str(error) or repr(error))) from error
 
 
 class Toolset(AbstractToolset[None]):
@@ -45,12 +54,7 @@ class Toolset(AbstractToolset[None]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[None], tool: ToolsetTool[None]
     ) -> str:
-        try:
-            return _sendable(await self._offers[name].use(tool_args))
-        except ValidationError as error:
-            raise ToolFailed(_sendable(f"invalid arguments: {violations(error)}")) from error
-        except Exception as error:
-            raise ToolFailed(_sendable(str(error) or repr(error))) from error
+        return await self._offers[name].use(tool_args)
 
 
 def _sendable(text: str) -> str:

@@ -1,0 +1,24 @@
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing
+
+import pytest
+
+from tests.providers.coding.subjects import Subject
+from tests.support.coding_programs import install_programs
+from tests.support.provider_lab import Lab
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "linux: needs Linux")
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
+    with closing(Lab(asyncio.run(install_programs()), tmp_path_factory.mktemp("home"))) as lab:
+        yield lab
+
+
+@pytest.fixture
+def subject(request: pytest.FixtureRequest, lab: Lab) -> Subject:
+    return Subject(request.param, lab)

@@ -1,0 +1,175 @@
+"""What the coding agents have in common.
+
+No program can keep its own file tools to the engine's rules, so a program gets its own tools only
+in a call that may do everything anyway. In any other, it runs in an empty folder with its own
+tools off, and borrows the engine's.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, ClassVar
+
+from workflow_engine.core.errors import cannot_start
+from workflow_engine.core.limits import MIB
+from workflow_engine.core.settings import Settings
+from workflow_engine.machine.folders import cache_folder
+from workflow_engine.machine.processes import Finished, command_environment, run_process
+from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.options import CodingOptions
+from workflow_engine.providers.coding.routes import Vendor, find_route
+from workflow_engine.providers.coding.session import TOOL_SERVER, GivenUp, Job, Session
+from workflow_engine.providers.coding.submission import Submission
+from workflow_engine.providers.coding.tool_server import lend
+from workflow_engine.providers.protocol import Answer, Assignment, Failure
+from workflow_engine.providers.tools.bounds import shortened
+from workflow_engine.providers.tools.grants import Ability, grant_for
+from workflow_engine.providers.tools.toolbox import Toolbox
+
+_LONGEST_CAUSE = 1000
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_EVERYTHING = ~Ability.NONE
+
+
+class CodingAgent:
+    program: ClassVar[str]
+    how_to_install: ClassVar[str]
+    vendor: ClassVar[Vendor]
+    own_efforts: ClassVar[Mapping[str, str]]
+    """The program's nearest effort for each one that it lacks."""
+    session: ClassVar[type[Session]]
+
+    def __init__(self, settings: Settings, options: Mapping[str, Any]) -> None:
+        self._settings = settings
+        self._options = CodingOptions.model_validate(options)
+        self._toolbox = Toolbox(settings)
+
+    async def answer(self, assignment: Assignment) -> Answer | Failure:
+        program = await asyncio.to_thread(self._find_program)
+        schema, prompt = assignment.call.schema, assignment.call.prompt
+        submission = None if schema is None else Submission(schema)
+        if submission:
+            prompt += f"\n\n{submission.request()}"
+        async with AsyncExitStack() as stack:
+            job = await self._prepare(assignment, submission, stack)
+            session = self.session(job, assignment.recorder)
+            finished = await self._run(program, session, prompt, assignment.max_answer_bytes)
+        if not isinstance(text := session.ending, str) or finished.exit_code:
+            return self._failure(session, finished)
+        if len(text.encode(errors="replace")) > assignment.max_answer_bytes:
+            return Failure(f"the answer is over {assignment.max_answer_bytes} bytes", text)
+        if submission:
+            return submission.outcome(text)
+        return Answer(text) if text.strip() else Failure("the answer is empty")
+
+    async def aclose(self) -> None:
+        await self._toolbox.aclose()
+
+    def default_program(self) -> str | None:
+        return self.program
+
+    def _find_program(self) -> Path:
+        name = self._options.program or self.default_program()
+        if name and (found := shutil.which(Path(name).expanduser())):
+            return Path(found).absolute()
+        raise cannot_start(
+            f"{name or self.program} was not found on the worker; {self.how_to_install}, "
+            "or give its path as `program` in the provider's table"
+        )
+
+    async def _prepare(
+        self, assignment: Assignment, submission: Submission | None, stack: AsyncExitStack
+    ) -> Job:
+        route = find_route(self.vendor, self._options, self._settings, assignment)
+        effort = self._effort(assignment.call.effort)
+        grant = grant_for(assignment)
+        unfenced = grant.abilities == _EVERYTHING
+        to_lend = replace(grant, abilities=Ability.NONE) if unfenced else grant
+        offers = await self._toolbox.offers(assignment.folder, to_lend)
+        if submission:
+            offers.append(submission.offer())
+        instructions = [assignment.instructions]
+        if to_lend.abilities:
+            instructions.append(
+                f"Your workspace is {assignment.folder}, not your working directory. Reach it with "
+                f"the tools of the MCP server `{TOOL_SERVER}`. What they offer is allowed, "
+                "whatever your own sandbox says."
+            )
+        scratch = _new_scratch()
+        stack.push_async_callback(asyncio.to_thread, shutil.rmtree, scratch, ignore_errors=True)
+        return Job(
+            route=route,
+            effort=effort,
+            instructions="\n\n".join(filter(None, instructions)),
+            scratch=scratch,
+            workspace=assignment.folder if unfenced else None,
+            lent_tools=await stack.enter_async_context(lend(offers)) if offers else None,
+            secrets=self._options.pass_env,
+        )
+
+    def _effort(self, effort: str | None) -> str | None:
+        if effort is not None and effort not in _EFFORTS:
+            raise cannot_start(f"unknown effort {effort!r}; use one of {', '.join(_EFFORTS)}")
+        return effort and self.own_efforts.get(effort, effort)
+
+    async def _run(self, program: Path, session: Session, prompt: str, most: int) -> Finished:
+        launch = await asyncio.to_thread(session.launch)
+        try:
+            return await run_process(
+                [program, *launch.arguments],
+                cwd=launch.cwd,
+                env=self._environment() | launch.env,
+                stdin=(launch.preamble + prompt).encode(errors="replace"),
+                max_output_bytes=2 * most + MIB,  # An answer grows when it is escaped in an event.
+                on_line=partial(_follow, session),
+            )
+        except GivenUp:
+            return Finished(exit_code=1, stdout=b"", stderr=b"", cut=False)
+        except (FileNotFoundError, PermissionError) as error:
+            raise cannot_start(f"{program} could not be started: {error}") from None
+        finally:
+            if spent := await asyncio.to_thread(session.unreported):
+                session.spend(*spent)
+
+    def _environment(self) -> dict[str, str]:
+        env = command_environment(self._settings)
+        env |= {name: os.environ[name] for name in self._options.pass_env if name in os.environ}
+        # The lent tools must not be asked for through a proxy.
+        direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
+        return env | {"no_proxy": direct, "NO_PROXY": direct}
+
+    def _failure(self, session: Session, finished: Finished) -> Failure:
+        fault = session.ending
+        if not isinstance(fault, Fault):
+            stderr = finished.stderr.decode(errors="replace").strip()
+            fault = Fault(
+                f"it ended with code {finished.exit_code} and no answer. {stderr}".strip()
+            )
+        message = session.job.route.redacted(fault.message)
+        fault = replace(fault, message=f"{self.program}: {shortened(message, _LONGEST_CAUSE)}")
+        if fatal := fault.fatal():
+            raise fatal
+        return Failure(fault.message, session.said)
+
+
+def _new_scratch() -> Path:
+    # Not among the system's temporary files, where Codex will not keep its helper programs.
+    parent = cache_folder() / "coding"
+    parent.mkdir(parents=True, exist_ok=True)
+    return Path(mkdtemp(dir=parent))
+
+
+def _follow(session: Session, line: bytes) -> None:
+    try:
+        event = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return  # A warning, or an event that was too long and lost its middle.
+    if isinstance(event, dict):
+        session.follow(event)

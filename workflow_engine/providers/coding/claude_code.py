@@ -1,0 +1,132 @@
+"""Claude Code, through `claude --print`."""
+
+import json
+import shlex
+from types import MappingProxyType
+
+from workflow_engine.core.usage import Usage
+from workflow_engine.providers.coding.agent import CodingAgent
+from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.routes import CLAUDE_FAMILIES, Vendor
+from workflow_engine.providers.coding.session import (
+    TOOL_SERVER,
+    TOOL_TIMEOUT_MS,
+    Event,
+    Job,
+    Launch,
+    Session,
+)
+from workflow_engine.providers.protocol import Recorder
+
+_ARGUMENTS = (
+    "--print",
+    "--verbose",
+    "--output-format=stream-json",
+    "--include-partial-messages",  # They carry each request's tokens as soon as it ends.
+    "--no-session-persistence",
+    "--permission-mode=dontAsk",
+    # No settings, hooks, MCP servers or skills of the repository's. Unlike --bare, a login works.
+    "--restricted",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+)
+_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # An @path in a prompt would read that file.
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": str(TOOL_TIMEOUT_MS),
+    "MCP_TOOL_TIMEOUT": str(TOOL_TIMEOUT_MS),
+    "ENABLE_TOOL_SEARCH": "false",
+}
+_OWN_TOOLS = "Read,Glob,Grep,Edit,Write,Bash"
+_KEY = "ANTHROPIC_API_KEY"
+_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class _ClaudeSession(Session):
+    def __init__(self, job: Job, recorder: Recorder) -> None:
+        super().__init__(job, recorder)
+        self._model = job.route.model
+        self._output_so_far = 0
+        self._error_kind = ""
+
+    def launch(self) -> Launch:
+        job, route = self.job, self.job.route
+        own_tools = _OWN_TOOLS if job.workspace else ""
+        options = {
+            "tools": own_tools,
+            "allowedTools": f"{own_tools},mcp__{TOOL_SERVER}".lstrip(","),
+            "model": route.model,
+            "effort": job.effort,
+            "append-system-prompt-file": job.write("instructions", job.instructions),
+            "mcp-config": job.write("mcp.json", json.dumps({"mcpServers": self._servers()})),
+        }
+        env = {
+            _KEY: route.key,
+            "ANTHROPIC_BASE_URL": route.base_url,
+            # Run before each of the agent's commands.
+            "CLAUDE_ENV_FILE": job.write("env.sh", shlex.join(["unset", _KEY, *job.secrets])),
+        }
+        return Launch(
+            [*_ARGUMENTS, *(f"--{k}={v}" for k, v in options.items() if v is not None)],
+            _VARIABLES | {name: value for name, value in env.items() if value},
+            job.workspace or job.new_folder("empty"),
+            preamble="Task:\n",  # A prompt that began with a slash would be taken for a command.
+        )
+
+    def follow(self, event: Event) -> None:
+        match event:
+            case {"type": "stream_event", "event": step}:
+                self._count(step)
+            case {"type": "assistant", "error": str(kind)}:  # An error, in the model's voice.
+                self._error_kind = kind
+            case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
+                for block in blocks:
+                    self._transcribe(event["type"], block)
+            case {"subtype": "api_retry", "error_status": status, "error": kind}:
+                self.give_up_if_fatal(Fault(f"{kind} (HTTP {status})", status))
+            case {"type": "result"}:
+                self.spend(self._model, Usage(cost_usd=event.get("total_cost_usd")))
+                self.ending = self._ending(event)
+
+    def _servers(self) -> Event:
+        if not (lent := self.job.lent_tools):
+            return {}
+        return {TOOL_SERVER: {"type": "http", "url": lent.url, "headers": lent.headers}}
+
+    def _count(self, step: Event) -> None:
+        match step:
+            case {"type": "message_start", "message": {"model": model, "usage": usage}}:
+                self._model, self._output_so_far = model, 0
+                self.spend(model, Usage(input_tokens=sum(usage.get(key) or 0 for key in _INPUT)))
+            case {"type": "message_delta", "usage": {"output_tokens": int(total)}}:
+                self.spend(self._model, Usage(output_tokens=total - self._output_so_far))
+                self._output_so_far = total
+
+    def _transcribe(self, speaker: str, block: Event) -> None:
+        match block:
+            case {"type": "text", "text": text} if speaker == "assistant":
+                self.say(text)
+            case {"type": "tool_use", "name": tool, "input": arguments}:
+                self.note_call(tool, arguments)
+            case {"type": "tool_result"}:
+                self.note_result(block.get("content"))
+
+    def _ending(self, result: Event) -> str | Fault:
+        text = result.get("result") or "; ".join(result.get("errors", []))
+        if result.get("is_error") or result.get("subtype") != "success":
+            kind = self._error_kind or result.get("subtype")
+            return Fault(f"{text} ({kind})", result.get("api_error_status"))
+        if (reason := result.get("stop_reason")) in ("max_tokens", "refusal"):
+            return Fault(f"the answer was cut off ({reason})")
+        return text
+
+
+class ClaudeCode(CodingAgent):
+    program = "claude"
+    how_to_install = "run `npm install -g @anthropic-ai/claude-code`"
+    vendor = Vendor("anthropic", CLAUDE_FAMILIES)
+    session = _ClaudeSession
+    own_efforts = MappingProxyType({"none": "low", "minimal": "low"})

@@ -1,0 +1,35 @@
+"""Tells one call's failure from a fault that every call would meet."""
+
+import re
+from dataclasses import dataclass
+
+from workflow_engine.core.errors import WorkflowError, cannot_start, provider_broken
+
+_QUOTA = re.compile(
+    r"insufficient[ _](quota|balance|credit)|quota exceeded|exceeded your current quota"
+    r"|credit balance|billing_error|usage limit|hit your [\w ]*limit",
+    re.IGNORECASE,
+)
+_CREDENTIALS = re.compile(
+    r"authentication_failed|MISSING_CREDENTIAL|(log|sign) in again", re.IGNORECASE
+)
+_MODEL = re.compile(
+    r"model_not_found|\bmodel\b.{0,80}(does not exist|not exist|is not supported)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An error as a program reported it. Never the model's own words."""
+
+    message: str
+    status: int | None = None
+
+    def fatal(self) -> WorkflowError | None:
+        if self.status == 402 or _QUOTA.search(self.message):
+            return provider_broken(f"no quota is left: {self.message}")
+        if self.status in (401, 403) or _CREDENTIALS.search(self.message):
+            return cannot_start(f"the credentials are missing or were refused: {self.message}")
+        if self.status == 404 or _MODEL.search(self.message):
+            return cannot_start(f"there is no such model or endpoint: {self.message}")
+        return None

@@ -1,0 +1,81 @@
+"""Which model a coding agent asks, where, and with which key."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from workflow_engine.core.errors import cannot_start
+from workflow_engine.core.provider_settings import ModelAlias, Prices
+from workflow_engine.core.settings import Settings
+from workflow_engine.providers.coding.options import CodingOptions
+from workflow_engine.providers.model_names import is_local, resolve_model
+from workflow_engine.providers.protocol import Assignment
+
+CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
+_MODEL_ID = re.compile(r"(?:(?P<vendor>[a-z][\w/-]*):)?(?P<model>.*)", re.DOTALL)
+_NO_KEY = "none"
+
+
+@dataclass(frozen=True)
+class Vendor:
+    """The maker of a coding agent, whose models it runs."""
+
+    name: str
+    """As it starts a model's id. Its variables are NAME_API_KEY and NAME_BASE_URL."""
+    families: frozenset[str] = frozenset()
+    """The aliases that the program knows by itself."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """What is None is left to the program: its default model, its endpoint, its saved login."""
+
+    model: str | None
+    base_url: str | None
+    key: str | None = field(repr=False)
+    prices: Prices | None
+
+    def redacted(self, message: str) -> str:
+        """Programs quote their endpoint in errors, and endpoints the key that they refused."""
+        if self.key and self.key != _NO_KEY:
+            message = message.replace(self.key, "***")
+        return re.sub(r"(?<=://)[^/\s]*@", "", message)
+
+
+def find_route(
+    vendor: Vendor, options: CodingOptions, settings: Settings, assignment: Assignment
+) -> Route:
+    name = assignment.model
+    if name is None:
+        return _route(vendor, None, options)
+    alias = resolve_model(settings, name, assignment.call.provider)
+    parts = _MODEL_ID.fullmatch(alias.id)
+    assert parts
+    if parts["vendor"]:
+        runs_it = parts["vendor"].partition("-")[0] == vendor.name
+    else:
+        runs_it = alias.id not in CLAUDE_FAMILIES - vendor.families
+    if runs_it and not is_local(alias.id):
+        return _route(vendor, parts["model"], options, alias)
+    if name in vendor.families:  # That alias is for the providers that need one.
+        return _route(vendor, name, options)
+    raise cannot_start(
+        f"this provider runs {vendor.name} models, and {alias.id!r} is not one; name another, "
+        f'or give wfe.toml a table [models.NAME] with id = "{vendor.name}:MODEL"'
+    )
+
+
+def _route(
+    vendor: Vendor, model: str | None, options: CodingOptions, alias: ModelAlias | None = None
+) -> Route:
+    prices = alias.prices if alias else None
+    # An endpoint and its key come from one table, so that no key goes where it was not meant to.
+    table = alias if alias and not (options.base_url or options.api_key_env) else options
+    base_url = table.base_url or os.environ.get(f"{vendor.name.upper()}_BASE_URL")
+    key: str | None
+    if table.api_key_env:
+        if not (key := os.environ.get(table.api_key_env)):
+            raise cannot_start(f"{table.api_key_env} is not set on the worker")
+    else:
+        key = _NO_KEY if table.base_url else os.environ.get(f"{vendor.name.upper()}_API_KEY")
+    return Route(model, base_url, key, prices)

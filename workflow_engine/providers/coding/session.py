@@ -1,0 +1,112 @@
+"""One run of a coding agent's program. Each program has a subclass."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from workflow_engine.core.usage import Usage
+from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.routes import Route
+from workflow_engine.providers.protocol import Recorder
+
+Event = dict[str, Any]
+
+TOOL_SERVER = "wfe"
+"""What a program calls the MCP server that lends it the engine's tools."""
+TOOL_TIMEOUT_MS = 86_400_000
+"""The programs' limit for a lent tool is put out of the way, since each tool has its own."""
+
+
+@dataclass(frozen=True)
+class LentTools:
+    url: str
+    headers: Mapping[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    route: Route
+    effort: str | None
+    instructions: str
+    scratch: Path
+    """A private folder that lasts as long as the program runs."""
+    workspace: Path | None
+    """Given only if the program may use its own tools there."""
+    lent_tools: LentTools | None
+    secrets: tuple[str, ...]
+    """Variables of the program that its commands must not get, besides its key."""
+
+    def new_folder(self, name: str) -> Path:
+        folder = self.scratch / name
+        folder.mkdir()
+        return folder
+
+    def write(self, name: str, text: str) -> str:
+        path = self.scratch / name
+        path.write_text(text, encoding="utf-8", errors="replace")
+        return str(path)
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: list[str]
+    env: dict[str, str] = field(repr=False)
+    cwd: Path
+    preamble: str = ""
+    """Goes before the prompt."""
+
+
+class GivenUp(Exception):
+    """Ends the program from inside `Session.follow`."""
+
+
+class Session(ABC):
+    """Says how to start the program, which takes the prompt on stdin, and follows its events."""
+
+    def __init__(self, job: Job, recorder: Recorder) -> None:
+        self.job = job
+        self._recorder = recorder
+        self.said: str | None = None
+        """The model's latest words."""
+        self.ending: str | Fault | None = None
+        """The answer or the error, once the program has declared one."""
+
+    @abstractmethod
+    def launch(self) -> Launch:
+        """Blocks, to write the program's settings."""
+
+    @abstractmethod
+    def follow(self, event: Event) -> None: ...
+
+    def unreported(self) -> tuple[str | None, Usage] | None:
+        """What the program spent without saying so in its events. May block."""
+        return None
+
+    def give_up_if_fatal(self, fault: Fault) -> None:
+        """For an error that the program means to retry, as it does even with a refused key."""
+        if fault.fatal():
+            self.ending = fault
+            raise GivenUp
+
+    def say(self, text: str) -> None:
+        self.said = text
+        self._recorder.note("assistant", text)
+
+    def note_call(self, tool: str, arguments: object) -> None:
+        self._recorder.note("tool-call", f"{tool} {json.dumps(arguments, ensure_ascii=False)}")
+
+    def note_result(self, content: str | list[Event] | None) -> None:
+        if isinstance(content, list):
+            content = "\n".join(block["text"] for block in content if "text" in block)
+        self._recorder.note("tool-result", content or "")
+
+    def spend(self, model: str | None, usage: Usage) -> None:
+        """The prices of the model's alias count for more than the program's own."""
+        if prices := self.job.route.prices:
+            cost = usage.input_tokens * prices.input + usage.output_tokens * prices.output
+            usage = usage.model_copy(update={"cost_usd": cost / 1e6})
+        if usage.input_tokens or usage.output_tokens or usage.cost_usd:
+            self._recorder.spend(model, usage)
