@@ -27,7 +27,14 @@ class MockModel:
         self._process.communicate()
 
     def stats(self) -> dict[str, Any]:
-        url = self.base_url.removesuffix("/v1") + "/stats"
+        return self._get("/stats")
+
+    def last_request(self) -> dict[str, Any]:
+        """Its `headers` and `body`."""
+        return self._get("/last")
+
+    def _get(self, path: str) -> dict[str, Any]:
+        url = self.base_url.removesuffix("/v1") + path
         with build_opener(ProxyHandler({})).open(url) as response:
-            stats: dict[str, Any] = json.load(response)
-        return stats
+            found: dict[str, Any] = json.load(response)
+        return found

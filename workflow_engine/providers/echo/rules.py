@@ -8,7 +8,7 @@ import jsonschema_rs
 
 from workflow_engine.core.schemas import Schema
 
-_URI = "urn:schema"
+_URI = "json-schema:///"
 
 
 @dataclass(frozen=True)

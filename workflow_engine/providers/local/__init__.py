@@ -1,0 +1,1 @@
+"""A small model on this machine, served by llama.cpp, that needs no key."""

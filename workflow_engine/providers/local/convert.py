@@ -1,0 +1,109 @@
+"""Downloads a Hugging Face model of the SmolLM family and writes it as GGUF.
+
+Usage: convert.py REPO FILE. It is a program, so that it can be killed and gives its memory back.
+Progress goes to stdout, a line for each step.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import SafetensorsLocal
+from huggingface_hub import snapshot_download
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+
+_Type = gguf.GGMLQuantizationType
+_DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+_WEIGHTS = "model*.safetensors"
+
+
+def convert(repo: str, target: Path) -> None:
+    folder = Path(snapshot_download(repo, allow_patterns=_DESCRIPTION))
+    config, tokenizer = _description(folder)
+    print(f"Downloading {repo} from Hugging Face (once)", flush=True)
+    folder = Path(snapshot_download(repo, allow_patterns=[*_DESCRIPTION, _WEIGHTS]))
+    print(f"Converting {repo} for llama.cpp (once)", flush=True)
+    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    _add_shape(writer, config)
+    _add_vocabulary(writer, tokenizer, folder)
+    _add_tensors(writer, config, folder)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _description(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Refuses other families, which would convert without an error and then talk nonsense."""
+    files = [folder / "config.json", folder / "tokenizer.json"]
+    if all(file.exists() for file in files):
+        config, tokenizer = (json.loads(file.read_bytes()) for file in files)
+        splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+        if (
+            config.get("model_type") == "llama"
+            and not config.get("rope_scaling")
+            and [splitter["type"] for splitter in splitters] == ["Digits", "ByteLevel"]
+        ):
+            return config, tokenizer
+    raise ValueError("only models of the SmolLM2 family can be converted")
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter, tokenizer: dict[str, Any], folder: Path) -> None:
+    control = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    ids = tokenizer["model"]["vocab"] | control
+    tokens = sorted(ids, key=ids.get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens]
+    )
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
+    writer.add_add_bos_token(False)
+
+
+def _add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path) -> None:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    if not (files := sorted(folder.glob(_WEIGHTS))):
+        raise ValueError("it has no safetensors weights")
+    for file in files:
+        for name, tensor in SafetensorsLocal(file).tensors.items():
+            weights = gguf.dequantize(tensor.mmap_bytes(), _Type[tensor.dtype])
+            weights = weights.reshape(tensor.shape)
+            if count := heads.get(name.split(".")[-2]):
+                weights = _interleaved(weights, count)
+            kind = _Type.Q8_0 if weights.ndim > 1 else _Type.F32
+            stem, suffix = name.rsplit(".", 1)
+            writer.add_tensor(
+                f"{names[stem]}.{suffix}", gguf.quantize(weights, kind), raw_dtype=kind
+            )
+
+
+def _interleaved(weights: Weights, heads: int) -> Weights:
+    """Each head's rotary pairs are half a head apart here, and side by side in llama.cpp."""
+    rows = np.arange(len(weights)).reshape(heads, 2, -1).transpose(0, 2, 1)
+    return weights[rows.ravel()]
+
+
+if __name__ == "__main__":
+    try:
+        convert(sys.argv[1], Path(sys.argv[2]))
+    except Exception as error:
+        sys.exit(" ".join(str(error).split()) or repr(error))

@@ -1,0 +1,1 @@
+"""The `model` provider: subagents that are a model and its tools, run by pydantic-ai."""

@@ -1,0 +1,170 @@
+"""Turns a model's name into a client that is ready for requests."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx2
+from pydantic_ai import ModelSettings, UserError
+from pydantic_ai.models import Model, infer_model
+from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
+
+from workflow_engine.core.errors import cannot_start
+from workflow_engine.core.provider_settings import ModelAlias, Prices
+from workflow_engine.core.settings import Settings
+from workflow_engine.machine.processes import command_environment
+from workflow_engine.providers.local.server import LocalServer
+from workflow_engine.providers.model.http import HttpClient
+from workflow_engine.providers.model_names import is_local, model_fault, resolve_model
+
+_OUTPUT_TOKENS = 8192
+_OUTPUT_TOKENS_WITH_THINKING = 32_000
+_LOCAL = {
+    "max_output_tokens": 1024,
+    "output_mode": "native",
+    "tools": False,
+    "prices": Prices(input=0, output=0),
+}
+_NO_KEY = "no-key"
+_SHORTEST_KEY = 8
+_LONGEST_ERROR = 1000
+# These use the machine's own logins, and the first runs a coding agent outside the call's rights.
+_ONLY_BY_ALIAS = {"claude-agent", "github-copilot", "openai-chatgpt", "openai-codex"}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    """The model's id, as usage and errors give it."""
+    alias: ModelAlias
+    model: Model
+    settings: ModelSettings
+    keys: frozenset[str] = field(repr=False)
+
+    @property
+    def host(self) -> str:
+        return httpx2.URL(self.model.base_url or "").netloc.decode()
+
+    def redact(self, error: str) -> str:
+        for key in self.keys:
+            error = error.replace(key, "[key]")
+        return error[:_LONGEST_ERROR]
+
+
+class Endpoints:
+    """Each model's endpoint, made once."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._http = HttpClient()
+        self._endpoints: dict[tuple[str, str | None], asyncio.Task[Endpoint]] = {}
+        self._servers: dict[str, LocalServer] = {}
+        self._starting = asyncio.Lock()
+
+    async def get(self, name: str, vendor: str | None) -> Endpoint:
+        key = name, vendor
+        if key not in self._endpoints:
+            self._endpoints[key] = asyncio.create_task(self._open(key))
+        opening = self._endpoints[key]
+        return opening.result() if opening.done() else await asyncio.shield(opening)
+
+    async def aclose(self) -> None:
+        for opening in (openings := list(self._endpoints.values())):
+            opening.cancel()
+        await asyncio.gather(*openings, return_exceptions=True)
+        await asyncio.gather(*(server.stop() for server in self._servers.values()))
+        await self._http.aclose()
+
+    async def _open(self, key: tuple[str, str | None]) -> Endpoint:
+        try:
+            alias = self._alias(*key)
+            if not is_local(alias.id):
+                # In a thread, because each vendor's SDK takes up to a second to import.
+                return await asyncio.to_thread(self._connect, alias.id, alias, _key(alias))
+            server = await self._server(alias.id)
+            # The next call then starts a server that has died again.
+            server.process.add_done_callback(lambda _: self._endpoints.pop(key, None))
+            served = _served(alias, server)
+            return await asyncio.to_thread(self._connect, alias.id, served, server.key)
+        except BaseException:
+            self._endpoints.pop(key, None)
+            raise
+
+    def _alias(self, name: str, vendor: str | None) -> ModelAlias:
+        if fault := model_fault(self._settings, name, vendor):
+            raise cannot_start(fault)
+        alias = resolve_model(self._settings, name, vendor)
+        if name not in self._settings.models and alias.id.partition(":")[0] in _ONLY_BY_ALIAS:
+            raise cannot_start(f"{alias.id} uses this machine's login; give it a [models.*] alias")
+        return alias
+
+    async def _server(self, name: str) -> LocalServer:
+        async with self._starting:
+            if name not in self._servers or self._servers[name].process.done():
+                env = command_environment(self._settings)
+                self._servers[name] = await LocalServer.start(name, env)
+        return self._servers[name]
+
+    def _connect(self, name: str, alias: ModelAlias, key: str | None) -> Endpoint:
+        try:
+            provider = _provider(alias, key, self._http)
+            model = infer_model(alias.id, lambda _: provider)
+        except (UserError, ValueError, ImportError) as error:
+            raise cannot_start(f"model {name!r} cannot be used: {error}") from None
+        thinks = model.profile.get("supports_thinking")
+        usual = _OUTPUT_TOKENS_WITH_THINKING if thinks else _OUTPUT_TOKENS
+        settings = ModelSettings(max_tokens=alias.max_output_tokens or usual)
+        # Retries are ours alone. The setting costs a copy of the client for each request.
+        if hasattr(provider.client, "max_retries"):
+            provider.client.max_retries = 0
+        else:
+            settings["max_retries"] = 0
+        keys = {key or "", *(os.environ.get(name, "") for name in provider.credential_env_vars)}
+        secret = frozenset(key.strip() for key in keys if len(key) >= _SHORTEST_KEY)
+        return Endpoint(name, alias, model, settings, secret)
+
+
+def _key(alias: ModelAlias) -> str | None:
+    if alias.api_key_env is None:
+        # Given None, the SDK would send the vendor's own key to this other address.
+        return _NO_KEY if alias.base_url else None
+    if key := os.environ.get(alias.api_key_env, "").strip():
+        return key
+    raise cannot_start(f"{alias.id} needs a key; set {alias.api_key_env} where the worker runs")
+
+
+def _served(alias: ModelAlias, server: LocalServer) -> ModelAlias:
+    address = {"id": "openai-chat:local", "base_url": f"{server.url}/v1"}
+    unset = {key: value for key, value in _LOCAL.items() if key not in alias.model_fields_set}
+    return alias.model_copy(update=unset | address)
+
+
+def _provider(alias: ModelAlias, key: str | None, http: HttpClient) -> Provider[Any]:
+    vendor = alias.id.partition(":")[0]
+    given: Mapping[str, Any] = {"base_url": alias.base_url, "api_key": key}
+    options = {name: value for name, value in given.items() if value}
+    if vendor.startswith("gateway/") and not options:
+        return infer_provider(vendor)
+    make = infer_provider_class(vendor)
+    accepted = inspect.signature(make).parameters
+    if refused := options.keys() - accepted.keys():
+        raise ValueError(f"{vendor} takes no {min(refused)}; use an id that starts openai-chat:")
+    if "http_client" in accepted:
+        options["http_client"] = http
+    provider = make(**options)
+    _keep_keys_at_home(alias, provider)
+    return provider
+
+
+def _keep_keys_at_home(alias: ModelAlias, provider: Provider[Any]) -> None:
+    """The SDKs mix what the environment says into what they are given."""
+    if alias.base_url:
+        if hasattr(provider.client, "_custom_headers"):
+            provider.client._custom_headers = {}  # From OPENAI_CUSTOM_HEADERS and its like.
+    elif alias.api_key_env and alias.api_key_env not in provider.credential_env_vars:
+        for name, value in os.environ.items():
+            if name.endswith("_BASE_URL") and value.rstrip("/") == provider.base_url.rstrip("/"):
+                raise ValueError(f"{name} would get {alias.api_key_env}; give the alias a base_url")
