@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from workflow_engine.core.calls import Right
 from workflow_engine.core.limits import Limits
@@ -23,3 +23,6 @@ class Settings(SettingsTable):
     allow: list[Right] = []
     workspaces: list[str] = []
     setup: str | None = None
+    shutdown_grace_ms: NonNegativeInt = 3_600_000
+    """How long a worker that is told to stop lets its calls finish."""
+    retention_days: PositiveFloat | None = None

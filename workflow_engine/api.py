@@ -1,0 +1,38 @@
+"""The package's entry, and the one place where the client meets the embedded host."""
+
+import asyncio
+from typing import Any, Unpack
+
+from workflow_engine.client import engine
+from workflow_engine.client.host import FleetHost
+from workflow_engine.client.options import StartOptions
+from workflow_engine.client.run import Run
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.events import Event
+from workflow_engine.core.results import RunResult
+from workflow_engine.embedded.host import EmbeddedHost
+from workflow_engine.machine.config import load_settings
+
+__all__ = ["Engine", "ErrorCode", "Event", "Run", "RunResult", "WorkflowError", "run"]
+
+
+class Engine(engine.Engine):
+    """The fleet at WFE_REDIS_URL, or else a Redis and a worker of its own.
+
+    Keywords are settings or limits by name, and beat the variables and wfe.toml.
+    """
+
+    def __init__(self, **overrides: Any) -> None:
+        settings = load_settings(**overrides)
+        url = settings.redis_url
+        super().__init__(settings, FleetHost(settings, url) if url else EmbeddedHost(settings))
+
+
+def run(script: str, **options: Unpack[StartOptions]) -> RunResult:
+    """Runs a script to its end. Ctrl-C cancels it."""
+
+    async def start_and_wait() -> RunResult:
+        async with Engine() as engine, await engine.start(script, **options) as started:
+            return await started.result()
+
+    return asyncio.run(start_and_wait())

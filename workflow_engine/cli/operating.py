@@ -1,0 +1,54 @@
+"""`wfe cancel`, `wfe prune` and `wfe trust`."""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+from workflow_engine.api import Engine
+from workflow_engine.cli import wording
+from workflow_engine.cli.terminal import print_json, say
+from workflow_engine.core.errors import invalid_argument
+from workflow_engine.machine.config import FILE_NAME
+from workflow_engine.machine.files import read_text
+from workflow_engine.machine.trust import trust
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+async def cancel(run_id: str, reason: str, as_json: bool) -> None:
+    async with Engine() as engine:
+        run = await engine.attach(run_id)
+        await run.cancel(reason)
+        await run.dispose()
+        summary = await run.status()
+    if as_json:
+        print_json(summary.to_json())
+    else:
+        say(wording.ending(summary, summary.status))
+
+
+async def prune(run_ids: Sequence[str], older_than: str | None, as_json: bool) -> None:
+    if not run_ids and older_than is None:
+        raise invalid_argument("say what to delete: runs by id, or an age, as in --older-than 30d")
+    age = None if older_than is None else _parse_age(older_than)
+    async with Engine() as engine:
+        for run_id in run_ids:
+            await engine.delete(run_id)
+        deleted = [*run_ids, *([] if age is None else await engine.prune(age))]
+    if as_json:
+        print_json({"deleted": deleted})
+    else:
+        say(f"Deleted {wording.count(len(deleted), 'run')}.")
+
+
+def trust_settings() -> None:
+    path = Path(FILE_NAME).absolute()
+    trust(path, read_text(path, "settings file"))
+    say(f"{path} is trusted until it changes.")
+
+
+def _parse_age(text: str) -> timedelta:
+    if found := re.fullmatch(r"(\d{1,6})([smhdw])", text):
+        return timedelta(**{_UNITS[found[2]]: int(found[1])})
+    raise invalid_argument(f"{text!r} is no age; write a number and s, m, h, d or w, such as 30d")

@@ -1,0 +1,27 @@
+"""`wfe worker`."""
+
+import asyncio
+from typing import Literal
+
+from celery import signals
+
+from workflow_engine.cli.terminal import say
+from workflow_engine.core.queues import Role
+from workflow_engine.machine.config import load_settings
+from workflow_engine.store.store import Store
+from workflow_engine.worker.app import create_app
+from workflow_engine.worker.launch import run_worker
+
+
+def worker(role: Role | Literal["all"], concurrency: int | None) -> int:
+    settings = load_settings()
+    app = create_app(settings, role)
+    asyncio.run(_check_redis(str(settings.redis_url)))
+    signals.worker_ready.connect(lambda sender, **_: say(f"{sender.hostname} ready"), weak=False)
+    return run_worker(app, role, concurrency)
+
+
+async def _check_redis(url: str) -> None:
+    """Here a refusal is one line. Inside Celery it would be a traceback."""
+    async with Store(url):
+        pass

@@ -1,0 +1,61 @@
+"""Events, counts and times in words."""
+
+from datetime import datetime
+
+from workflow_engine.cli.terminal import one_line
+from workflow_engine.core import events
+from workflow_engine.core.results import Totals
+from workflow_engine.core.usage import Usage
+
+
+def event_line(event: events.Event) -> str:
+    match event:
+        case events.Start():
+            return f"run {event.run_id}: {one_line(event.meta.name)}"
+        case events.PhaseChange():
+            return f"phase: {one_line(event.title)}"
+        case events.Log():
+            return f"log: {event.message}"
+        case events.AgentStart():
+            return f"#{event.seq} started: {one_line(event.label)}"
+        case events.AgentRetry():
+            return f"#{event.seq} attempt {event.attempt}, since {one_line(event.reason)}"
+        case events.AgentEnd():
+            cause = f": {one_line(event.error, 400)}" if event.error else ""
+            outcome = "reused" if event.reused else event.outcome
+            return f"#{event.seq} {outcome}: {one_line(event.label)}{cause}"
+        case events.End():
+            return ending(event, event.stop_reason)
+
+
+def ending(totals: Totals, status: str) -> str:
+    parts = [count(totals.agents_started, "agent")]
+    if totals.agents_failed:
+        parts.append(f"{totals.agents_failed:,} failed")
+    if totals.items_dropped:
+        parts.append(f"{count(totals.items_dropped, 'item')} dropped")
+    line = f"{status}: {', '.join(filter(None, [*parts, spending(totals.usage)]))}"
+    return f"{line}\n{totals.error}" if totals.error else line
+
+
+def spending(usage: Usage) -> str:
+    if not (usage.input_tokens or usage.output_tokens):
+        return ""
+    cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:,.4f}"
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(milliseconds: float) -> str:
+    seconds = max(milliseconds, 0) / 1000
+    if seconds < 60:
+        return f"{seconds:.1f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def moment(milliseconds: int) -> str:
+    return f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M:%S}"

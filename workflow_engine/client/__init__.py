@@ -1,0 +1,1 @@
+"""Engine and Run: what every front door calls."""

@@ -1,0 +1,159 @@
+"""Starts runs, and finds them again."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self, Unpack
+from weakref import WeakSet
+
+from workflow_engine.client.host import Host
+from workflow_engine.client.listeners import Listener, Listeners
+from workflow_engine.client.options import Options, StartOptions, check_options
+from workflow_engine.client.planning import plan_program, plan_terms
+from workflow_engine.client.run import Run, cancellation
+from workflow_engine.core.errors import invalid_argument
+from workflow_engine.core.results import RunSummary
+from workflow_engine.core.runs import Program, Terms, check_run_id, new_id
+from workflow_engine.core.settings import Settings
+from workflow_engine.store.runs import Runs, digest_of
+from workflow_engine.store.store import Store
+
+_SIGNALLED = "its signal was set"
+
+
+class Engine:
+    """Closing it leaves a fleet's runs going, and waits for embedded ones."""
+
+    def __init__(self, settings: Settings, host: Host) -> None:
+        self.settings = settings
+        self._host = host
+        self._store: Store | None = None
+        self._listeners = Listeners()
+        self._handles: WeakSet[Run] = WeakSet()
+        self._awaited_at_close: set[Run] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        self._store = await self._host.open()
+        return self
+
+    async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        is_interrupted = error_type is not None and not issubclass(error_type, Exception)
+        try:
+            for run in list(self._awaited_at_close):
+                await (run.dispose() if is_interrupted else run.result())
+            await self._listeners.finish(self.settings.limits.dispose_grace_ms / 1000)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            self._store = None
+            await self._host.close()
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            raise RuntimeError("the engine is not open: use it inside `async with Engine()`")
+        return self._store
+
+    def on(self, event_type: str, listener: Listener) -> Callable[[], object]:
+        """Listens to the runs started or attached here; "*" is every type. Gives the way off."""
+        remove = self._listeners.add(event_type, listener)
+        for run in self._handles:
+            self._keep(run.tell(self._listeners))
+        return remove
+
+    async def start(self, script: str, **options: Unpack[StartOptions]) -> Run:
+        """Raises `WorkflowError` for a refusal, and then no run exists."""
+        checked = check_options(options)
+        terms = plan_terms(self.settings, checked, None)
+        return await self._queue(plan_program(script, checked, terms.limits, None), terms, checked)
+
+    async def resume(
+        self, run_id: str, script: str | None = None, **options: Unpack[StartOptions]
+    ) -> Run:
+        """Starts a new run that reuses the results of a settled or interrupted one."""
+        checked = check_options(options)
+        record = await self._runs.record(check_run_id(run_id))
+        if not record.settled:
+            raise invalid_argument(
+                f"run {run_id} is still {record.status}; wait for it, or `wfe cancel {run_id}`"
+            )
+        earlier = await self._runs.program(run_id)
+        earlier.clock = earlier.clock or record.started_at
+        terms = plan_terms(self.settings, checked, await self._runs.terms(run_id))
+        program = plan_program(script, checked, terms.limits, earlier)
+        return await self._queue(program, terms, checked, resumed_from=run_id)
+
+    async def attach(self, run_id: str) -> Run:
+        meta = await self._runs.meta(check_run_id(run_id))
+        return self._adopt(Run(self._runs, run_id, meta, is_owned=False))
+
+    def runs(self) -> AsyncIterator[RunSummary]:
+        """Newest first."""
+        return self._runs.newest_first()
+
+    async def prune(self, older_than: timedelta) -> list[str]:
+        """Deletes the runs that ended longer ago than this, and gives their ids."""
+        cut_off = datetime.now(UTC).timestamp() - older_than.total_seconds()
+        return await self._runs.prune(ended_before=cut_off * 1000)
+
+    async def delete(self, run_id: str) -> None:
+        await self._runs.record(check_run_id(run_id))
+        if not await self._runs.delete(run_id):
+            raise invalid_argument(f"run {run_id} is still going or being resumed; wait for that")
+
+    @property
+    def _runs(self) -> Runs:
+        return self.store.runs
+
+    async def _queue(
+        self, program: Program, terms: Terms, options: Options, resumed_from: str | None = None
+    ) -> Run:
+        terms = await self._host.accept(terms, detach=options.detach)
+        is_signalled = options.signal and options.signal.is_set()
+        run_id = await self._runs.start(
+            fresh_id := new_id(),
+            program,
+            terms,
+            pool=self._host.pool,
+            key=options.key,
+            resumed_from=resumed_from,
+            outcome=cancellation(_SIGNALLED) if is_signalled else None,
+        )
+        if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(program):
+            raise invalid_argument(
+                f"the key {options.key!r} belongs to run {run_id}, which has another script or "
+                "other args; use a new key"
+            )
+        is_owned = run_id == fresh_id and not options.detach
+        run = self._adopt(Run(self._runs, run_id, program.meta, is_owned=is_owned))
+        if options.signal or (is_owned and self._host.is_embedded):
+            self._spawn(self._watch_over(run, options.signal))
+        if is_owned and self._host.is_embedded:
+            self._awaited_at_close.add(run)
+        return run
+
+    def _adopt(self, run: Run) -> Run:
+        self._handles.add(run)
+        if self._listeners:
+            self._keep(run.tell(self._listeners))
+        return run
+
+    async def _watch_over(self, run: Run, signal: asyncio.Event | None) -> None:
+        async def cancel_when_set(signal: asyncio.Event) -> None:
+            await signal.wait()
+            await run.cancel(_SIGNALLED)
+
+        canceller = signal and self._spawn(cancel_when_set(signal))
+        await run.result()
+        self._awaited_at_close.discard(run)
+        if canceller:
+            canceller.cancel()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        return self._keep(asyncio.create_task(work))
+
+    def _keep(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task

@@ -1,0 +1,98 @@
+"""A handle on one run."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Self
+
+from workflow_engine.client.listeners import Listeners
+from workflow_engine.core.errors import ErrorCode
+from workflow_engine.core.events import EVENT_TYPES, Event
+from workflow_engine.core.meta import Meta
+from workflow_engine.core.results import RunResult, RunSummary
+from workflow_engine.core.values import well_formed
+from workflow_engine.store.ledger import RewoundError
+from workflow_engine.store.records import Entry, Outcome
+from workflow_engine.store.runs import Runs
+
+_POLL_SECONDS = 0.01
+
+
+def cancellation(reason: str) -> Outcome:
+    error = well_formed(f"workflow run cancelled: {reason}")
+    return Outcome(stop_reason="cancelled", error=error, error_code=ErrorCode.CANCELLED)
+
+
+class Run:
+    """Leaving its `async with` disposes a run that was started, and only lets go of one that
+    was attached or detached."""
+
+    def __init__(self, runs: Runs, run_id: str, meta: Meta, *, is_owned: bool) -> None:
+        self.id = run_id
+        self.meta = meta
+        self.is_owned = is_owned
+        self._runs = runs
+        self._result: RunResult | None = None
+        self._telling: asyncio.Task[None] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} {self.meta.name!r}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self.is_owned:
+            await self.dispose()
+
+    async def result(self) -> RunResult:
+        """Waits for the end. However the run ended, this does not raise."""
+        self._result = self._result or await self._runs.wait_for_result(self.id)
+        if self._telling:
+            await asyncio.wait([self._telling])
+        return self._result
+
+    async def status(self) -> RunSummary:
+        return (await self._runs.record(self.id)).summary()
+
+    async def events(self, *, follow: bool = True) -> AsyncIterator[Event]:
+        """Every event from the first: up to `workflow/end`, or else those there are by now."""
+        async for entry in self._follow() if follow else self._runs.entries(self.id):
+            if model := EVENT_TYPES.get(entry.type):
+                yield model.model_validate_json(entry.text)
+
+    def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
+        """Takes effect whether or not it is awaited. A run that has an outcome keeps it."""
+        return asyncio.ensure_future(self._runs.stop(self.id, cancellation(reason)))
+
+    async def dispose(self) -> None:
+        """Cancels what is left, and waits up to `dispose_grace_ms` for children to stop."""
+        if self._result is None:
+            await self.cancel("it was disposed")
+        await self.result()
+        while await self._runs.stopping_calls(self.id):  # noqa: ASYNC110 (the count expires)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def tell(self, listeners: Listeners) -> asyncio.Task[None]:
+        """Gives the listeners every event, before `result()` returns. For the engine."""
+        self._telling = self._telling or asyncio.create_task(self._tell(listeners))
+        return self._telling
+
+    async def _tell(self, listeners: Listeners) -> None:
+        async for event in self.events():
+            listeners.tell(event)
+
+    async def _follow(self) -> AsyncIterator[Entry]:
+        given_until = 0
+        with self._runs.follow(self.id) as ledger:
+            while True:
+                try:
+                    entries = await ledger.next_entries()
+                except RewoundError:
+                    given_until = max(given_until, ledger.seen.time)
+                    ledger.rewind()
+                    continue
+                for entry in entries:
+                    if entry.time > given_until:
+                        yield entry
+                    if entry.type == "workflow/end":
+                        return

@@ -1,0 +1,77 @@
+"""What a run tells its listeners.
+
+Under every fault a run has one `Start` first and one `End` last, and each `AgentStart` has
+exactly one `AgentEnd`, with the same seq, label, phase and child id.
+"""
+
+from typing import Literal, get_args
+
+from workflow_engine.core.meta import Meta
+from workflow_engine.core.models import JsonModel
+from workflow_engine.core.results import StopReason, Totals
+from workflow_engine.core.usage import Usage
+
+CallOutcome = Literal["completed", "failed", "cancelled"]
+
+
+class _Event(JsonModel):
+    type: str
+    run_id: str
+    time: int
+
+
+class Start(_Event):
+    type: Literal["workflow/start"]
+    meta: Meta
+    parent: str | None = None
+
+
+class PhaseChange(_Event):
+    type: Literal["workflow/phase"]
+    title: str
+
+
+class Log(_Event):
+    type: Literal["workflow/log"]
+    message: str
+
+
+class _CallEvent(_Event):
+    seq: int
+    label: str
+    phase: str | None = None
+    child_id: str
+    """The call's Celery task id."""
+    worker: str
+    parent: str | None = None
+
+
+class AgentStart(_CallEvent):
+    type: Literal["workflow/agent-start"]
+
+
+class AgentRetry(_CallEvent):
+    type: Literal["workflow/agent-retry"]
+    attempt: int
+    reason: str
+
+
+class AgentEnd(_CallEvent):
+    type: Literal["workflow/agent-end"]
+    outcome: CallOutcome
+    usage: Usage = Usage()
+    model: str | None = None
+    error: str | None = None
+    reused: bool | None = None
+
+
+class End(Totals, _Event):
+    type: Literal["workflow/end"]
+    stop_reason: StopReason
+
+
+Event = Start | PhaseChange | Log | AgentStart | AgentRetry | AgentEnd | End
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    get_args(model.__annotations__["type"])[0]: model for model in get_args(Event)
+}

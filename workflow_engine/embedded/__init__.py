@@ -1,0 +1,1 @@
+"""A real Redis and a real worker that start and stop by themselves."""

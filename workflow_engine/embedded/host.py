@@ -1,0 +1,113 @@
+"""Serves an engine's runs on this machine, with the same Redis and Celery code as a fleet."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+from typing import BinaryIO
+
+from workflow_engine.client.host import check_served, own_abilities
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.runs import Terms, new_id
+from workflow_engine.core.settings import Settings
+from workflow_engine.embedded.pools import PrivatePools
+from workflow_engine.embedded.server import EmbeddedRedis
+from workflow_engine.embedded.worker_process import WorkerProcess
+from workflow_engine.machine.folders import data_folder
+from workflow_engine.providers.model_names import is_local, resolve_model
+from workflow_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT_CONCURRENCY = 16
+_WATCH_SECONDS = 0.25
+
+
+class EmbeddedHost:
+    is_embedded = True
+
+    def __init__(self, settings: Settings) -> None:
+        self.pool = new_id()
+        self._settings = settings
+        self._folder = data_folder(settings)
+        self._redis = EmbeddedRedis(self._folder / "redis")
+        self._resources = AsyncExitStack()
+        self._pool_lock: BinaryIO | None = None
+        self._worker: WorkerProcess | None = None
+        self._is_detached = False
+
+    async def open(self) -> Store:
+        async with AsyncExitStack() as resources:
+            resources.push_async_callback(self._redis.leave)
+            try:
+                self._url = await self._redis.join()
+                self._pools = PrivatePools(self._folder / "pools")
+            except OSError as error:
+                raise WorkflowError(
+                    ErrorCode.SETTINGS_INVALID,
+                    f"cannot keep runs in {self._folder}: {error.strerror or error}; "
+                    "set WFE_HOME to a folder that you can write to",
+                ) from None
+            self._store = await resources.enter_async_context(Store(self._url))
+            await self._pools.clear_dead(self._store.fleet)
+            resources.push_async_callback(self._close_pool)
+            resources.callback(asyncio.create_task(self._watch()).cancel)
+            self._resources = resources.pop_all()
+        return self._store
+
+    async def close(self) -> None:
+        await self._resources.aclose()
+
+    async def accept(self, terms: Terms, *, detach: bool) -> Terms:
+        check_served(terms, [own_abilities(self._settings)])
+        await self._prepare_model(terms)
+        self._is_detached |= detach
+        if self._worker is None:
+            self._start_worker()
+        elif detach:
+            self._worker.detach()
+        concurrency = terms.limits.max_concurrent_agents or _DEFAULT_CONCURRENCY
+        limits = terms.limits.model_copy(update={"max_concurrent_agents": concurrency})
+        return terms.model_copy(update={"limits": limits})
+
+    async def _prepare_model(self, terms: Terms) -> None:
+        """The worker would do this too, but nobody would see why the first call is slow."""
+        if terms.model and (terms.provider or self._settings.provider) == "model":
+            model_id = resolve_model(self._settings, terms.model).id
+            if is_local(model_id):
+                from workflow_engine.providers.local.prepare import prepare_local_model
+
+                await prepare_local_model(model_id, logger.warning)
+
+    def _start_worker(self) -> None:
+        self._pool_lock = self._pool_lock or self._pools.create(self.pool)
+        locks = [lock.fileno() for lock in (self._pool_lock, self._redis.share) if lock]
+        changes = {"redis_url": self._url, "shutdown_grace_ms": 0}
+        settings = self._settings.model_copy(update=changes)
+        self._worker = WorkerProcess(settings, self.pool, self._pools.log(self.pool), locks)
+        if self._is_detached:
+            self._worker.detach()
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            if self._worker and (exit_code := self._worker.exit_code) is not None:
+                self._worker.let_go()
+                self._worker = None
+                if exit_code <= 0:  # it was stopped, which is not the same as failing
+                    self._start_worker()
+                else:
+                    await self._store.fleet.abandon(self.pool, self._crash())
+            await self._pools.clear_dead(self._store.fleet)
+
+    def _crash(self) -> str:
+        log = self._pools.log(self.pool).read_text(errors="replace")
+        return "the embedded worker failed: " + log.strip().rpartition("\n")[2]
+
+    async def _close_pool(self) -> None:
+        if self._worker:
+            if not self._is_detached:
+                await self._worker.stop()
+            self._worker.let_go()
+        if self._pool_lock:
+            self._pool_lock.close()
+            await self._pools.clear_dead(self._store.fleet)

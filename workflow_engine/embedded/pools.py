@@ -1,0 +1,37 @@
+"""Private pools. Engines share a Redis but not their settings or keys, so never their tasks."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from workflow_engine.embedded.locks import is_free, try_lock
+from workflow_engine.store.fleet import Fleet
+
+
+class PrivatePools:
+    """A pool lives for as long as a process holds its lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+    def create(self, pool: str) -> BinaryIO:
+        # Locked before it has its name, so that nobody can find it dead.
+        draft = self._folder / f"{pool}.new"
+        lock = try_lock(draft)
+        assert lock, "pool names are unique"
+        draft.rename(self._lock(pool))
+        return lock
+
+    def log(self, pool: str) -> Path:
+        return self._folder / f"{pool}.log"
+
+    async def clear_dead(self, fleet: Fleet) -> None:
+        pools = await fleet.active_pools() | {path.stem for path in self._folder.glob("*.lock")}
+        for pool in pools:
+            if is_free(self._lock(pool)):
+                await fleet.abandon(pool, "the run was interrupted: its process is gone")
+                self._lock(pool).unlink(missing_ok=True)
+                self.log(pool).unlink(missing_ok=True)
+
+    def _lock(self, pool: str) -> Path:
+        return self._folder / f"{pool}.lock"

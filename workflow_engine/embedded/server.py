@@ -1,0 +1,124 @@
+"""The embedded Redis, which every process with the same data folder shares."""
+
+import asyncio
+import hashlib
+import logging
+import os
+import socket
+import stat
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.embedded import keeper
+from workflow_engine.embedded.locks import is_free, try_lock
+from workflow_engine.machine.programs import find_or_install
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.003
+_STOP_SECONDS = 5
+_LONGEST_SOCKET_PATH = 100
+_SOCKET = "redis.sock"
+_OPTIONS = {
+    "port": "0",
+    "unixsocket": _SOCKET,
+    "unixsocketperm": "700",
+    "appendonly": "yes",
+    "appendfsync": "always",  # every call is paid for, and far slower than a disk
+    "aof-use-rdb-preamble": "no",  # plain commands open in any version of Redis or Valkey
+    "save": "",
+    "loglevel": "warning",
+    "hz": "100",  # how soon it notices that it should stop
+}
+
+
+class EmbeddedRedis:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._users = folder / "users.lock"
+        self._keeper = folder / "keeper.lock"
+        self._log = folder / "redis.log"
+        self.share: BinaryIO | None = None
+        """Redis runs while any process has this file open."""
+
+    async def join(self) -> str:
+        """Gives its URL, having started it if nobody else has."""
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        address = _short_path(self._folder) / _SOCKET
+        while not (share := try_lock(self._users, shared=True)):  # noqa: ASYNC110 (a file lock)
+            await asyncio.sleep(_POLL_SECONDS)
+        self.share = share
+        started = None
+        while not _is_listening(address):
+            if started and started.returncode is not None:
+                raise self._failure()
+            if lock := None if started else try_lock(self._keeper):
+                with lock:
+                    started = await self._start_keeper(lock)
+            await asyncio.sleep(_POLL_SECONDS)
+        return f"unix://{quote(bytes(address))}"
+
+    async def leave(self) -> None:
+        """Its last user waits for it to stop."""
+        if self.share:
+            self.share.close()
+            self.share = None
+            deadline = time.monotonic() + _STOP_SECONDS
+            while self._is_stopping() and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_SECONDS)
+
+    def _is_stopping(self) -> bool:
+        has_users = not is_free(self._users) and is_free(self._users, shared=True)
+        return not has_users and not is_free(self._keeper)
+
+    async def _start_keeper(self, lock: BinaryIO) -> subprocess.Popen[bytes]:
+        names = ["redis-server", "valkey-server"]
+        program = await find_or_install(names, "redis-server>=7.2", logger.warning)
+        options = [word for name, value in _OPTIONS.items() for word in (f"--{name}", value)]
+        return self._spawn(lock.fileno(), [str(program), *options])
+
+    def _spawn(self, lock_fd: int, command: list[str]) -> subprocess.Popen[bytes]:
+        with self._log.open("wb") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", keeper.__file__, str(lock_fd), *command],
+                cwd=self._folder,
+                env={},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock_fd],
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, daemon=True).start()
+        return process
+
+    def _failure(self) -> WorkflowError:
+        last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        message = f"the embedded Redis did not start: {last_line}. Its log is {self._log}"
+        return WorkflowError(ErrorCode.STORE_UNAVAILABLE, message)
+
+
+def _is_listening(address: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(bytes(address)) == 0
+
+
+def _short_path(folder: Path) -> Path:
+    """A socket's path may not be long, so a deep folder is reached through a link."""
+    if len(bytes(folder / _SOCKET)) <= _LONGEST_SOCKET_PATH:
+        return folder
+    links = Path(f"/tmp/wfe-{os.getuid()}")
+    links.mkdir(mode=0o700, exist_ok=True)
+    if (found := links.lstat()).st_uid != os.getuid() or found.st_mode != stat.S_IFDIR | 0o700:
+        raise PermissionError(f"the path is long, and {links} is not this user's alone")
+    link = links / hashlib.sha256(bytes(folder)).hexdigest()[:32]
+    with suppress(FileExistsError):
+        link.symlink_to(folder)
+    return link

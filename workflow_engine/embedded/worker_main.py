@@ -1,0 +1,47 @@
+"""The embedded worker: `worker_main POOL LOCK_FD...`, with its settings on standard input.
+
+When that input ends, its engine is gone, and it stops paying for calls at once.
+Only a line that says `detach` makes it see its runs to their end.
+"""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+
+from workflow_engine.core.settings import Settings
+from workflow_engine.store.store import Store
+from workflow_engine.worker.app import create_app
+from workflow_engine.worker.launch import run_worker
+
+_SLOTS = 10_000  # each run has a cap of its own
+_POLL_SECONDS = 0.2
+
+
+def main(pool: str, *locks: str) -> None:
+    for lock in locks:
+        os.set_inheritable(int(lock), False)
+    settings = Settings.model_validate_json(sys.stdin.buffer.readline())
+    threading.Thread(target=_follow_engine, args=(settings.redis_url, pool), daemon=True).start()
+    app = create_app(settings, pool=pool)
+    # No Flower can reach this Redis.
+    app.conf.update(worker_send_task_events=False, worker_enable_remote_control=False)
+    os._exit(run_worker(app, "embedded", _SLOTS, without_heartbeat=True))
+
+
+def _follow_engine(url: str, pool: str) -> None:
+    if not sys.stdin.buffer.read():
+        os._exit(1)
+    asyncio.run(_until_idle(url, pool))
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+async def _until_idle(url: str, pool: str) -> None:
+    async with Store(url) as store:
+        while pool in await store.fleet.active_pools():  # noqa: ASYNC110 (rare and cheap)
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,83 @@
+"""Reads the settings: wfe.toml files, then WFE_* variables, then flags."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.limits import Limits
+from workflow_engine.core.models import violations
+from workflow_engine.core.settings import Settings
+from workflow_engine.machine import trust
+from workflow_engine.machine.files import read_text
+from workflow_engine.machine.folders import config_folder
+
+FILE_NAME = "wfe.toml"
+
+_TABLES = ("models", "providers", "mcp", "limits")
+_LISTS = ("allow", "workspaces")
+
+Layer = dict[str, Any]
+
+
+def load_settings(**flags: Any) -> Settings:
+    """`flags` are settings or limits by name. Those that are None are not set."""
+    users_file = config_folder() / FILE_NAME
+    merged = _read(users_file) if users_file.is_file() else {}
+    project_file = Path(FILE_NAME).absolute()
+    if named := os.environ.get("WFE_CONFIG"):
+        merged = _merge(merged, _read(Path(named).expanduser()))
+    elif project_file.is_file() and project_file != users_file:
+        merged = _merge(merged, _read(project_file, users_own=_validate(merged, users_file)))
+    merged = _merge(merged, _from_environment(os.environ))
+    _validate(merged, "the WFE_* variables")
+    return _validate(_merge(merged, _nest(flags)), "the options")
+
+
+def _read(path: Path, users_own: Settings | None = None) -> Layer:
+    """A file that may have come with a clone is held to what the user's own settings allow."""
+    text = read_text(path, "settings file", ErrorCode.SETTINGS_INVALID)
+    try:
+        layer = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise _invalid(path, str(error)) from None
+    settings = _validate(layer, path)
+    if users_own is not None:
+        trust.check(path, text, settings, users_own)
+    return layer
+
+
+def _from_environment(environment: Mapping[str, str]) -> Layer:
+    names = [*Settings.model_fields.keys() - _TABLES, *Limits.model_fields]
+    values = {name: environment.get(f"WFE_{name.upper()}") or None for name in names}
+    lists = {name: value.split(",") for name in _LISTS if (value := values[name])}
+    return _nest(values | lists)
+
+
+def _nest(flat: Mapping[str, Any]) -> Layer:
+    layer = {name: value for name, value in flat.items() if value is not None}
+    limits = {name: layer.pop(name) for name in Limits.model_fields if name in layer}
+    return _merge(layer, {"limits": limits})
+
+
+def _merge(under: Layer, over: Layer) -> Layer:
+    """An alias or a provider is replaced whole, so that no key goes to another's endpoint."""
+    tables = {
+        name: {**under[name], **over[name]} for name in _TABLES if name in under.keys() & over
+    }
+    return under | over | tables
+
+
+def _validate(layer: Layer, source: object) -> Settings:
+    try:
+        return Settings.model_validate(layer)
+    except ValidationError as error:
+        raise _invalid(source, violations(error)) from None
+
+
+def _invalid(source: object, problem: str) -> WorkflowError:
+    return WorkflowError(ErrorCode.SETTINGS_INVALID, f"invalid settings in {source}: {problem}")

@@ -1,0 +1,100 @@
+"""The claims that one worker holds, kept in step with what Redis believes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+from workflow_engine.core.runs import new_id
+from workflow_engine.store.records import Claim
+from workflow_engine.store.store import Store
+
+
+class RevokedError(Exception):
+    """The work was stopped: its run was cancelled, or its job passes to another worker."""
+
+
+@dataclass
+class Hold:
+    claim: Claim
+    is_granted: bool = False
+    is_revoked: bool = False
+    _scope: asyncio.Timeout | None = None
+
+    def revoke(self) -> None:
+        if self._scope and not self.is_revoked:
+            self._scope.reschedule(0)
+        self.is_revoked = True
+
+    @asynccontextmanager
+    async def until_revoked(self) -> AsyncIterator[None]:
+        """Cancels the block, and raises `RevokedError`, if the claim is revoked."""
+        if self.is_revoked:
+            raise RevokedError
+        try:
+            async with asyncio.timeout(None) as self._scope:
+                yield
+        except TimeoutError:
+            if self.is_revoked:
+                raise RevokedError from None
+            raise
+        finally:
+            self._scope = None
+
+
+class Claims:
+    def __init__(self, store: Store, worker_id: str, worker: str) -> None:
+        self._store = store
+        self._worker_id = worker_id
+        self._worker = worker
+        self._by_token: dict[str, Hold] = {}
+        self._by_job: dict[tuple[str, int], Hold] = {}
+
+    def __iter__(self) -> Iterator[Hold]:
+        return iter(list(self._by_token.values()))
+
+    def __len__(self) -> int:
+        return len(self._by_token)
+
+    @contextmanager
+    def hold(self, run_id: str, seq: int) -> Iterator[Hold]:
+        """Lasts from before the claim is sent until its last write is answered."""
+        claim = Claim(
+            run_id=run_id, seq=seq, token=new_id(), worker_id=self._worker_id, worker=self._worker
+        )
+        hold = self._by_token[claim.token] = Hold(claim)
+        try:
+            yield hold
+        finally:
+            del self._by_token[claim.token]
+            if self._by_job.get((run_id, seq)) is hold:
+                del self._by_job[run_id, seq]
+
+    def grant(self, hold: Hold) -> None:
+        hold.is_granted = True
+        self._by_job[hold.claim.run_id, hold.claim.seq] = hold
+
+    def revoke(self, token: str) -> None:
+        if hold := self._by_token.get(token):
+            hold.revoke()
+
+    async def is_at_work_on(self, run_id: str, seq: int) -> bool:
+        """A worker that was given up for dead can get the new message for a job it still has."""
+        hold = self._by_job.get((run_id, seq))
+        return hold is not None and not hold.is_revoked and await self._store.jobs.renew(hold.claim)
+
+    async def reconcile(self) -> None:
+        """Makes up for revocations that were missed, and for writes that Redis has lost."""
+        granted = [hold for hold in self if hold.is_granted]
+        stored = await self._store.fleet.claims(self._worker_id, self._worker)
+        doubtful = (self._renew(hold) for hold in granted if hold.claim not in stored)
+        forgotten = (
+            self._store.jobs.release(claim, "Redis lost its result", is_loss=False)
+            for claim in stored
+            if claim.token not in self._by_token
+        )
+        await asyncio.gather(*doubtful, *forgotten)
+
+    async def _renew(self, hold: Hold) -> None:
+        if not await self._store.jobs.renew(hold.claim):
+            hold.revoke()

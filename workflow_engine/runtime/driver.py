@@ -1,0 +1,156 @@
+"""Drives one run: its script is given the ledger, and what the script does is committed.
+
+Nothing else reaches the script. So a first execution and a recovery are the same loop,
+begun on a ledger that is empty or not.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing
+
+from workflow_engine.runtime.history import load_history
+from workflow_engine.runtime.outbox import Outbox
+from workflow_engine.runtime.reuse import Pending
+from workflow_engine.script import messages
+from workflow_engine.script.sandbox import Sandbox, ScriptProcess, ScriptProcessDied
+from workflow_engine.store.jobs import ClaimedRun
+from workflow_engine.store.ledger import LedgerReader
+from workflow_engine.store.records import Claim, Committed, Entry, Note, Order
+from workflow_engine.store.store import Store
+
+_INPUT_TYPES = ("workflow/agent-end", "timer")
+# Redis does nothing else during a commit, so a large one goes in pieces.
+_MOST_ITEMS = 250
+_MOST_BYTES = 4 * 1024 * 1024
+
+
+async def drive(store: Store, sandbox: Sandbox, claim: Claim, run: ClaimedRun) -> Entry:
+    """Gives the run's `workflow/end`."""
+    recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
+    outbox = Outbox(run, recorded, await load_history(store.runs, run.record.resumed_from))
+    with closing(await sandbox.open()) as script, store.runs.follow(claim.run_id) as ledger:
+        return await _Driver(store, claim, run, script, ledger, outbox).run()
+
+
+class _Driver:
+    def __init__(
+        self,
+        store: Store,
+        claim: Claim,
+        run: ClaimedRun,
+        script: ScriptProcess,
+        ledger: LedgerReader,
+        outbox: Outbox,
+    ) -> None:
+        self._store = store
+        self._claim = claim
+        self._run = run
+        self._script = script
+        self._ledger = ledger
+        self._outbox = outbox
+        self._calls = run.record.agents_started
+        self._notes = run.record.notes
+        # The script must have seen this much of the ledger before anything more is decided.
+        self._up_to_date_at = run.record.length if run.record.length > 1 else 0
+        self._is_live = run.record.stop_reason is None
+        self._has_died = False
+        script.on_death(self._on_death)
+
+    async def run(self) -> Entry:
+        start = Entry(type="workflow/start", time=self._run.record.started_at)
+        await self._give([self._begin()], [start])
+        must_check = False
+        while True:
+            if self._ledger.seen.position >= self._up_to_date_at:
+                await self._commit(must_check)
+            entries = await self._next_entries()
+            if entries and entries[-1].type == "workflow/end":
+                return entries[-1]
+            if causes := [entry for entry in entries if entry.type in _INPUT_TYPES]:
+                await self._give([_as_input(entry) for entry in causes], causes)
+            must_check = not entries  # after a reconnection, Redis may have lost some commits
+
+    def _begin(self) -> messages.Begin:
+        program = self._run.program
+        return messages.Begin(
+            clock=program.clock or self._run.record.started_at,
+            source=messages.Source(program.script, program.meta.name),
+            args=program.args,
+            seed=program.seed,
+            limits=self._run.terms.limits.model_dump(),
+        )
+
+    async def _give(self, inputs: list[messages.Input], causes: list[Entry]) -> None:
+        if self._is_live:
+            self._outbox.put(await self._script.step(inputs), causes)
+        if self._outbox.outcome:
+            self._is_live = False
+            self._script.close()
+
+    async def _next_entries(self) -> list[Entry]:
+        seconds = self._outbox.timers.seconds_to_next() if self._is_live else None
+        alarm = None
+        if seconds is not None and self._ledger.seen.position >= self._up_to_date_at:
+            alarm = asyncio.get_running_loop().call_later(seconds, self._ledger.wake)
+        try:
+            entries = await self._ledger.next_entries()
+        finally:
+            if alarm:
+                alarm.cancel()
+        if self._has_died and self._is_live:
+            raise ScriptProcessDied
+        return entries
+
+    async def _commit(self, even_if_empty: bool) -> None:
+        if self._run.record.stop_reason:
+            return
+        steps, are_reused = self._outbox.take_steps()
+        *pieces, last = _pieces(self._outbox.take_notes(), steps)
+        if not (even_if_empty or any(last) or self._outbox.outcome):
+            return
+        for notes, steps in [*pieces, last]:
+            outcome = self._outbox.outcome if steps is last[1] else None
+            position, time = self._ledger.seen.position, self._ledger.seen.time
+            seen = Committed(position=position, time=time, calls=self._calls, notes=self._notes)
+            length = await self._store.jobs.commit(self._claim, seen, notes, steps, outcome)
+            self._notes += len(notes)
+            self._calls += sum(isinstance(step, Order) for step in steps)
+        if are_reused:
+            self._up_to_date_at = length
+
+    def _on_death(self) -> None:
+        self._has_died = True
+        self._ledger.wake()
+
+
+def _as_input(entry: Entry) -> messages.Input:
+    clock = entry.clock or entry.time
+    if entry.type == "timer":
+        return messages.TimerFired(clock, entry.timer)
+    return messages.CallEnded(
+        clock,
+        entry.seq,
+        value=entry.value or "null",
+        output_tokens=entry.usage.output_tokens if entry.usage else 0,
+        error_code=entry.error_code,
+        error=entry.error if entry.error_code else None,
+    )
+
+
+def _pieces(notes: list[Note], steps: list[Pending]) -> Iterator[tuple[list[Note], list[Pending]]]:
+    """At least one piece, and only an empty commit has an empty one."""
+    piece: tuple[list[Note], list[Pending]] = [], []
+    count = size = 0
+    items: list[Note | Pending] = [*notes, *steps]
+    for item in items:
+        if count == _MOST_ITEMS or size >= _MOST_BYTES:
+            yield piece
+            piece, count, size = ([], []), 0, 0
+        count += 1
+        if isinstance(item, Note):
+            piece[0].append(item)
+            size += sum(map(len, item.entry.values()))
+        else:
+            piece[1].append(item)
+            size += len(item.call) if isinstance(item, Order) else 0
+    yield piece

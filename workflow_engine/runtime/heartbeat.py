@@ -1,0 +1,61 @@
+"""A worker's signs of life. They come from a thread, since a burst of calls can stall the loop."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+
+from redis import RedisError
+
+from workflow_engine.core.offers import Offer
+from workflow_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 0.2
+
+
+class Heartbeat:
+    """Calls back on the loop that made it: with a revoked token, or with None if any may be."""
+
+    def __init__(
+        self, url: str, worker_id: str, offer: Offer, on_revoked: Callable[[str | None], None]
+    ) -> None:
+        self._url = url
+        self._worker_id = worker_id
+        self._offer = offer
+        self._on_revoked = on_revoked
+        self._worker_loop = asyncio.get_running_loop()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    async def start(self) -> None:
+        self._thread.start()
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._join(), self._loop))
+
+    async def leave(self) -> None:
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._leave(), self._loop))
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def _join(self) -> None:
+        self._store = await Store(self._url).__aenter__()
+        await self._store.fleet.beat(self._worker_id, self._offer, is_first=True)
+        self._beating = asyncio.create_task(self._beat())
+
+    async def _leave(self) -> None:
+        self._beating.cancel()
+        await self._store.fleet.leave(self._worker_id)
+        await self._store.__aexit__()
+
+    async def _beat(self) -> None:
+        with self._store.fleet.present(self._worker_id, self._tell):
+            while True:
+                await asyncio.sleep(_BEAT_SECONDS)
+                try:
+                    if await self._store.fleet.beat(self._worker_id, self._offer, is_first=False):
+                        self._tell(None)
+                except RedisError:
+                    logger.exception("a heartbeat failed")
+
+    def _tell(self, token: bytes | None) -> None:
+        self._worker_loop.call_soon_threadsafe(self._on_revoked, token.decode() if token else None)

@@ -1,0 +1,140 @@
+"""One worker's share of the engine, from joining the fleet to leaving it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+
+from workflow_engine.core.offers import Abilities, Offer
+from workflow_engine.core.queues import Role, queue_name
+from workflow_engine.core.runs import new_id
+from workflow_engine.core.settings import Settings
+from workflow_engine.providers.registry import Providers, provider_names
+from workflow_engine.runtime.attempts import Attempts
+from workflow_engine.runtime.claims import Claims, RevokedError
+from workflow_engine.runtime.driver import drive
+from workflow_engine.runtime.heartbeat import Heartbeat
+from workflow_engine.runtime.retention import enforce_retention
+from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
+from workflow_engine.store.jobs import FencedError
+from workflow_engine.store.ledger import RewoundError
+from workflow_engine.store.records import SCRIPT_JOB, Ending, Entry
+from workflow_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+_RECONCILE_SECONDS = 10
+_LEAVE_SECONDS = 5
+
+
+class Runtime:
+    """`run_script` and `run_call` give None for a message whose job is not theirs to do,
+    and raise `RevokedError` for a job that they began and did not see to its end."""
+
+    def __init__(
+        self, settings: Settings, url: str, name: str, pool: str, slots: dict[Role, int]
+    ) -> None:
+        worker_id = new_id()
+        offer = Offer(
+            name=name,
+            pool=pool,
+            slots={queue_name(role, pool): count for role, count in slots.items()},
+            abilities=Abilities.of(settings, provider_names(settings)),
+        )
+        self.store = Store(url)
+        self._settings = settings
+        self._sandbox = Sandbox() if "runs" in slots else None
+        self._providers = Providers(settings)
+        self._attempts = Attempts(settings, self.store, self._providers)
+        self._claims = Claims(self.store, worker_id, name)
+        self._heartbeat = Heartbeat(url, worker_id, offer, self._on_revoked)
+        self._in_doubt = asyncio.Event()
+        self._is_stopping = False
+        self._resources = AsyncExitStack()
+
+    async def start(self) -> None:
+        if self._sandbox:
+            await self._resources.enter_async_context(self._sandbox)
+        await self._resources.enter_async_context(self.store)
+        if not self.store.is_durable:
+            logger.warning("Redis has `appendonly no`: if it restarts, it loses runs")
+        self._resources.push_async_callback(self._providers.aclose)
+        await self._heartbeat.start()
+        self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
+        if days := self._settings.retention_days:
+            self._resources.callback(
+                asyncio.create_task(enforce_retention(self.store, days)).cancel
+            )
+
+    async def stop(self, must_hurry: Callable[[], bool]) -> None:
+        """Hands runs over at once, and calls only if they outlast the grace period."""
+        self._is_stopping = True
+        for hold in self._claims:
+            if hold.claim.seq == SCRIPT_JOB:
+                hold.revoke()
+        await self._until_idle(self._settings.shutdown_grace_ms / 1000, must_hurry)
+        for hold in self._claims:
+            hold.revoke()
+        await self._until_idle(_LEAVE_SECONDS, lambda: False)
+        with suppress(TimeoutError):  # with Redis away, the others will find this worker dead
+            await asyncio.wait_for(self._heartbeat.leave(), _LEAVE_SECONDS)
+        await self._resources.aclose()
+
+    async def run_script(self, run_id: str) -> Entry | None:
+        if self._sandbox is None or await self._claims.is_at_work_on(run_id, SCRIPT_JOB):
+            return None
+        with self._claims.hold(run_id, SCRIPT_JOB) as hold:
+            run = await self.store.jobs.claim_run(hold.claim)
+            if run is None:
+                return None
+            self._claims.grant(hold)
+            if self._is_stopping:
+                hold.revoke()
+            try:
+                async with hold.until_revoked():
+                    return await drive(self.store, self._sandbox, hold.claim, run)
+            except (RevokedError, FencedError, RewoundError):
+                reason, is_loss = "it was handed over", False
+            except ScriptProcessDied:
+                reason, is_loss = "its script's process was killed", True
+            except Exception as error:
+                logger.exception("run %s: its worker failed", run_id)
+                reason, is_loss = f"its worker failed with {error!r}", True
+            await self.store.jobs.release(hold.claim, reason, is_loss=is_loss)
+            raise RevokedError(reason)
+
+    async def run_call(self, run_id: str, seq: int) -> Ending | None:
+        if await self._claims.is_at_work_on(run_id, seq):
+            return None
+        with self._claims.hold(run_id, seq) as hold:
+            call = await self.store.jobs.claim_call(hold.claim)
+            if call is None:
+                return None
+            self._claims.grant(hold)
+            try:
+                return await self._attempts.make(hold, call)
+            except RevokedError:
+                await self.store.jobs.release(hold.claim, "its worker shut down", is_loss=False)
+                raise
+
+    def _on_revoked(self, token: str | None) -> None:
+        if token:
+            self._claims.revoke(token)
+        else:
+            self._in_doubt.set()
+
+    async def _keep_reconciled(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._in_doubt.wait(), _RECONCILE_SECONDS)
+            self._in_doubt.clear()
+            try:
+                await self._claims.reconcile()
+            except Exception:
+                logger.exception("could not check this worker's claims")
+
+    async def _until_idle(self, seconds: float, must_hurry: Callable[[], bool]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._claims and not must_hurry():  # noqa: ASYNC110 (a signal sets a flag)
+                    await asyncio.sleep(0.01)

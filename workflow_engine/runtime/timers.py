@@ -1,0 +1,33 @@
+"""A script's pending timers. They are due by the ledger's clock, so a replay keeps their times."""
+
+import heapq
+import time
+
+from workflow_engine.store.records import Firing
+
+
+class Timers:
+    def __init__(self, now_ms: int) -> None:
+        self._offset_ms = now_ms - time.monotonic() * 1000
+        self._pending: dict[int, Firing] = {}
+        self._by_due_time: list[tuple[int, int]] = []
+
+    def set(self, firing: Firing, set_at_ms: int) -> None:
+        self._pending[firing.timer] = firing
+        heapq.heappush(self._by_due_time, (set_at_ms + firing.delay_ms, firing.timer))
+
+    def clear(self, timer: int) -> Firing | None:
+        return self._pending.pop(timer, None)
+
+    def seconds_to_next(self) -> float | None:
+        while self._by_due_time and self._by_due_time[0][1] not in self._pending:
+            heapq.heappop(self._by_due_time)
+        if not self._by_due_time:
+            return None
+        return (self._by_due_time[0][0] - self._offset_ms) / 1000 - time.monotonic()
+
+    def take_due(self) -> list[Firing]:
+        due = []
+        while (seconds := self.seconds_to_next()) is not None and seconds <= 0:
+            due.append(self._pending.pop(self._by_due_time[0][1]))
+        return due

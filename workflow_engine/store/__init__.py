@@ -1,0 +1,1 @@
+"""The ledger and the queues, in Redis. lua/lib/keys.lua lists every key."""

@@ -1,0 +1,86 @@
+"""Redis pub/sub: every subscription of a process, on one connection that reconnects at once."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from redis import exceptions
+
+from workflow_engine.store.connection import (
+    LOST,
+    RECONNECT_SECONDS,
+    SILENCE_SECONDS,
+    new_connection,
+)
+
+Listener = Callable[[bytes | None], None]
+"""Gets each message, and None whenever its subscription begins, again after a reconnection too.
+Whatever was published before a None may have been missed."""
+
+
+class Feed:
+    def __init__(self, url: str) -> None:
+        self._connection = new_connection(url)
+        self._listeners: defaultdict[bytes, list[Listener]] = defaultdict(list)
+        self._commands: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
+        self._task: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def listening(self, channel_name: str, listener: Listener) -> Iterator[None]:
+        channel = channel_name.encode()
+        self._task = self._task or asyncio.create_task(self._stay_connected())
+        self._listeners[channel].append(listener)
+        self._commands.put_nowait(("SUBSCRIBE", channel))
+        try:
+            yield
+        finally:
+            self._listeners[channel].remove(listener)
+            if not self._listeners[channel]:
+                del self._listeners[channel]
+                self._commands.put_nowait(("UNSUBSCRIBE", channel))
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        await self._connection.disconnect(nowait=True)
+
+    async def _stay_connected(self) -> None:
+        while True:
+            try:
+                await self._connection.connect()
+                async with asyncio.TaskGroup() as tasks, asyncio.timeout(None) as silence:
+                    tasks.create_task(self._write())
+                    await self._read(silence)
+            except* (*LOST, exceptions.ResponseError):
+                await self._connection.disconnect(nowait=True)
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _write(self) -> None:
+        self._commands = asyncio.Queue()
+        commands: list[tuple[str | bytes, ...]] = [("SUBSCRIBE", name) for name in self._listeners]
+        while True:
+            while not self._commands.empty():
+                commands.append(self._commands.get_nowait())
+            await self._connection.send_packed_command(self._connection.pack_commands(commands))
+            commands = [("PING",)]  # only an answer shows that a quiet connection is alive
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SILENCE_SECONDS / 4):
+                    commands = [await self._commands.get()]
+
+    async def _read(self, silence: asyncio.Timeout) -> None:
+        clock, renew_at = asyncio.get_running_loop().time, 0.0
+        while True:
+            if clock() >= renew_at:
+                silence.reschedule(clock() + SILENCE_SECONDS)
+                renew_at = clock() + 1
+            match await self._connection.read_response():
+                case [b"message", channel, message]:
+                    self._tell(channel, message)
+                case [b"subscribe", channel, _]:
+                    self._tell(channel, None)
+
+    def _tell(self, channel: bytes, message: bytes | None) -> None:
+        for listener in self._listeners.get(channel, ()):
+            listener(message)

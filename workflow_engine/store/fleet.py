@@ -1,0 +1,55 @@
+"""Workers: who is alive, and what becomes of the work of those who are not."""
+
+from contextlib import AbstractContextManager
+from typing import get_args
+
+from workflow_engine.core.offers import Offer
+from workflow_engine.core.queues import Role, queue_name
+from workflow_engine.store import codec
+from workflow_engine.store.feed import Listener
+from workflow_engine.store.link import Link
+from workflow_engine.store.records import Claim
+
+
+class Fleet:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def beat(self, worker_id: str, offer: Offer, *, is_first: bool) -> bool:
+        """Whether the worker had to join, being new or given up for dead."""
+        request = {
+            "workerId": worker_id,
+            "worker": offer.name,
+            "offer": codec.as_text(offer),
+            "isFirst": is_first,
+        }
+        return bool(await self._link.insist("beat", request))
+
+    def present(self, worker_id: str, on_revoked: Listener) -> AbstractContextManager[None]:
+        """The subscription that shows the worker to be alive, and names tokens it has lost."""
+        return self._link.feed.listening(f"wfe:worker:{worker_id}", on_revoked)
+
+    async def leave(self, worker_id: str) -> None:
+        await self._link.insist("leave", {"workerId": worker_id})
+
+    async def claims(self, worker_id: str, name: str) -> set[Claim]:
+        """What Redis believes the worker to hold."""
+        flat = await self._link.request("read_fleet", {"view": "claims", "workerId": worker_id})
+        jobs = {token: job.split("-") for token, job in codec.as_dict(flat).items()}
+        return {
+            Claim(run_id=run_id, seq=int(seq), token=token, worker_id=worker_id, worker=name)
+            for token, (run_id, seq) in jobs.items()
+        }
+
+    async def offers(self) -> list[Offer]:
+        texts = await self._link.request("read_fleet", {"view": "offers"})
+        return [Offer.model_validate_json(text) for text in texts]
+
+    async def active_pools(self) -> set[str]:
+        """The pools that have unsettled runs."""
+        pools = await self._link.request("read_fleet", {"view": "activePools"})
+        return {pool.decode() for pool in pools}
+
+    async def abandon(self, pool: str, cause: str) -> None:
+        queues = [queue_name(role, pool) for role in get_args(Role)]
+        await self._link.request("abandon", {"pool": pool, "cause": cause, "queues": queues})

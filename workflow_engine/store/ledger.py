@@ -1,0 +1,89 @@
+"""Reading a run's ledger: from the stream, and then as it is published."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from workflow_engine.core.runs import run_not_found
+from workflow_engine.store import codec
+from workflow_engine.store.records import Entry, Seen
+
+_MOST_UNREAD_MESSAGES = 256
+
+
+class RewoundError(Exception):
+    """The ledger has lost entries that were read, as when a power failure takes Redis's tail."""
+
+
+class LedgerReader:
+    """Gives every entry once and in order, whatever pub/sub drops."""
+
+    def __init__(self, run_id: str, request: Callable[..., Awaitable[Any]]) -> None:
+        self.seen = Seen(position=0, time=0)
+        self._run_id = run_id
+        self._request = request
+        self._messages: deque[bytes] = deque(maxlen=_MOST_UNREAD_MESSAGES)
+        self._is_behind = True
+        self._is_woken = False
+        self._news = asyncio.Event()
+
+    async def next_page(self) -> list[Entry]:
+        """Entries from the stream. None are left if the list is empty."""
+        self._is_behind = False
+        reply = await self._request("read_ledger", {"runId": self._run_id, "seen": self.seen})
+        if reply is None:
+            raise run_not_found(self._run_id)
+        if reply == b"rewound":
+            raise RewoundError
+        length, *texts = reply
+        self._is_behind |= self.seen.position + len(texts) < length
+        return self._advance(texts)
+
+    async def next_entries(self) -> list[Entry]:
+        """Waits for entries. Gives none if it is woken, or once it has subscribed anew."""
+        while not self._is_woken:
+            entries = await self.next_page() if self._is_behind else self._published()
+            if entries:
+                return entries
+            if not (self._is_behind or self._messages or self._is_woken):
+                self._news.clear()
+                await self._news.wait()
+        self._is_woken = False
+        return []
+
+    def wake(self) -> None:
+        self._is_woken = True
+        self._news.set()
+
+    def rewind(self) -> None:
+        self.seen = Seen(position=0, time=0)
+        self._is_behind = True
+
+    def on_message(self, message: bytes | None) -> None:
+        if message is None:
+            self._messages.clear()
+            self._is_behind = True
+            self.wake()
+        else:
+            self._messages.append(message)
+            self._news.set()
+
+    def _published(self) -> list[Entry]:
+        entries: list[Entry] = []
+        while self._messages and not self._is_behind:
+            length, *texts = self._messages.popleft().split(b"\n")
+            unseen = int(length) - self.seen.position
+            if unseen > len(texts):
+                self._is_behind = True
+            elif unseen > 0:
+                entries += self._advance(texts[-unseen:])
+        return entries
+
+    def _advance(self, texts: list[bytes]) -> list[Entry]:
+        entries = [codec.decode(text, Entry) for text in texts]
+        for position, (entry, text) in enumerate(zip(entries, texts, strict=True), 1):
+            entry.position, entry.text = self.seen.position + position, text
+        if entries:
+            self.seen = Seen(position=entries[-1].position, time=entries[-1].time)
+        return entries

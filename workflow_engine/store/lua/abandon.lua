@@ -1,0 +1,19 @@
+-- Closes an embedded pool whose process is gone: its runs end as interrupted.
+
+return each_request(function(request)
+  for run_id, pool in hash_items(ACTIVE) do
+    if pool == request.pool then
+      local error = request.cause .. '; `wfe resume ' .. run_id .. '` goes on from where it was'
+      stop(edit_run(run_id), { stopReason = 'error', error = error, interrupted = true })
+    end
+  end
+  for worker_id, offer in hash_items(OFFERS) do
+    if cjson.decode(offer).pool == request.pool then
+      remove_worker(worker_id, request.cause, false)
+    end
+  end
+  for _, queue in ipairs(request.queues) do
+    redis.call('DEL', queue)
+    redis.call('HDEL', QUEUES, queue)
+  end
+end)

@@ -1,0 +1,105 @@
+-- A worker's heartbeat. Every beat may also sweep: queue the jobs of dead workers again, and
+-- send lost messages again. Replies with 1 if the worker was not known, or no longer.
+--
+-- A worker is dead once its subscription has been gone for ABSENCE, as after kill -9,
+-- or once it has been silent for LEASE, as when it is frozen or cut off.
+
+local SWEEP_EVERY = 100
+local ABSENCE = 600
+local LEASE = 10000
+local OUTAGE = 1500 -- no sweep for this long means that nobody could reach Redis
+local CLAIM_WITHIN = 2000 -- of a message leaving its queue
+
+local function join(request)
+  local offer = cjson.decode(request.offer)
+  redis.call('HSET', OFFERS, request.workerId, request.offer)
+  count_slots(offer, 1)
+  for _, run_id in ipairs(redis.call('HKEYS', ACTIVE)) do
+    admit(edit_run(run_id))
+  end
+end
+
+local function is_dead(worker_id, signs, sweeps)
+  if now - math.max(signs.beat, sweeps.steadySince) > LEASE then
+    return true
+  end
+  if now < sweeps.calmUntil or redis.call('PUBSUB', 'NUMSUB', worker_key(worker_id))[2] > 0 then
+    return false
+  end
+  if not signs.absentSince or signs.absentSince < sweeps.steadySince then
+    signs.absentSince = now
+    set_json(WORKERS, worker_id, signs)
+  end
+  return now - signs.absentSince >= ABSENCE
+end
+
+local function reap(sweeps)
+  local reaped = false
+  for worker_id, text in hash_items(WORKERS) do
+    local signs = cjson.decode(text)
+    if is_dead(worker_id, signs, sweeps) then
+      remove_worker(worker_id, 'worker ' .. signs.name .. ' was lost', true)
+      reaped = true
+    end
+  end
+  return reaped
+end
+
+-- Every message with a lower ticket has left the queue, however busy the queue is.
+local function oldest_ticket(queue)
+  local message = redis.call('LINDEX', queue, -1)
+  if message then
+    return tonumber(string.match(message, '"ticket": ?(%d+)')) or 0
+  end
+  return redis.call('HGET', FLEET, 'ticket') + 1
+end
+
+local function resend_lost(queue, mark, at_once)
+  if at_once or now - (mark.time or 0) >= CLAIM_WITHIN then
+    local below = at_once and oldest_ticket(queue) or mark.ticket or 0
+    for _, name in ipairs(redis.call('ZRANGEBYSCORE', sent_key(queue), 0, '(' .. below)) do
+      local run_id, seq = split_job_name(name)
+      local run = edit_run(run_id)
+      send(run, get_job(run, seq))
+    end
+    if redis.call('EXISTS', sent_key(queue)) == 1 then
+      set_json(QUEUES, queue, { time = now, ticket = oldest_ticket(queue) })
+    else
+      redis.call('HDEL', QUEUES, queue)
+    end
+  end
+end
+
+local function sweep(is_first_beat)
+  local sweeps = get_json(FLEET, 'sweeps') or { last = 0, calmUntil = 0 }
+  if math.abs(now - sweeps.last) < SWEEP_EVERY then
+    return
+  end
+  local server = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')
+  local restarted = sweeps.server and sweeps.server ~= server
+  if restarted or now - sweeps.last > OUTAGE then
+    sweeps.steadySince = now
+    -- Give the others time to come back, unless the gap only means that no worker was running.
+    if restarted or not is_first_beat then
+      sweeps.calmUntil = now + LEASE
+    end
+  end
+  sweeps.last, sweeps.server = now, server
+  set_json(FLEET, 'sweeps', sweeps)
+
+  -- A worker that died may have taken messages with it that it had not yet claimed.
+  local reaped = reap(sweeps)
+  for queue, mark in hash_items(QUEUES) do
+    resend_lost(queue, cjson.decode(mark), reaped)
+  end
+end
+
+return each_request(function(request)
+  set_json(WORKERS, request.workerId, { name = request.worker, beat = now })
+  local is_new = redis.call('HEXISTS', OFFERS, request.workerId) == 0
+  if is_new then
+    join(request)
+  end
+  sweep(request.isFirst)
+  return is_new and 1
+end)

@@ -1,0 +1,45 @@
+-- Gives a queued job to the worker that got its message. A second message finds it taken.
+-- Replies with the call, or with the time and what is stored of the run; or with nothing.
+
+local function begin_attempt(run, job, request)
+  revoke_claim(job)
+  job.token, job.workerId, job.worker = request.token, request.workerId, request.worker
+  job.attempts, job.reported = job.attempts + 1, {}
+  if job.seq == SCRIPT_JOB then
+    run.status = run.status == 'queued' and 'running' or run.status
+  elseif job.attempts == 1 then
+    call_entry(run, job, 'workflow/agent-start', {})
+  else
+    call_entry(run, job, 'workflow/agent-retry', { attempt = job.attempts, reason = job.reason })
+  end
+end
+
+return each_request(function(request)
+  local run = edit_run(request.runId)
+  local job = run and get_job(run, request.seq)
+  if not job then
+    return
+  end
+  if job.token == request.token then
+    -- Its worker is back from the dead, or did not hear the reply.
+    job.losses = job.losses - (job.state == 'queued' and 1 or 0)
+  elseif job.state == 'queued' and not request.renewal then
+    begin_attempt(run, job, request)
+  else
+    return
+  end
+  unassign(run, job)
+  job.state = 'running'
+  save_job(run, job)
+  redis.call('HSET', worker_key(job.workerId), job.token, job_name(run.runId, job.seq))
+  -- Sweeps must know of a worker that holds a claim, even if it dies before its next beat.
+  redis.call('HSETNX', WORKERS, job.workerId, cjson.encode({ name = job.worker, beat = now }))
+
+  if request.renewal then
+    return 1
+  elseif job.seq == SCRIPT_JOB then
+    local stored = redis.call('HMGET', run_key(run.runId, 'run'), 'program', 'terms')
+    return { now, cjson.encode(run), stored[1], stored[2] }
+  end
+  return { redis.call('HGET', run_key(run.runId, 'calls'), job.seq) }
+end)

@@ -1,0 +1,73 @@
+-- Records what a run's script has done: narration, calls, timers and perhaps its outcome.
+-- Notes are numbered and calls are keyed by seq, so a replay that commits them again adds nothing.
+-- Replies with the ledger's length, or with 'fenced' or 'rewound'.
+
+local function record_note(run, note)
+  if note.ordinal > run.notes then
+    run.notes = note.ordinal
+    run.itemsDropped = run.itemsDropped + (note.entry.type == 'dropped' and 1 or 0)
+    append(run, note.entry)
+  end
+end
+
+-- The call's job, or nothing if the call is known already.
+local function accept(run, order)
+  if redis.call('HSETNX', run_key(run.runId, 'digests'), order.seq, order.digest) == 1 then
+    redis.call('HSET', run_key(run.runId, 'calls'), order.seq, order.call)
+    run.agentsStarted = run.agentsStarted + 1
+    local job = new_job(order.seq, order.queue)
+    job.label, job.phase, job.endsReuse = order.label, order.phase, order.endsReuse
+    return job
+  end
+end
+
+local function dispatch(run, job)
+  run.open, run.agentQueues[job.queue] = run.open + 1, true
+  save_job(run, job)
+  redis.call('RPUSH', run_key(run.runId, 'waiting'), job.seq)
+end
+
+local function reuse(run, job, worker, ending)
+  job.worker, ending.outcome, ending.reused = worker, 'completed', true
+  call_entry(run, job, 'workflow/agent-start', {})
+  call_entry(run, job, 'workflow/agent-end', ending)
+end
+
+return each_request(function(request)
+  local run, script = held_job(request)
+  if not script or run.stopReason then
+    return run and run.length or 'fenced'
+  end
+  local seen = request.seen
+  if run.agentsStarted < seen.calls or run.notes < seen.notes or not still_holds(run.runId, seen) then
+    return 'rewound'
+  end
+
+  for _, note in ipairs(request.notes) do
+    record_note(run, note)
+  end
+  for _, step in ipairs(request.steps) do
+    if step.type == 'timer' then
+      append(run, step)
+    else
+      local job = accept(run, step)
+      if job and step.reused then
+        reuse(run, job, script.worker, step.reused)
+      elseif job then
+        dispatch(run, job)
+      end
+    end
+  end
+
+  -- The cap on losses is for a script that gets nowhere, not for one that lives long.
+  if script.losses > 0 and run.agentsStarted > seen.calls then
+    script.losses = 0
+    save_job(run, script)
+  end
+  if request.outcome then
+    stop(run, request.outcome)
+  else
+    admit(run)
+  end
+  return run.length
+end)

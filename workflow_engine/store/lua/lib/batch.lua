@@ -1,0 +1,89 @@
+-- A transition takes a batch of requests, as JSON, and gives one reply to each. It reads and
+-- writes each run's record once, and publishes the run's new ledger entries as one message.
+-- Every transition may be sent twice, since a reply can be lost.
+
+local LARGEST_MESSAGE = 256 * 1024 -- Redis drops a subscriber whose buffer overflows
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local runs, fresh_entries = {}, {}
+
+local function get_json(key, field)
+  local text = redis.call('HGET', key, field)
+  return text and cjson.decode(text)
+end
+
+local function set_json(key, field, value)
+  redis.call('HSET', key, field, cjson.encode(value))
+end
+
+-- Iterates over a hash's fields and values as they were when it began.
+local function hash_items(key)
+  local flat, i = redis.call('HGETALL', key), -1
+  return function()
+    i = i + 2
+    return flat[i], flat[i + 1]
+  end
+end
+
+-- The run's record, or false. Changes to it are saved when the batch ends.
+local function edit_run(run_id)
+  runs[run_id] = runs[run_id] or get_json(run_key(run_id, 'run'), 'record')
+  return runs[run_id]
+end
+
+-- `fields` is the JSON text of an object.
+local function append_text(run, fields)
+  local entry = string.format('{"time":%d,"runId":"%s",', now, run.runId) .. string.sub(fields, 2)
+  run.length = run.length + 1
+  redis.call('XADD', run_key(run.runId, 'ledger'), '0-' .. run.length, 'entry', entry)
+  local fresh = fresh_entries[run.runId] or { bytes = 0 }
+  fresh_entries[run.runId] = fresh
+  fresh[#fresh + 1] = entry
+  fresh.bytes = fresh.bytes + #entry
+end
+
+local function append(run, entry)
+  append_text(run, cjson.encode(entry))
+end
+
+local function entry_at(run_id, position)
+  local id = '0-' .. position
+  local found = redis.call('XRANGE', run_key(run_id, 'ledger'), id, id)[1]
+  return found and found[2][2]
+end
+
+-- Whether the ledger still holds what a reader last saw. A power failure can take its tail.
+local function still_holds(run_id, seen)
+  if seen.position == 0 then
+    return true
+  end
+  local entry = entry_at(run_id, seen.position)
+  return entry and tonumber(string.match(entry, '^{"time":(%d+)')) == seen.time
+end
+
+-- A message is the ledger's length, then its last entries, one a line, unless they are large.
+local function publish(run, fresh)
+  local message = tostring(run.length)
+  if fresh.bytes <= LARGEST_MESSAGE then
+    message = message .. '\n' .. table.concat(fresh, '\n')
+  end
+  redis.call('PUBLISH', run_key(run.runId, 'ledger'), message)
+end
+
+local function each_request(transition)
+  local replies = {}
+  for i, request in ipairs(ARGV) do
+    replies[i] = transition(cjson.decode(request)) or false
+  end
+  for run_id, run in pairs(runs) do
+    if run then
+      set_json(run_key(run_id, 'run'), 'record', run)
+      if fresh_entries[run_id] then
+        publish(run, fresh_entries[run_id])
+      end
+    end
+  end
+  return replies
+end

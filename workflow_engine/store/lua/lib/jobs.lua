@@ -1,0 +1,155 @@
+-- The life of a job, and the ends of calls and runs.
+--
+--   waiting -> queued -> running -> gone from the run's jobs
+--                ^----------'  when its worker is lost or hands it back
+--
+-- A claim's token stays valid until another claim replaces it or the job ends. So a worker that
+-- was given up for dead, and returns, keeps whatever nobody has claimed since.
+
+local function held_job(request)
+  local run = edit_run(request.runId)
+  local job = run and get_job(run, request.seq)
+  if job and job.token == request.token then
+    return run, job
+  end
+end
+
+local function revoke_claim(job)
+  if job.token then
+    redis.call('PUBLISH', worker_key(job.workerId), job.token)
+  end
+end
+
+-- Takes the job off its worker, or off the list of messages to send again.
+local function unassign(run, job)
+  if job.state == 'running' then
+    redis.call('HDEL', worker_key(job.workerId), job.token)
+  elseif job.state == 'queued' then
+    redis.call('ZREM', sent_key(job.queue), job_name(run.runId, job.seq))
+  end
+end
+
+local function call_entry(run, job, type, fields)
+  fields.type, fields.seq, fields.label, fields.phase = type, job.seq, job.label, job.phase
+  fields.childId, fields.worker = job_name(run.runId, job.seq), job.worker
+  fields.parent = run.parent
+  append(run, fields)
+end
+
+-- Attempts report running totals, so that a report sent twice counts once.
+local function record_usage(run, job, usage)
+  for unit, total in pairs(usage or {}) do
+    local more = total - (job.reported[unit] or 0)
+    if more >= 0 then
+      job.reported[unit] = total
+      job.usage[unit] = (job.usage[unit] or 0) + more
+      run.usage[unit] = (run.usage[unit] or 0) + more
+    end
+  end
+end
+
+-- A call that no worker ever claimed has no start, and so gets no end.
+local function end_call(run, job, ending)
+  unassign(run, job)
+  redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
+  run.open = run.open - 1
+  if job.state ~= 'waiting' then
+    run.admitted = run.admitted - 1
+  end
+  if job.attempts > 0 then
+    run.agentsFailed = run.agentsFailed + (ending.outcome == 'failed' and 1 or 0)
+    ending.usage, ending.endsReuse = job.usage, job.endsReuse
+    call_entry(run, job, 'workflow/agent-end', ending)
+  end
+end
+
+local function cancel_call(run, job)
+  if job.state == 'running' then
+    local stopping = run_key(run.runId, 'stopping')
+    redis.call('SADD', stopping, job.token)
+    redis.call('PEXPIRE', stopping, run.graceMs)
+  end
+  revoke_claim(job)
+  end_call(run, job, { outcome = 'cancelled' })
+end
+
+local function settle(run)
+  unassign(run, get_job(run, SCRIPT_JOB))
+  redis.call('DEL', run_key(run.runId, 'jobs'))
+  redis.call('HDEL', ACTIVE, run.runId)
+  run.status, run.endedAt = run.interrupted and 'interrupted' or run.stopReason, now
+  append(run, {
+    type = 'workflow/end',
+    stopReason = run.stopReason,
+    error = run.error,
+    errorCode = run.errorCode,
+    agentsStarted = run.agentsStarted,
+    agentsFailed = run.agentsFailed,
+    itemsDropped = run.itemsDropped,
+    usage = run.usage,
+  })
+  redis.call('PUBLISH', run_key(run.runId, 'end'), '')
+end
+
+-- What follows the end of a call: the next one gets its slot, or a stopping run settles.
+local function move_on(run)
+  if run.status == 'running' then
+    admit(run)
+  elseif run.status == 'stopping' and run.open == 0 then
+    settle(run)
+  end
+end
+
+-- Gives the run its outcome, unless it has one: the first wins. Its calls are cancelled,
+-- but `outcome.drain` lets those that are being paid for finish.
+local function stop(run, outcome)
+  if run.endedAt then
+    return
+  end
+  if not run.stopReason then
+    run.status, run.stopReason = 'stopping', outcome.stopReason
+    run.error, run.errorCode = outcome.error, outcome.errorCode
+    run.interrupted = outcome.interrupted
+    if outcome.value then
+      redis.call('HSET', run_key(run.runId, 'run'), 'value', outcome.value)
+    end
+  end
+  redis.call('UNLINK', run_key(run.runId, 'waiting'))
+  for _, text in hash_items(run_key(run.runId, 'jobs')) do
+    local job = cjson.decode(text)
+    if job.seq ~= SCRIPT_JOB and not (outcome.drain and job.state == 'running') then
+      cancel_call(run, job)
+    end
+  end
+  move_on(run)
+end
+
+local function give_up(run, job, reason)
+  local cause = string.format(
+    'gave up after %d lost attempts (limits.max_attempts); the last: %s', job.losses, reason)
+  if job.seq == SCRIPT_JOB then
+    stop(run, { stopReason = 'error', errorCode = 'RESOURCE_LIMIT', error = cause })
+  else
+    revoke_claim(job)
+    end_call(run, job, { outcome = 'failed', error = cause })
+    move_on(run)
+  end
+end
+
+-- Queues a running job again. Only a loss counts towards the cap; a hand-over is free.
+local function requeue(run, job, reason, is_loss)
+  job.reason, job.losses = reason, job.losses + (is_loss and 1 or 0)
+  if job.losses >= run.maxAttempts then
+    give_up(run, job, reason)
+  elseif run.stopReason and job.seq ~= SCRIPT_JOB then
+    cancel_call(run, job)
+    move_on(run)
+  else
+    unassign(run, job)
+    send(run, job)
+  end
+end
+
+local function new_job(seq, queue)
+  return { seq = seq, queue = queue, state = 'waiting', attempts = 0, losses = 0, usage = {} }
+end

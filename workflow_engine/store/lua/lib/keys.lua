@@ -1,0 +1,51 @@
+-- Every key and channel of stored format 1. A *job* is a unit of work that a worker claims:
+-- a call, or the run's own script, which is job 0.
+
+local SCRIPT_JOB = 0
+
+local FORMAT = 'wfe:format' -- string: the stored format's version
+local RUNS = 'wfe:runs' -- sorted set: run id by start time
+local ACTIVE = 'wfe:active' -- hash: id of an unsettled run -> its pool
+local START_KEYS = 'wfe:keys' -- hash: idempotency key -> run id
+local FLEET = 'wfe:fleet' -- hash: the ticket counter, and what sweeps remember
+local WORKERS = 'wfe:workers' -- hash: worker id -> JSON of its signs of life
+local OFFERS = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers and models
+local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
+local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
+
+-- Hash: token -> job name. Also the channel that revokes the worker's claims, whose
+-- subscription is the worker's sign of presence.
+local function worker_key(worker_id)
+  return 'wfe:worker:' .. worker_id
+end
+
+-- Sorted set: name of a job that was sent and is not claimed -> its message's ticket.
+-- The queue itself is Celery's list, `wfe.<role>.<pool>`.
+local function sent_key(queue)
+  return 'wfe:sent:' .. queue
+end
+
+local RUN_PARTS = {
+  'run', -- hash: record (JSON that changes), meta, program, terms, value
+  'ledger', -- stream of JSON entries with ids 0-1, 0-2, ...; also their channel
+  'calls', -- hash: seq -> JSON of the call
+  'digests', -- hash: seq -> the digest by which replay and resume know the call
+  'transcripts', -- hash: seq -> JSON of the steps of its last attempt
+  'jobs', -- hash: seq -> JSON of a job that has not ended
+  'waiting', -- list: seqs that wait for one of the run's slots, oldest first
+  'stopping', -- set: tokens of cancelled attempts that have not yet stopped; expires
+}
+
+-- The part 'end' is only a channel, for those who want nothing but the result.
+local function run_key(run_id, part)
+  return 'wfe:{' .. run_id .. '}:' .. part
+end
+
+local function job_name(run_id, seq)
+  return run_id .. '-' .. seq
+end
+
+local function split_job_name(name)
+  local run_id, seq = string.match(name, '^(%x+)-(%d+)$')
+  return run_id, tonumber(seq)
+end

@@ -1,0 +1,23 @@
+-- Replies with one view of the fleet.
+
+local views = {}
+
+function views.offers()
+  return redis.call('HVALS', OFFERS)
+end
+
+function views.activePools()
+  return redis.call('HVALS', ACTIVE)
+end
+
+function views.claims(request)
+  return redis.call('HGETALL', worker_key(request.workerId))
+end
+
+function views.stopping(request)
+  return redis.call('SCARD', run_key(request.runId, 'stopping'))
+end
+
+return each_request(function(request)
+  return views[request.view](request)
+end)

@@ -1,0 +1,33 @@
+-- Creates a run and queues its script. Replies with the run's id, which is an earlier
+-- run's if that one was started with the same key.
+
+return each_request(function(request)
+  local run = request.record
+  local earlier = run.key and redis.call('HGET', START_KEYS, run.key)
+  if earlier or edit_run(run.runId) then
+    return earlier or run.runId
+  end
+
+  run.status, run.startedAt, run.usage, run.agentQueues = 'queued', now, {}, {}
+  run.length, run.notes, run.open, run.admitted = 0, 0, 0, 0
+  run.agentsStarted, run.agentsFailed, run.itemsDropped = 0, 0, 0
+  redis.call('HSET', run_key(run.runId, 'run'), 'meta', request.meta,
+    'program', request.program, 'terms', request.terms)
+  runs[run.runId] = run
+  redis.call('ZADD', RUNS, time[1] .. string.format('%06d', time[2]), run.runId)
+  redis.call('HSET', ACTIVE, run.runId, run.pool)
+  if run.key then
+    redis.call('HSET', START_KEYS, run.key, run.runId)
+  end
+  local start = cjson.encode({ type = 'workflow/start', parent = run.parent })
+  append_text(run, string.sub(start, 1, -2) .. ',"meta":' .. request.meta .. '}')
+
+  local job = new_job(SCRIPT_JOB, request.queue)
+  if request.outcome then
+    save_job(run, job)
+    stop(run, request.outcome)
+  else
+    send(run, job)
+  end
+  return run.runId
+end)

@@ -1,0 +1,141 @@
+"""What goes into the transitions and comes out of them."""
+
+from typing import Literal
+
+from workflow_engine.core.errors import ErrorCode
+from workflow_engine.core.events import CallOutcome
+from workflow_engine.core.results import RunSummary, StopReason
+from workflow_engine.core.usage import Usage
+from workflow_engine.store.codec import Record
+
+SCRIPT_JOB = 0
+
+
+class RunRecord(RunSummary):
+    """The part of a run that changes."""
+
+    pool: str
+    stop_reason: StopReason | None = None
+    length: int
+    """Of the ledger."""
+    notes: int
+    digest: str | None = None
+    """Of the script and args of a run that has a key."""
+
+    def summary(self) -> RunSummary:
+        return RunSummary.model_validate(dict(self))
+
+
+class Claim(Record, frozen=True, kw_only=True):
+    """A worker's hold on a job. Each write checks the token, so a late writer is dropped."""
+
+    run_id: str
+    seq: int
+    token: str
+    worker_id: str
+    worker: str
+
+
+class Outcome(Record, kw_only=True):
+    stop_reason: StopReason
+    value: str | None = None
+    error: str | None = None
+    error_code: ErrorCode | None = None
+    drain: bool = False
+    """Whether calls that are running may finish, since they are paid for."""
+
+
+class Ending(Record, kw_only=True):
+    """How a call ended."""
+
+    outcome: CallOutcome
+    value: str | None = None
+    error: str | None = None
+    error_code: ErrorCode | None = None
+    """Set if the fault is fatal to the script, and not just this child's failure."""
+    raw: str | None = None
+    model: str | None = None
+
+
+class Reused(Record, kw_only=True):
+    """An earlier run's result, given again."""
+
+    value: str | None
+    usage: Usage
+    clock: int
+    origin: str
+    model: str | None = None
+
+
+class Order(Record, kw_only=True, tag="call"):
+    """A call to record, and either to dispatch or to answer with an old result."""
+
+    seq: int
+    label: str
+    phase: str | None = None
+    call: str
+    digest: str
+    queue: str
+    ends_reuse: bool = False
+    reused: Reused | None = None
+
+
+class Firing(Record, kw_only=True, tag="timer"):
+    timer: int
+    delay_ms: int
+    clock: int | None = None
+    origin: str | None = None
+
+
+class Note(Record, kw_only=True):
+    ordinal: int
+    entry: dict[str, str]
+
+
+class Seen(Record, frozen=True, kw_only=True):
+    """The last ledger entry that a reader saw."""
+
+    position: int
+    time: int
+
+
+class Committed(Seen, frozen=True, kw_only=True):
+    """What a commit builds on."""
+
+    calls: int
+    notes: int
+
+
+class Entry(Record, kw_only=True):
+    """A ledger entry, as far as the engine reads it. Events are read from its `text`."""
+
+    type: str
+    time: int
+    position: int = 0
+    text: bytes = b""
+    seq: int = 0
+    outcome: CallOutcome | None = None
+    value: str | None = None
+    error: str | None = None
+    error_code: ErrorCode | None = None
+    raw: str | None = None
+    usage: Usage | None = None
+    model: str | None = None
+    reason: str | None = None
+    timer: int = 0
+    delay_ms: int = 0
+    clock: int | None = None
+    """What the script's clock shows, where that is the time in an earlier run."""
+    origin: str | None = None
+    """The earlier run's entry that this one reuses."""
+    ends_reuse: bool = False
+
+
+class Step(Record, kw_only=True):
+    """A step of a call's transcript."""
+
+    role: str
+    text: str
+
+
+RunPart = Literal["run", "calls", "digests", "transcripts"]

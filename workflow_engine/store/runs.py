@@ -1,0 +1,162 @@
+"""Runs, as clients start, read and stop them."""
+
+import asyncio
+import hashlib
+import itertools
+import json
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+
+from workflow_engine.core.calls import Call
+from workflow_engine.core.meta import Meta
+from workflow_engine.core.queues import queue_name
+from workflow_engine.core.results import RunResult, RunSummary
+from workflow_engine.core.runs import Program, Terms, run_not_found
+from workflow_engine.store import codec
+from workflow_engine.store.ledger import LedgerReader
+from workflow_engine.store.link import Link
+from workflow_engine.store.records import Entry, Outcome, RunPart, RunRecord, Step
+
+_RUNS_A_PAGE = 500
+
+
+class Runs:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def start(
+        self,
+        run_id: str,
+        program: Program,
+        terms: Terms,
+        *,
+        pool: str,
+        key: str | None = None,
+        resumed_from: str | None = None,
+        outcome: Outcome | None = None,
+    ) -> str:
+        """Gives `run_id`, or the id of the run that has `key` already."""
+        record = {
+            "runId": run_id,
+            "name": program.meta.name,
+            "pool": pool,
+            "parent": terms.parent,
+            "key": key,
+            "digest": key and digest_of(program),
+            "resumedFrom": resumed_from,
+            "maxConcurrent": terms.limits.max_concurrent_agents,
+            "maxAttempts": terms.limits.max_attempts,
+            "graceMs": terms.limits.dispose_grace_ms,
+        }
+        request = {
+            "record": codec.present(record),
+            "program": codec.as_text(program),
+            "terms": codec.as_text(terms),
+            "meta": codec.as_text(program.meta),
+            "queue": queue_name("runs", pool),
+            "outcome": outcome,
+        }
+        started: bytes = await self._link.request("start", codec.present(request))
+        return started.decode()
+
+    async def stop(self, run_id: str, outcome: Outcome) -> None:
+        if not await self._link.request("stop", {"runId": run_id, "outcome": outcome}):
+            raise run_not_found(run_id)
+
+    async def delete(self, run_id: str) -> bool:
+        return bool(await self._link.request("delete", {"runId": run_id}))
+
+    async def prune(self, *, ended_before: float) -> list[str]:
+        """Gives the ids of the runs that it deleted."""
+        old = [
+            record.run_id
+            async for record in self.newest_first()
+            if record.ended_at is not None and record.ended_at < ended_before
+        ]
+        deleted = await asyncio.gather(*map(self.delete, old))
+        return list(itertools.compress(old, deleted))
+
+    async def record(self, run_id: str) -> RunRecord:
+        return RunRecord.model_validate_json(await self._field(run_id, "record"))
+
+    async def meta(self, run_id: str) -> Meta:
+        return Meta.model_validate_json(await self._field(run_id, "meta"))
+
+    async def program(self, run_id: str) -> Program:
+        return Program.model_validate_json(await self._field(run_id, "program"))
+
+    async def terms(self, run_id: str) -> Terms:
+        return Terms.model_validate_json(await self._field(run_id, "terms"))
+
+    async def result(self, run_id: str) -> RunResult | None:
+        """None until the run has settled."""
+        text, value = await self._fields(run_id, "run", "record", "value")
+        if text is None:
+            raise run_not_found(run_id)
+        record = json.loads(text)
+        if "endedAt" not in record:
+            return None
+        return RunResult.model_validate(record | {"value": json.loads(value or "null")})
+
+    async def wait_for_result(self, run_id: str) -> RunResult:
+        news = asyncio.Event()
+        with self._link.feed.listening(_channel(run_id, "end"), lambda _: news.set()):
+            while True:
+                await news.wait()
+                news.clear()
+                if result := await self.result(run_id):
+                    return result
+
+    async def stopping_calls(self, run_id: str) -> int:
+        """How many of the run's cancelled calls have yet to stop."""
+        return int(await self._link.request("read_fleet", {"view": "stopping", "runId": run_id}))
+
+    async def newest_first(self) -> AsyncIterator[RunSummary]:
+        request: dict[str, int | str] = {"limit": _RUNS_A_PAGE}
+        while page := await self._link.request("read_runs", request):
+            for text in page:
+                yield (record := RunSummary.model_validate_json(text))
+            request["before"] = record.run_id
+
+    async def call(self, run_id: str, seq: int) -> Call | None:
+        [text] = await self._fields(run_id, "calls", seq)
+        return codec.decode(text, Call) if text else None
+
+    async def transcript(self, run_id: str, seq: int) -> list[Step]:
+        [text] = await self._fields(run_id, "transcripts", seq)
+        return codec.decode(text, list[Step]) if text else []
+
+    async def digests(self, run_id: str) -> dict[int, str]:
+        flat = await self._link.request("read_run", {"runId": run_id, "part": "digests"})
+        return {int(seq): digest for seq, digest in codec.as_dict(flat).items()}
+
+    async def entries(self, run_id: str) -> AsyncIterator[Entry]:
+        """The ledger as it stands."""
+        reader = LedgerReader(run_id, self._link.request)
+        while page := await reader.next_page():
+            for entry in page:
+                yield entry
+
+    @contextmanager
+    def follow(self, run_id: str) -> Iterator[LedgerReader]:
+        reader = LedgerReader(run_id, self._link.request)
+        with self._link.feed.listening(_channel(run_id, "ledger"), reader.on_message):
+            yield reader
+
+    async def _field(self, run_id: str, name: str) -> bytes:
+        [text] = await self._fields(run_id, "run", name)
+        if text is None:
+            raise run_not_found(run_id)
+        return text
+
+    async def _fields(self, run_id: str, part: RunPart, *fields: str | int) -> list[bytes | None]:
+        request = {"runId": run_id, "part": part, "fields": fields}
+        return list(await self._link.request("read_run", request))
+
+
+def digest_of(program: Program) -> str:
+    return hashlib.sha256(codec.encode([program.script, program.args])).hexdigest()
+
+
+def _channel(run_id: str, part: str) -> str:
+    return f"wfe:{{{run_id}}}:{part}"

@@ -1,0 +1,32 @@
+"""The store: the only way to Redis."""
+
+from typing import Self
+
+from workflow_engine.store.fleet import Fleet
+from workflow_engine.store.jobs import Jobs
+from workflow_engine.store.link import Link
+from workflow_engine.store.runs import Runs
+
+
+class Store:
+    """Belongs to the event loop that opens it. Once open, it waits out any outage."""
+
+    def __init__(self, url: str) -> None:
+        self._link = Link(url)
+        self.runs = Runs(self._link)
+        self.jobs = Jobs(self._link)
+        self.fleet = Fleet(self._link)
+        self.is_durable = False
+        """Whether Redis keeps an append-only file."""
+
+    async def __aenter__(self) -> Self:
+        try:
+            info = await self._link.open()
+        except BaseException:
+            await self._link.close()
+            raise
+        self.is_durable = info["aof_enabled"] == "1"
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._link.close()

@@ -1,0 +1,116 @@
+"""Builds the Celery app of a worker."""
+
+import os
+import resource
+from contextlib import suppress
+from typing import Any, Literal
+
+from celery import Celery, bootsteps, signals
+from celery.worker import state
+from kombu import Queue
+
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.queues import (
+    AGENT_TASK,
+    DEFAULT_POOL,
+    RUN_TASK,
+    Role,
+    check_pool,
+    queue_name,
+)
+from workflow_engine.core.settings import Settings
+from workflow_engine.providers.registry import validate_providers
+from workflow_engine.runtime.runtime import Runtime
+from workflow_engine.worker.consumer import Consumer, second_queue
+from workflow_engine.worker.pool import AsyncioPool
+from workflow_engine.worker.tasks import register_tasks
+from workflow_engine.worker.transport import broker_settings
+
+DEFAULT_SLOTS: dict[Role, int] = {"runs": 1000, "agents": 32}
+
+# Meant for a site's own Celery app, these would override the settings here.
+_FOREIGN_VARIABLES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND")
+_TASKS: dict[Role, str] = {"runs": RUN_TASK, "agents": AGENT_TASK}
+
+
+def create_app(
+    settings: Settings, role: Role | Literal["all"] = "all", pool: str = DEFAULT_POOL
+) -> Celery:
+    """The worker's concurrency is its agent slots, or its run slots if it has no others."""
+    if settings.redis_url is None:
+        message = "a worker needs WFE_REDIS_URL, such as redis://localhost:6379/0"
+        raise WorkflowError(ErrorCode.SETTINGS_INVALID, message)
+    validate_providers(settings)
+    main_role: Role = "agents" if role == "all" else role
+    main_queue = queue_name(main_role, check_pool(pool))
+    for name in _FOREIGN_VARIABLES:
+        os.environ.pop(f"CELERY_{name}", None)
+    app = Celery("wfe", fixups=[], set_as_current=False)
+    app.conf.update(
+        broker_settings(settings.redis_url),
+        task_queues=[Queue(main_queue, no_declare=True)],
+        task_default_queue=main_queue,
+        task_acks_late=True,
+        task_ignore_result=True,
+        worker_pool=AsyncioPool,
+        worker_consumer=Consumer,
+        worker_concurrency=DEFAULT_SLOTS[main_role],
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        worker_disable_rate_limits=True,
+        worker_send_task_events=True,
+    )
+    if role == "all":
+        app.steps["consumer"].add(second_queue(queue_name("runs", pool), DEFAULT_SLOTS["runs"]))
+    step = _runtime_step(settings, settings.redis_url, pool, main_role, with_runs=role == "all")
+    app.steps["worker"].add(step)
+    register_tasks(app, lambda: step.runtime)
+    return app
+
+
+class _RuntimeStep(bootsteps.StartStopStep):
+    """Starts after the pool, and stops after the consumer, so it sees every task out."""
+
+    requires = ("celery.worker.components:Pool",)
+    runtime: Runtime
+
+    def stop(self, w: Any) -> None:
+        w.pool.run(self.runtime.stop(must_hurry=lambda: state.should_terminate is not None))
+
+    terminate = stop
+
+
+def _runtime_step(
+    settings: Settings, url: str, pool: str, main_role: Role, *, with_runs: bool
+) -> type[_RuntimeStep]:
+    class Step(_RuntimeStep):
+        def start(self, w: Any) -> None:
+            slots: dict[Role, int] = {"runs": DEFAULT_SLOTS["runs"]} if with_runs else {}
+            slots[main_role] = w.concurrency
+            for role, count in slots.items():
+                w.pool.limit_task(_TASKS[role], count)
+            _allow_many_open_files()
+            _wake_on_signal(w)
+            w.pool.run(self._start_runtime(w.hostname, slots))
+
+        async def _start_runtime(self, name: str, slots: dict[Role, int]) -> None:
+            Step.runtime = Runtime(settings, url, name, pool, slots)
+            await Step.runtime.start()
+
+    return Step
+
+
+def _allow_many_open_files() -> None:
+    """Each run has a pipe, and each call a socket."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS has a lower limit than it admits to
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit % 2**63, 65_536), hard_limit))
+
+
+def _wake_on_signal(w: Any) -> None:
+    """Celery's handler only sets a flag, which its loop would see up to a second later."""
+
+    def wake(**_: object) -> None:
+        w.pool.loop.call_soon_threadsafe(w.hub.call_soon, lambda: None)
+
+    signals.worker_shutting_down.connect(wake, weak=False)

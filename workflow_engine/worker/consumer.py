@@ -1,0 +1,65 @@
+"""Celery's consumer, tuned for long tasks and short waits. It uses private hooks."""
+
+from typing import Any
+
+from celery import bootsteps
+from celery.worker import consumer, state
+from kombu import Connection, Queue
+from kombu import Consumer as QueueConsumer
+
+from workflow_engine.store.connection import RECONNECT_SECONDS
+
+_FLUSH_EVENTS_SECONDS = 0.25
+_MOST_BUFFERED_EVENTS = 1000
+
+
+class Consumer(consumer.Consumer):
+    def __init__(self, *args: Any, worker_options: dict[str, Any], **kwargs: Any) -> None:
+        # Neither is of use here, and they add a second to start-up.
+        options = worker_options | {"without_mingle": True, "without_gossip": True}
+        super().__init__(*args, worker_options=options, **kwargs)
+
+    def ensure_connected(self, conn: Connection) -> Connection:
+        """Celery's own back-off grows to half a minute."""
+        self.first_connection_attempt = False
+        return conn.ensure_connection(
+            interval_start=RECONNECT_SECONDS, interval_step=0, callback=state.maybe_shutdown
+        )
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        super().register_with_event_loop(hub)
+        if self.event_dispatcher:
+            self.event_dispatcher.buffer_limit = _MOST_BUFFERED_EVENTS
+            hub.call_repeatedly(_FLUSH_EVENTS_SECONDS, self._flush_events)
+
+    def on_send_event_buffered(self) -> None:
+        """Flushing on a timer, and not after each event, more than doubles throughput."""
+
+    def shutdown(self) -> None:
+        self._flush_events()
+        super().shutdown()
+
+
+def second_queue(name: str, slots: int) -> type[bootsteps.ConsumerStep]:
+    """A step that consumes a queue with slots of its own: prefetch counts are per channel."""
+
+    class SecondQueue(bootsteps.ConsumerStep):
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+
+        def start(self, c: Consumer) -> None:
+            self._on_message = c.create_task_handler()
+            super().start(c)
+
+        def get_consumers(self, channel: Any) -> list[QueueConsumer]:
+            queues = [Queue(name, no_declare=True)]
+            return [
+                QueueConsumer(
+                    channel,
+                    queues,
+                    on_message=self._on_message,
+                    accept=["json"],
+                    prefetch_count=slots,
+                )
+            ]
+
+    return SecondQueue

@@ -1,0 +1,65 @@
+"""A Celery pool whose slots are tasks on one event loop, so that waiting costs almost nothing."""
+
+import asyncio
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+import uvloop
+from celery.concurrency.base import BasePool
+
+from workflow_engine.worker.bridge import run_in_greenlet
+
+logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+
+class AsyncioPool(BasePool):
+    """Celery's own loop has the main thread, and this one has a thread beside it."""
+
+    signal_safe = False
+    body_can_be_buffer = True
+
+    def on_start(self) -> None:
+        self.loop = uvloop.new_event_loop()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._slots: dict[str, asyncio.Semaphore] = {}
+        threading.Thread(target=self.loop.run_forever, name="pool", daemon=True).start()
+
+    def limit_task(self, name: str, slots: int) -> None:
+        """Prefetch counts already do this, but they start afresh after a lost connection."""
+        self._slots[name] = asyncio.Semaphore(slots)
+
+    def run(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
+        """For other threads."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+
+    def on_apply(self, target: Any, args: Any, kwargs: Any, **options: Any) -> None:
+        trace = self._trace(target, args, options["accept_callback"], options["callback"])
+        self.loop.call_soon_threadsafe(self.spawn, trace)
+
+    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        task = self.loop.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def terminate_job(self, pid: int, signal: int | None = None) -> None:
+        """Does nothing: a revoked task is stopped through the ledger, like any other."""
+
+    async def _trace(
+        self,
+        tracer: Callable[..., object],
+        args: tuple[Any, ...],
+        on_accepted: Callable[[int, float], None],
+        on_done: Callable[[object], None],
+    ) -> None:
+        try:
+            async with self._slots.get(args[0]) or asyncio.Semaphore():
+                on_accepted(os.getpid(), time.monotonic())
+                on_done(await run_in_greenlet(tracer, *args))
+        except Exception:
+            logger.exception("task %s could not be traced", args[1])
