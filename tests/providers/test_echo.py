@@ -69,6 +69,7 @@ async def test_a_recursive_schema_is_followed_once() -> None:
         {"type": "object", "if": {"required": ["a"]}, "then": {"required": ["b"]}, "else": False},
         {"$defs": {"a": {"$anchor": "it", "const": 5}}, "$ref": "#it"},
         {"$id": "https://example.com/s", "$defs": {"a": {"const": 5}}, "$ref": "#/$defs/a"},
+        {"$id": "forms/s.json", "$defs": {"a": {"const": 5}}, "$ref": "#/$defs/a"},
         {"required": ["next"], "properties": {"next": {"anyOf": [{"$ref": "#"}, {"const": 0}]}}},
         {
             "$schema": "http://json-schema.org/draft-07/schema#",

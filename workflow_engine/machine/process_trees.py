@@ -35,7 +35,8 @@ def kill_trees(trees: Trees, other_sessions: Container[int | None] = ()) -> None
 
 def _members(trees: Trees, other_sessions: Container[int | None]) -> set[int]:
     sessions = set(trees.values())
-    members, strangers = [], []
+    members: list[int] = []
+    strangers: list[int] = []
     for pid in psutil.pids():
         with suppress(*_OUT_OF_REACH):
             session = os.getsid(pid)
