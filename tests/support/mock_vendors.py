@@ -18,6 +18,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from workflow_engine.providers.coding.tool_server import GuestServer
+
 Json = dict[str, Any]
 
 
@@ -82,7 +84,7 @@ async def play(script: Sequence[Step], exchange: Exchange) -> AsyncIterator[str]
         return Response(stream, media_type="text/event-stream")
 
     routes = [Route(path, answer, methods=["POST"]) for path in ("/v1/messages", "/v1/responses")]
-    server = uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_config=None))
+    server = GuestServer(uvicorn.Config(Starlette(routes=routes), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         serving = asyncio.create_task(server.serve([listener]))
         try:

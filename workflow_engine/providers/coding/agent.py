@@ -149,11 +149,11 @@ class CodingAgent:
         fault = session.ending
         if not isinstance(fault, Fault):
             stderr = finished.stderr.decode(errors="replace").strip()
-            fault = Fault(
-                f"it ended with code {finished.exit_code} and no answer. {stderr}".strip()
-            )
-        message = session.job.route.redacted(fault.message)
-        fault = replace(fault, message=f"{self.program}: {shortened(message, _LONGEST_CAUSE)}")
+            fault = Fault(f"it ended with code {finished.exit_code}: {stderr or 'no answer'}")
+        message = shortened(session.job.route.redacted(fault.message), _LONGEST_CAUSE)
+        fault = replace(fault, message=f"{self.program}: {message}")
+        if session.ending is None and finished.exit_code > 0 and not finished.stdout:
+            raise cannot_start(f"{fault.message}; is it a version that the docs name?")
         if fatal := fault.fatal():
             raise fatal
         return Failure(fault.message, session.said)

@@ -78,6 +78,8 @@ class _ClaudeSession(Session):
 
     def follow(self, event: Event) -> None:
         match event:
+            case {"subtype": "init", "mcp_servers": [{"status": "failed" | "needs-auth"}]}:
+                self.give_up(Fault("it could not reach the tools that it was lent"))
             case {"type": "stream_event", "event": step}:
                 self._count(step)
             case {"type": "assistant", "error": str(kind)}:  # An error, in the model's voice.
@@ -86,7 +88,7 @@ class _ClaudeSession(Session):
                 for block in blocks:
                     self._transcribe(event["type"], block)
             case {"subtype": "api_retry", "error_status": status, "error": kind}:
-                self.give_up_if_fatal(Fault(f"{kind} (HTTP {status})", status))
+                self.before_retry(Fault(f"{kind} (HTTP {status})", status))
             case {"type": "result"}:
                 self.spend(self._model, Usage(cost_usd=event.get("total_cost_usd")))
                 self.ending = self._ending(event)

@@ -54,7 +54,7 @@ class _CodexSession(Session):
             case {"type": "turn.failed", "error": {"message": message}}:
                 self.ending = Fault(message, _status(message))
             case {"type": "error", "message": message}:
-                self.give_up_if_fatal(Fault(message, _status(message)))
+                self.before_retry(Fault(message, _status(message)))
 
     def unreported(self) -> tuple[str | None, Usage]:
         """Its events count tokens only for a turn that succeeds. Its session log always does."""
@@ -110,6 +110,7 @@ class _CodexSession(Session):
             "url": lent.url,
             "http_headers": lent.headers,
             "required": True,
+            "startup_timeout_sec": TOOL_TIMEOUT_MS // 1000,
             "tool_timeout_sec": TOOL_TIMEOUT_MS // 1000,
             "default_tools_approval_mode": "approve",
             "omit_tools_from": ["deferred"],

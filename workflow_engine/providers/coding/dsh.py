@@ -93,6 +93,7 @@ class _DshSession(Session):
                 "transport": "streamable-http",
                 "url": lent.url,
                 "headers": lent.headers,
+                "startupTimeoutMs": TOOL_TIMEOUT_MS,
                 "toolCallTimeoutMs": TOOL_TIMEOUT_MS,
                 "failOnStartupError": True,
             }

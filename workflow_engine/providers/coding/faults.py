@@ -16,6 +16,7 @@ _CREDENTIALS = re.compile(
 _MODEL = re.compile(
     r"model_not_found|\bmodel\b.{0,80}(does not exist|not exist|is not supported)", re.IGNORECASE
 )
+_UNREACHABLE = re.compile(r"ECONNREFUSED|ENOTFOUND|Connection failed|NO_ADAPTER|\(TRANSPORT\)")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Fault:
     status: int | None = None
 
     def fatal(self) -> WorkflowError | None:
+        """For an error that the program has given up on."""
+        if _UNREACHABLE.search(self.message):
+            return provider_broken(f"the endpoint cannot be reached: {self.message}")
+        return self.refusal()
+
+    def refusal(self) -> WorkflowError | None:
+        """For the errors that no retry can mend."""
         if self.status == 402 or _QUOTA.search(self.message):
             return provider_broken(f"no quota is left: {self.message}")
         if self.status in (401, 403) or _CREDENTIALS.search(self.message):

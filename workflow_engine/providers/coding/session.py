@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from workflow_engine.core.usage import Usage
 from workflow_engine.providers.coding.faults import Fault
@@ -17,7 +17,7 @@ Event = dict[str, Any]
 TOOL_SERVER = "wfe"
 """What a program calls the MCP server that lends it the engine's tools."""
 TOOL_TIMEOUT_MS = 86_400_000
-"""The programs' limit for a lent tool is put out of the way, since each tool has its own."""
+"""Puts the programs' limits on lent tools out of the way. The tools and the call have theirs."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,14 @@ class Session(ABC):
         """What the program spent without saying so in its events. May block."""
         return None
 
-    def give_up_if_fatal(self, fault: Fault) -> None:
-        """For an error that the program means to retry, as it does even with a refused key."""
-        if fault.fatal():
-            self.ending = fault
-            raise GivenUp
+    def give_up(self, fault: Fault) -> NoReturn:
+        self.ending = fault
+        raise GivenUp
+
+    def before_retry(self, fault: Fault) -> None:
+        """The programs retry for minutes, even with a key that was refused."""
+        if fault.refusal():
+            self.give_up(fault)
 
     def say(self, text: str) -> None:
         self.said = text

@@ -35,7 +35,7 @@ async def lend(offers: Iterable[Offer]) -> AsyncIterator[LentTools]:
             await asyncio.shield(serving)
 
 
-class _GuestServer(uvicorn.Server):
+class GuestServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # The process and its signals are the worker's.
@@ -49,9 +49,10 @@ class _Lender:
         self._mcp = StreamableHTTPSessionManager(
             Server(TOOL_SERVER, on_list_tools=self._list, on_call_tool=self._call),
             stateless=True,
+            json_response=False,  # A stream's pings keep a long command's request alive.
             max_request_body_size=_LARGEST_REQUEST,
         )
-        self._http = _GuestServer(
+        self._http = GuestServer(
             uvicorn.Config(
                 self._handle,
                 interface="asgi3",

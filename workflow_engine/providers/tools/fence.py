@@ -38,8 +38,8 @@ class Fence:
 
     async def admit(self, path: str) -> Path:
         """Where `path` really is, if the tools may go there. It need not exist."""
-        real = Path(await asyncio.to_thread(os.path.realpath, self.root / path))
-        if not real.is_relative_to(self.root):
+        real = await asyncio.to_thread(_without_links, self.root / path)
+        if real is None or not real.is_relative_to(self.root):
             raise ToolError(f"{path} is outside the workspace")
         if real != self.root and not await self.visible([self.name(real)]):
             raise ToolError(f"{path} is off limits: it is git-ignored, a .env file or part of .git")
@@ -102,6 +102,12 @@ class Fence:
     async def _rules(self) -> _Rules:
         self._found = self._found or await _find_rules(self.root)
         return self._found
+
+
+def _without_links(path: Path) -> Path | None:
+    real = Path(os.path.realpath(path))
+    # At a loop of links `realpath` gives up, and leaves the links after it in place.
+    return None if any(map(os.path.islink, (real, *real.parents))) else real
 
 
 async def _find_rules(root: Path) -> _Rules:

@@ -40,6 +40,8 @@ def replace_content(path: Path, content: bytes) -> None:
     """Readers see the old content or the new, and a hard link's other names keep the old."""
     if len(content) > MAX_FILE_BYTES:
         raise ToolError(f"{path.name} would be over {MAX_FILE_BYTES} bytes")
+    if b"\0" in content:
+        raise ToolError("a text file cannot hold a NUL")
     draft = path.with_name(f".wfe-{secrets.token_hex(8)}")
     try:
         with draft.open("xb") as file:

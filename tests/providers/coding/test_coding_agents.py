@@ -1,0 +1,117 @@
+"""What only the coding agents do, with the real programs against a mock endpoint."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.providers.coding.subjects import CODING, VENDORS, Subject, on
+from tests.support.mock_vendors import Say, Use
+from tests.support.provider_lab import KEY
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.providers.protocol import Answer, Failure
+
+pytestmark = [pytest.mark.linux, pytest.mark.timeout(600)]  # The first test installs the programs.
+
+WEATHER = [sys.executable, str(Path(__file__).parents[1] / "tools/weather_server.py")]
+NO_TABLE = {"base_url": None, "api_key_env": None}
+
+
+@on(*CODING)
+def test_an_alias_chooses_the_model_and_its_prices_and_the_effort_is_passed_on(
+    subject: Subject,
+) -> None:
+    vendor = VENDORS[subject.kind]
+    alias = {"id": f"{vendor}:my-model", "prices": {"input": 1000, "output": 2000}}
+    result = subject.ask(
+        Say("Yes."),
+        model="fast",
+        effort="max",
+        settings={"models": {"fast": alias}},
+        options=NO_TABLE,
+        env={f"{vendor.upper()}_BASE_URL": subject.base_url, f"{vendor.upper()}_API_KEY": KEY},
+    )
+
+    [body] = result.exchange.bodies
+    assert body["model"] == "my-model"
+    effort = (body.get("output_config") or body["reasoning"])["effort"]
+    assert effort == ("xhigh" if subject.kind == "codex" else "max")
+    assert result.exchange.keys == {KEY}
+    assert result.record.usage.cost_usd == pytest.approx(0.02)
+
+
+@on("claude-code")
+def test_claude_code_knows_its_own_aliases_and_prices(subject: Subject) -> None:
+    result = subject.ask(Say("Yes."), model="sonnet")
+
+    assert result.exchange.bodies[0]["model"].startswith("claude-sonnet-")
+    assert result.record.usage.cost_usd
+
+
+@on("claude-code", "dsh")
+def test_a_fenced_program_offers_the_model_no_tool_of_its_own(
+    subject: Subject, tmp_path: Path
+) -> None:
+    result = subject.ask(Say("Yes."), folder=tmp_path, tools=frozenset({"Read", "Grep", "Edit"}))
+
+    assert result.exchange.tools == {"mcp__wfe__read_file", "mcp__wfe__search_files"}
+
+
+@on("codex")
+def test_the_workers_mcp_servers_are_lent_too(subject: Subject) -> None:
+    result = subject.ask(
+        Use("forecast", {"city": "Oslo"}),
+        Say("Wet."),
+        model="a-model-that-calls-tools-directly",
+        settings={"mcp": {"weather": {"command": WEATHER}}},
+    )
+
+    assert result.outcome == Answer("Wet.")
+    assert ("tool-result", "Rain in Oslo") in result.record.notes
+
+
+@on(*CODING)
+def test_a_program_without_credentials_stops_the_run(subject: Subject) -> None:
+    env = {f"{VENDORS[subject.kind].upper()}_BASE_URL": subject.base_url}
+    outcome = subject.ask(Say("Yes."), options=NO_TABLE, env=env).outcome
+
+    assert isinstance(outcome, WorkflowError)
+    assert outcome.code == ErrorCode.AGENT_START
+    assert "credentials" in outcome.message
+
+
+@on("codex")
+def test_an_answer_over_the_limit_is_a_failure(subject: Subject) -> None:
+    outcome = subject.ask(Say("é" * 6), max_answer_bytes=11).outcome
+
+    assert outcome == Failure("the answer is over 11 bytes", "é" * 6)
+
+
+def stand_in(folder: Path, script: str) -> dict[str, str]:
+    program = folder / "program"
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    return {"program": str(program)}
+
+
+@on("codex")
+def test_a_program_that_stops_midway_with_code_0_has_not_answered(
+    subject: Subject, tmp_path: Path
+) -> None:
+    event = {"type": "item.completed", "item": {"type": "agent_message", "text": "Looking."}}
+    options = stand_in(tmp_path, f"echo a warning; echo '{json.dumps(event)}'")
+
+    outcome = subject.ask(options=options).outcome
+
+    assert outcome == Failure("codex: it ended with code 0: no answer", "Looking.")
+
+
+@on("claude-code")
+def test_a_program_that_refuses_its_options_stops_the_run(subject: Subject, tmp_path: Path) -> None:
+    outcome = subject.ask(options=stand_in(tmp_path, "echo unknown option >&2; exit 1")).outcome
+
+    assert isinstance(outcome, WorkflowError)
+    assert outcome.code == ErrorCode.AGENT_START
+    assert "unknown option" in outcome.message
+    assert list((subject.lab.home / ".cache/wfe/coding").iterdir()) == []
