@@ -17,6 +17,8 @@ _BOOT = (
     "import sys; sys.path[:] = sys.argv[1:]; "
     "from workflow_engine.script.child.server import main; main()"
 )
+_LOADER = {"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}
+"""The only variables passed on: some builds of Python cannot start without them."""
 _MOST_IN_FLIGHT = 16
 """Few enough requests to fit the socket's buffer, so that sending one never blocks."""
 
@@ -46,7 +48,7 @@ class ForkServer:
                 [sys.executable, "-I", "-S", "-c", _BOOT, *filter(None, sys.path), package_parent],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env={"TZ": "UTC0"},
+                env={"TZ": "UTC0"} | {key: os.environ[key] for key in _LOADER & set(os.environ)},
                 start_new_session=True,
             )
         self._loop.add_reader(self._socket.fileno(), self._read_answers)

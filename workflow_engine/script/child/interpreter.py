@@ -9,6 +9,7 @@ from collections.abc import Callable
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.schemas import schema_fault
 from workflow_engine.script.binding import Context, JSException
+from workflow_engine.script.child.urls import edit_url, parse_query, parse_url
 from workflow_engine.script.prelude import Prelude
 from workflow_engine.script.source import as_function, body_of, is_saved, parse_error
 
@@ -28,16 +29,25 @@ class Interpreter:
             end=self._end,
             out_of_memory=self._note_out_of_memory,
             is_saved=is_saved,
+            parse_url=parse_url,
+            edit_url=edit_url,
+            parse_query=parse_query,
             schema_fault=lambda text: schema_fault(json.loads(text)),
             utf8_length=lambda text: len(text.encode(errors="surrogatepass")),
         )
         self._receive: Callable[[str, int], None] = prelude.export("main", "receive")
         self._collect: Callable[[], str] = prelude.export("main", "collect")
+        self._warm_up: Callable[[], None] = prelude.export("main", "warmUp")
         self._seed: Callable[..., None] = prelude.export("determinism", "seed")
         self._limits: dict[str, int] = {}
         self._resting_bytes = 0
         self._ended = False
         self._out_of_memory = False
+
+    def warm_up(self) -> None:
+        """Faults in the pages that every first step needs, while no run is waiting for them."""
+        self._warm_up()
+        _peak_bytes()
 
     def give(self, line: bytes, index: int) -> bytes:
         """Runs the script on one input until it has to wait. Returns its outputs, a line each."""

@@ -1,5 +1,6 @@
 """The fork server: loads the engine once, then forks a process for each run. See wire.py."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -12,6 +13,10 @@ from workflow_engine.core.schemas import schema_fault
 from workflow_engine.script.child.confinement import confine_script, confine_server
 from workflow_engine.script.child.interpreter import Interpreter
 from workflow_engine.script.wire import END_OF_STEP, FORK, NUMBER
+
+# os.fork() also resets locks, threads and random seeds, at twice the cost. With one thread
+# and no use for Python's randomness, this process has nothing to reset.
+_bare_fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
 def main() -> None:
@@ -39,14 +44,11 @@ def _serve(worker: socket.socket, interpreter: Interpreter) -> None:
 
 
 def _fork(channel: int, worker: socket.socket, interpreter: Interpreter) -> int:
-    try:
-        pid = os.fork()
-    except OSError as error:
-        pid = -(error.errno or 1)
+    pid: int = _bare_fork()
     if pid == 0:
         _be_script_process(channel, worker, interpreter)
     os.close(channel)
-    return pid
+    return pid if pid > 0 else -ctypes.get_errno()
 
 
 def _reap(pid: int) -> int:
@@ -59,6 +61,7 @@ def _be_script_process(channel: int, worker: socket.socket, interpreter: Interpr
     try:
         worker.close()
         confine_script()
+        interpreter.warm_up()
         _take_steps(channel, interpreter)
     except ConnectionError:
         pass

@@ -7,6 +7,7 @@ const detach = (method) => Function.prototype.call.bind(method);
 Object.assign(exports, {
   Error,
   Promise,
+  Proxy,
   String,
   apply: Reflect.apply,
   ceil: Math.ceil,

@@ -6,6 +6,9 @@ const { stringify, weakGet, weakSet } = require("builtins");
 const SCRIPT_FRAME = /script\/(.*):(\d+):\d+\)?$/m;
 const OUT_OF_MEMORY = InternalError.prototype;
 
+// The default of 10 frames can end inside the hooks, short of the script's own line.
+Error.stackTraceLimit = 64;
+
 class WorkflowError extends Error {
   name = "WorkflowError";
   fatal = true;

@@ -2,12 +2,16 @@
 
 const { parse } = require("builtins");
 const { budget, callEnded } = require("calls");
+const { structuredClone } = require("clone");
+const { console } = require("console");
 const determinism = require("determinism");
 const { parallel, pipeline } = require("fan_out");
+const locale = require("locale");
 const { log } = require("narration");
 const { rejecting, unseenRefusal } = require("refusals");
 const { end, endWithThrow, run, takeOutbox } = require("run");
 const { clearTimeout, queueMicrotask, setTimeout, timerFired } = require("timers");
+const { URL, URLSearchParams } = require("url");
 const { compile, hooksOf, newScope, resultJson } = require("workflows");
 
 const PARKED =
@@ -16,6 +20,7 @@ const PARKED =
 const scope = newScope(0, null);
 
 determinism.install();
+locale.install();
 Object.assign(globalThis, hooksOf(scope), {
   args: undefined,
   parallel: rejecting(parallel),
@@ -25,6 +30,10 @@ Object.assign(globalThis, hooksOf(scope), {
   setTimeout,
   clearTimeout,
   queueMicrotask,
+  console,
+  structuredClone,
+  URL,
+  URLSearchParams,
 });
 
 async function begin(input) {
@@ -39,6 +48,12 @@ async function begin(input) {
     endWithThrow(thrown);
   }
 }
+
+/** Goes through the motions of `begin`, and leaves no trace. */
+exports.warmUp = () => {
+  compile(parse('{"text": "return {}"}'), scope, "")()();
+  resultJson({}, "", { limits: { max_value_depth: 1, max_value_bytes: 100 } });
+};
 
 const HANDLERS = { Begin: begin, CallEnded: callEnded, TimerFired: timerFired };
 

@@ -73,7 +73,7 @@ const RULES = {
 
 function ruleFor(hook, key) {
   const rule = RULES[hook][key];
-  if (rule) return rule;
+  if (rule) return (value, scope) => rule(value, `${hook}() option "${key}"`, scope);
   const known = join(keys(RULES[hook]), ", ");
   const cause = `${hook}() has no option ${stringify(clip(key, 100))}; its options are ${known}`;
   throw workflowError("UNSUPPORTED_OPTION", cause);
@@ -89,7 +89,7 @@ function readOptions(hook, options, scope) {
     const key = given[i];
     const value = options[key];
     if (value === undefined && scope.lenient) continue;
-    read[key] = ruleFor(hook, key)(value, `${hook}() option "${key}"`, scope);
+    read[key] = ruleFor(hook, key)(value, scope);
   }
   return read;
 }

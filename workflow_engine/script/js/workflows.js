@@ -1,6 +1,6 @@
 // A script with its own hooks and args: the run's main one, or one that workflow() starts.
 
-const { Error, hasOwn, join, keys, parse, stringify } = require("builtins");
+const { Error, Proxy, hasOwn, join, keys, parse, stringify } = require("builtins");
 const { agent, shell } = require("calls");
 const { describe, fatalOf, here, invalidArgument, kindOf, workflowError } = require("errors");
 const { isPlainObject, toJson } = require("json");
@@ -47,10 +47,18 @@ function workflow(caller, target, args) {
   }
   const scope = newScope(caller.depth + 1, caller.phase);
   const own = { ...hooksOf(scope), args: copyArgs(args, caller) };
-  // Scripts also reach their args as globalThis.args.
-  own.globalThis = { __proto__: realGlobal, ...own };
+  own.globalThis = globalWith(own);
   const script = compile(source, scope, `{${join(keys(own), ",")}}`);
   return finish(script(own), source.name ?? "workflow", scope, here());
+}
+
+/** The global object as a nested script sees it, since some read `globalThis.args`. */
+function globalWith(own) {
+  const holder = (key) => (hasOwn(own, key) ? own : realGlobal);
+  return new Proxy(realGlobal, {
+    get: (_, key) => holder(key)[key],
+    set: (_, key, value) => Reflect.set(holder(key), key, value),
+  });
 }
 
 async function finish(script, name, scope, stack) {

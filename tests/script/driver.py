@@ -1,0 +1,95 @@
+"""Plays a run's part against a real script process."""
+
+import json
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from workflow_engine.core.calls import Call
+from workflow_engine.core.limits import Limits
+from workflow_engine.script.messages import (
+    Begin,
+    Called,
+    CallEnded,
+    Dropped,
+    Input,
+    Narrated,
+    Output,
+    Returned,
+    Source,
+    Threw,
+    TimerFired,
+    TimerSet,
+)
+from workflow_engine.script.sandbox import Sandbox
+
+SHARES_A_SANDBOX = pytest.mark.asyncio(loop_scope="module")
+"""For modules that use the `sandbox` fixture, which lives on the module's loop."""
+
+CLOCK = 1_800_000_000_000
+HEADER = "export const meta = {name: 'saved', description: 'A saved script'}\n"
+
+
+def begin(text: str, *, args: object = None, limits: dict[str, int] | None = None, **rest) -> Begin:
+    return Begin(
+        **{"clock": CLOCK, "seed": 1} | rest,
+        source=Source(text, "main.js"),
+        args=None if args is None else json.dumps(args),
+        limits=Limits(**limits or {}).model_dump(),
+    )
+
+
+def echo(call: Call) -> CallEnded:
+    return CallEnded(CLOCK, call.seq, json.dumps(f"re: {call.prompt}"), output_tokens=10)
+
+
+@dataclass
+class Transcript:
+    inputs: list[Input] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+
+    @property
+    def value(self) -> Any:
+        assert isinstance(self.outputs[-1], Returned), self.outputs[-1]
+        return json.loads(self.outputs[-1].value)
+
+    @property
+    def threw(self) -> Threw:
+        assert isinstance(self.outputs[-1], Threw), self.outputs[-1]
+        return self.outputs[-1]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [output.call for output in self.outputs if isinstance(output, Called)]
+
+    @property
+    def narration(self) -> list[str]:
+        return [output.text for output in self.outputs if isinstance(output, Narrated)]
+
+    @property
+    def drops(self) -> list[str]:
+        return [output.reason for output in self.outputs if isinstance(output, Dropped)]
+
+
+async def drive(
+    sandbox: Sandbox, text: str, *, answer: Callable[[Call], CallEnded] = echo, **settings
+) -> Transcript:
+    """Runs a script to its end, answering calls and firing timers in the order it made them."""
+    transcript = Transcript()
+    due: deque[Input] = deque([begin(text, **settings)])
+    process = await sandbox.open()
+    try:
+        while not (transcript.outputs and isinstance(transcript.outputs[-1], Returned | Threw)):
+            transcript.inputs.append(due.popleft())
+            for output in await process.step(transcript.inputs[-1:]):
+                transcript.outputs.append(output)
+                if isinstance(output, Called):
+                    due.append(answer(output.call))
+                elif isinstance(output, TimerSet):
+                    due.append(TimerFired(transcript.inputs[-1].clock + output.delay_ms, output.id))
+    finally:
+        process.close()
+    return transcript

@@ -1,0 +1,157 @@
+import asyncio
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+import uvloop
+
+from tests.script.driver import CLOCK, begin, drive
+from workflow_engine.script.messages import CallEnded, Returned
+from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
+
+SPIN = begin("for (;;);", limits={"sync_timeout_ms": 60_000})
+WAIT = begin("return agent('x')")
+
+SPINNING_WORKER = """
+import asyncio
+from tests.script.test_sandbox import SPIN, Sandbox
+
+async def main():
+    async with Sandbox() as sandbox:
+        process = await sandbox.open()
+        print(process.pid, flush=True)
+        await process.step([SPIN])
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+async def sandbox():
+    async with Sandbox() as sandbox:
+        yield sandbox
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():  # noqa: ASYNC110 - other processes offer no event to wait on
+            await asyncio.sleep(0.005)
+
+
+def is_dead(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+async def spinning(pid):
+    process = psutil.Process(pid)
+    await until(lambda: process.cpu_times().user > 0.02)
+    return process
+
+
+async def test_processes_opened_together_share_nothing(sandbox):
+    script = "globalThis.n = (globalThis.n ?? 0) + 1; await agent('x'); return n"
+    runs = await asyncio.gather(*(drive(sandbox, script) for _ in range(50)))
+    assert [done.value for done in runs] == [1] * 50
+
+
+async def test_a_large_step_crosses_in_both_directions(sandbox):
+    process = await sandbox.open()
+    script = begin("for (let text = 'x'; ; ) text = await agent(text)")
+    big = "y" * 500_000
+    results = [CallEnded(CLOCK, seq, f'"{big}"') for seq in range(1, 9)]
+    outputs = await process.step([script, *results])
+    assert [output.call.prompt for output in outputs] == ["x"] + [big] * 8
+
+
+@pytest.mark.parametrize("runner", [asyncio.run, uvloop.run])
+async def test_it_works_on_a_loop_outside_the_main_thread(runner):
+    async def main():
+        async with Sandbox() as sandbox:
+            return (await drive(sandbox, "return agent('x')")).value
+
+    assert await asyncio.to_thread(runner, main()) == "re: x"
+
+
+async def test_closing_during_a_step_kills_the_process_and_is_no_death(sandbox):
+    process, deaths = await sandbox.open(), []
+    process.on_death(lambda: deaths.append(process))
+    step = asyncio.create_task(process.step([SPIN]))
+    await spinning(process.pid)
+    process.close()
+    process.close()
+    with pytest.raises(ScriptProcessDied):
+        await step
+    await until(lambda: not psutil.pid_exists(process.pid))
+    assert deaths == []
+
+
+async def test_cancelling_a_step_kills_the_process(sandbox):
+    process = await sandbox.open()
+    step = asyncio.create_task(process.step([SPIN]))
+    child = await spinning(process.pid)
+    step.cancel()
+    await until(lambda: is_dead(child))
+    assert not process.alive
+
+
+async def test_a_kill_during_a_step_is_not_blamed_on_the_script(sandbox):
+    process = await sandbox.open()
+    step = asyncio.create_task(process.step([SPIN]))
+    (await spinning(process.pid)).kill()
+    with pytest.raises(ScriptProcessDied, match="Killed"):
+        await step
+
+
+async def test_a_kill_between_steps_is_reported(sandbox):
+    process, died = await sandbox.open(), asyncio.Event()
+    process.on_death(died.set)
+    await process.step([WAIT])
+    psutil.Process(process.pid).kill()
+    await died.wait()
+    with pytest.raises(ScriptProcessDied):
+        await process.step([CallEnded(CLOCK, 1)])
+
+
+async def test_a_dead_fork_server_takes_its_scripts_along_and_is_replaced(sandbox):
+    process, died = await sandbox.open(), asyncio.Event()
+    process.on_death(died.set)
+    server = psutil.Process(process.pid).parent()
+    server.kill()
+    await died.wait()
+    await until(lambda: not server.is_running())
+    fresh = await sandbox.open()
+    assert await fresh.step([begin("return 1")]) == [Returned("1")]
+
+
+async def test_leaving_the_sandbox_leaves_no_process():
+    async with Sandbox() as sandbox:
+        server = psutil.Process((await sandbox.open()).pid).parent()
+        family = [server, *server.children()]
+    await until(lambda: all(map(is_dead, family)))
+    with pytest.raises(RuntimeError, match="closed"):
+        await sandbox.open()
+
+
+async def test_a_killed_worker_leaves_no_process_even_one_that_spins(pytestconfig):
+    worker = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", SPINNING_WORKER, stdout=subprocess.PIPE, cwd=pytestconfig.rootpath
+    )
+    try:
+        script = await spinning(int(await worker.stdout.readline()))
+        family = psutil.Process(worker.pid).children(recursive=True)
+    finally:
+        worker.kill()
+        await worker.wait()
+    assert script in family
+    await until(lambda: all(map(is_dead, family)))
+
+
+async def test_a_script_process_has_none_of_the_workers_environment(monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "dummy")
+    async with Sandbox() as sandbox:
+        process = await sandbox.open()
+        assert "SOME_API_KEY" not in psutil.Process(process.pid).environ()
