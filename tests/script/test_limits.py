@@ -1,7 +1,7 @@
 import pytest
 
 from tests.script.driver import CLOCK, SHARES_A_SANDBOX, begin
-from workflow_engine.script.messages import CallEnded, Narrated
+from workflow_engine.script.messages import CallEnded, Narrated, Returned
 
 pytestmark = SHARES_A_SANDBOX
 
@@ -16,14 +16,20 @@ NESTED = "Array(%d).fill().reduce(inner => [inner], 0)"
         ("max_items_per_call", 1, "pipeline([1], x => x)", "await parallel([1, 2])", "ITEM_CAP"),
         ("max_value_bytes", 6, "agent('ééé')", "await agent('éééa')", "RESOURCE_LIMIT"),
         ("max_value_bytes", 6, "return 'éé'", "return 'ééa'", "RESOURCE_LIMIT"),
-        ("max_value_depth", 500, f"return {NESTED % 500}", f"return {NESTED % 501}", None),
+        (
+            "max_value_depth",
+            500,
+            f"return {NESTED % 500}",
+            f"return {NESTED % 501}",
+            "RESOURCE_LIMIT",
+        ),
         ("max_narration_events", 1, "log('')", "phase('a'); console.log()", "RESOURCE_LIMIT"),
     ],
 )
 async def test_a_limit_is_exact_and_names_its_setting(run, setting, limit, within, beyond, code):
-    assert type((await run(within, limits={setting: limit})).outputs[-1]).__name__ == "Returned"
+    assert isinstance((await run(within, limits={setting: limit})).outputs[-1], Returned)
     threw = (await run(beyond, limits={setting: limit})).threw
-    assert threw.error_code == (code or "RESOURCE_LIMIT")
+    assert threw.error_code == code
     assert f"limits.{setting}" in threw.error
 
 
@@ -85,6 +91,12 @@ async def test_endless_recursion_is_an_ordinary_error(run):
     done = await run("const f = () => f() + 1\ntry { f() } catch (e) { log(e.name) }\nf()")
     assert done.narration == ["RangeError"]
     assert done.threw.error.endswith("(line 1 of main.js)")
+
+
+async def test_endless_recursion_through_parallel_drops_the_innermost_item(run):
+    done = await run("const f = () => parallel([f]); return (await f()).length")
+    assert done.value == 1
+    assert "RangeError" in done.drops[0]
 
 
 async def test_a_script_that_nothing_can_wake_ends_at_once(run):

@@ -27,6 +27,7 @@ class Interpreter:
             self._context,
             compile=self._compile,
             end=self._end,
+            renew_time=self._renew_time,
             out_of_memory=self._note_out_of_memory,
             is_saved=is_saved,
             parse_url=parse_url,
@@ -56,8 +57,7 @@ class Interpreter:
         text = line.decode()
         if not self._limits:
             self._begin(text)
-        # The engine's own time limit has holes. SIGPROF's default action, death, has none.
-        signal.setitimer(signal.ITIMER_PROF, self._limits["sync_timeout_ms"] / 1000)
+        self._renew_time()
         outputs = self._drain(text, index)
         signal.setitimer(signal.ITIMER_PROF, 0)
         limit = self._limits["script_memory_bytes"]
@@ -77,6 +77,10 @@ class Interpreter:
         # A script can catch a failed allocation, and the engine keeps no record of one. So the
         # engine refuses memory only well past the limit, where the process's peak gives it away.
         self._context.set_memory_limit(self._limits["script_memory_bytes"] * 3 // 2)
+
+    def _renew_time(self) -> None:
+        # The engine's own time limit has holes. SIGPROF's default action, death, has none.
+        signal.setitimer(signal.ITIMER_PROF, self._limits["sync_timeout_ms"] / 1000)
 
     def _drain(self, text: str, index: int) -> str:
         run_job = self._context.execute_pending_job

@@ -15,78 +15,75 @@ const ACCENTED = {
   "‘": "'\u0304", "’": "'\u0335", "“": '"\u0304', "”": '"\u0335',
 };
 
-const RANKS = new Map([...ALPHABET].map((letter, index) => [letter, index + 1]));
-const UNKNOWN = 0x20_0000;
+// A weight is one UTF-16 unit, so that the engine compares whole runs of them natively.
+const weight = String.fromCharCode;
+const RANKS = new Map([...ALPHABET].map((letter, index) => [letter, weight(index + 1)]));
 const [LOWER, VARIANT, UPPER] = [1, 2, 3];
-const MOST_KEYS = 4096;
+const NO_ACCENT = weight(1);
+/** Goes before a character that has no known place. */
+const UNKNOWN = "\uffff";
+const MOST_KEYS = 100_000;
 
-/** A string's weights at each level. A character with no known place has one above UNKNOWN. */
+/** A string's weights at each level. */
 function sortKey(text, numeric) {
-  const key = { letters: [], accents: [], cases: [] };
-  const plain = text.replace(IGNORED, "").normalize("NFD");
+  const key = { letters: "", accents: "", cases: "" };
   // Russian has й as a letter of its own, not as an и with an accent.
-  for (const [unit] of plain.matchAll(numeric ? /\d+|[иИ]\u0306|./gsu : /[иИ]\u0306|./gsu)) {
-    if (numeric && /\d/.test(unit)) addNumber(key, unit);
-    else if (unit === "ß") add(add(add(key, "s", VARIANT), "\u0335"), "s", VARIANT);
-    else for (const character of ACCENTED[unit] ?? compose(unit)) add(key, character);
+  const plain = text
+    .replace(IGNORED, "")
+    .normalize("NFD")
+    .replace(/[иИ]\u0306/g, (letter) => letter.normalize("NFC"));
+  for (const unit of numeric ? (plain.match(/\d+|./gsu) ?? []) : plain) {
+    if (numeric && unit[0] >= "0" && unit[0] <= "9") addNumber(key, unit);
+    else if (unit === "ß") for (const part of "s\u0335s") add(key, part, VARIANT);
+    else for (const part of ACCENTED[unit] ?? unit) add(key, part);
   }
   return key;
 }
 
-const compose = (unit) => (unit.length > 1 ? unit.normalize("NFC") : unit);
-
 function add(key, character, form) {
   const accent = ACCENTS.indexOf(character);
   if (accent >= 0) {
-    key.accents.push(accent + 2);
-    return key;
+    key.accents += weight(accent + 2);
+    return;
   }
   // Full-width punctuation, an ellipsis and the like sort with their plain forms.
   const plain = RANKS.has(character) ? character : character.normalize("NFKC");
   for (const part of plain) {
     const letter = part.toLowerCase();
-    const code = letter.codePointAt(0);
-    key.letters.push(RANKS.get(letter) ?? (HAN.test(letter) ? code : UNKNOWN + code));
-    key.accents.push(1);
-    key.cases.push(form ?? (letter === part ? LOWER : UPPER) + (plain === character ? 0 : 1));
+    key.letters += RANKS.get(letter) ?? (HAN.test(letter) ? letter : UNKNOWN + letter);
+    key.accents += NO_ACCENT;
+    key.cases += form ?? (letter === part ? LOWER : UPPER) + (plain === character ? 0 : 1);
   }
-  return key;
 }
 
 /** A longer number is a greater one, so its length goes before its digits. */
 function addNumber(key, digits) {
   const number = digits.replace(/^0+(?=.)/, "");
-  key.letters.push(RANKS.get("0"), number.length, ...[...number].map(Number));
-  key.accents.push(1);
-  key.cases.push(LOWER);
+  key.letters += RANKS.get("0") + weight(number.length) + number;
+  key.accents += NO_ACCENT;
+  key.cases += LOWER;
 }
 
 // A sort compares each string many times.
-const cachedKeys = new Map();
+const plainKeys = new Map();
+const numericKeys = new Map();
 
 function keyOf(text, numeric) {
-  const name = `${+numeric}${text}`;
-  if (!cachedKeys.has(name)) {
-    if (cachedKeys.size >= MOST_KEYS) cachedKeys.clear();
-    cachedKeys.set(name, sortKey(text, numeric));
-  }
-  return cachedKeys.get(name);
+  const keys = numeric ? numericKeys : plainKeys;
+  if (keys.size >= MOST_KEYS) keys.clear();
+  if (!keys.has(text)) keys.set(text, sortKey(text, numeric));
+  return keys.get(text);
 }
 
-function compareWeights(left, right) {
-  const shared = Math.min(left.length, right.length);
-  for (let index = 0; index < shared; index++) {
-    if (left[index] === right[index]) continue;
-    const greater = Math.max(left[index], right[index]);
-    if (greater >= UNKNOWN) throw cannotOrder(greater - UNKNOWN);
-    return left[index] < right[index] ? -1 : 1;
-  }
-  return Math.sign(left.length - right.length);
-}
-
-function cannotOrder(code) {
-  const cause = `localeCompare() does not know where "${String.fromCodePoint(code)}" sorts`;
-  return new RangeError(`${cause}; compare with < and > instead`);
+/** Throws if the first difference between two runs of letters rests on an unknown one. */
+function checkKnown(left, right) {
+  if (!left.includes(UNKNOWN) && !right.includes(UNKNOWN)) return;
+  const [lefts, rights] = [left, right].map((letters) => letters.match(/\uffff?./gsu) ?? []);
+  const at = lefts.findIndex((letter, index) => letter !== rights[index]);
+  const unknown = rights[at] && [lefts[at], rights[at]].find((letter) => letter[0] === UNKNOWN);
+  if (!unknown) return;
+  const cause = `localeCompare() does not know where "${unknown.slice(1)}" sorts`;
+  throw new RangeError(`${cause}; compare with < and > instead`);
 }
 
 /** The levels that each `sensitivity` compares. */
@@ -98,10 +95,11 @@ exports.LEVELS = {
 };
 
 exports.collate = (left, right, levels, numeric) => {
-  const [leftKey, rightKey] = [keyOf(left, numeric), keyOf(right, numeric)];
+  const leftKey = keyOf(left, numeric);
+  const rightKey = keyOf(right, numeric);
+  checkKnown(leftKey.letters, rightKey.letters);
   for (const level of levels) {
-    const order = compareWeights(leftKey[level], rightKey[level]);
-    if (order) return order;
+    if (leftKey[level] !== rightKey[level]) return leftKey[level] < rightKey[level] ? -1 : 1;
   }
   return 0;
 };

@@ -60,6 +60,8 @@ function gather(hook, items, work) {
       try {
         results[index] = await work(items[index], index);
       } catch (thrown) {
+        // The throw may be a full stack, which leaves no room to report it from here.
+        await null;
         const fatal = fatalOf(thrown) ? thrown : drop(hook, index, thrown);
         if (fatal) return reject(fatal);
       }

@@ -6,6 +6,7 @@ const { stringify, toWellFormed } = require("builtins");
 const { describe, fatalOf, isOutOfMemory, overLimit, workflowError } = require("errors");
 const { clip, exceeds } = require("text");
 
+const REPORT_EVERY = 20_000;
 const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
 
 function isPlainObject(value) {
@@ -20,6 +21,7 @@ class Writer {
   #steps = [];
   #depth = 0;
   #length = 0;
+  #nextReport = REPORT_EVERY;
   #rules;
 
   constructor(rules) {
@@ -86,19 +88,20 @@ class Writer {
   #array(array) {
     const level = this.#depth++;
     const { length } = array;
-    const items = [];
-    for (let index = 0; index < length; index++) {
-      this.#steps[level] = index;
-      if (!hasOwn(array, index)) throw this.#refusal("is a hole in a sparse array; use null");
-      items[index] = this.#value(array[index]);
-    }
     const extra = keys(array)[length];
     if (extra !== undefined) {
       this.#steps[level] = extra;
       throw this.#refusal("is an extra property on an array; copy the items with [...array]");
     }
+    const items = [];
+    for (let index = 0; index < length; index++) {
+      this.#steps[level] = index;
+      if (!hasOwn(array, index)) throw this.#refusal("is a hole in a sparse array; use null");
+      items[index] = this.#value(array[index]);
+      this.#count(1);
+    }
     this.#depth--;
-    this.#count(length + 1);
+    this.#count(1);
     return `[${join(items, ",")}]`;
   }
 
@@ -110,9 +113,10 @@ class Writer {
       const value = object[(this.#steps[level] = names[i])];
       if (value === undefined && this.#rules.lenient) continue;
       members[members.length] = `${this.#string(names[i])}:${this.#value(value)}`;
+      this.#count(1);
     }
     this.#depth--;
-    this.#count(members.length + 1);
+    this.#count(1);
     return `{${join(members, ",")}}`;
   }
 
@@ -120,6 +124,9 @@ class Writer {
   #count(length) {
     this.#length += length;
     if (this.#length > this.#rules.limits.max_value_bytes) throw this.#tooLarge();
+    if (this.#length < this.#nextReport) return;
+    this.#nextReport = this.#length + REPORT_EVERY;
+    this.#rules.onProgress?.();
   }
 
   #tooLarge() {
@@ -145,7 +152,8 @@ class Writer {
  * - `code`: of the WorkflowError for a value that is not JSON;
  * - `limits`: the run's;
  * - `lenient`: treat undefined as JSON.stringify does;
- * - `wellFormed`: replace lone surrogates instead of escaping them.
+ * - `wellFormed`: replace lone surrogates instead of escaping them;
+ * - `onProgress`: called now and then while a large value is written.
  */
 exports.toJson = (value, rules) => new Writer(rules).write(value);
 exports.isPlainObject = isPlainObject;

@@ -42,7 +42,9 @@ async function begin(input) {
   try {
     if (input.args !== null) globalThis.args = parse(input.args);
     const script = compile(input.source, scope, "")();
-    const value = resultJson(await script(), "the script's result", scope);
+    // Writing out a large result is the engine's work, so it does not use up the script's time.
+    const renewTime = () => python("renew_time");
+    const value = resultJson(await script(), "the script's result", scope, renewTime);
     end("Returned", { value, warning: unseenRefusal() });
   } catch (thrown) {
     endWithThrow(thrown);

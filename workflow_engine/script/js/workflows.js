@@ -34,9 +34,9 @@ function compile({ text, name = "workflow" }, scope, parameters) {
   return script;
 }
 
-function resultJson(value, name, { limits, lenient }) {
+function resultJson(value, name, { limits, lenient }, onProgress) {
   const code = "RESULT_UNSERIALIZABLE";
-  return toJson(value ?? null, { name, root: "result", code, limits, lenient });
+  return toJson(value ?? null, { name, root: "result", code, limits, lenient, onProgress });
 }
 
 function workflow(caller, target, args) {
