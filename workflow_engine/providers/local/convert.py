@@ -11,13 +11,13 @@ from typing import Any
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as TensorType
 from gguf.utility import SafetensorsLocal
 from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
 
-_Type = gguf.GGMLQuantizationType
 _DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 _WEIGHTS = "model*.safetensors"
 
@@ -85,11 +85,11 @@ def _add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path) 
         raise ValueError("it has no safetensors weights")
     for file in files:
         for name, tensor in SafetensorsLocal(file).tensors.items():
-            weights = gguf.dequantize(tensor.mmap_bytes(), _Type[tensor.dtype])
+            weights = gguf.dequantize(tensor.mmap_bytes(), TensorType[tensor.dtype])
             weights = weights.reshape(tensor.shape)
             if count := heads.get(name.split(".")[-2]):
                 weights = _interleaved(weights, count)
-            kind = _Type.Q8_0 if weights.ndim > 1 else _Type.F32
+            kind = TensorType.Q8_0 if weights.ndim > 1 else TensorType.F32
             stem, suffix = name.rsplit(".", 1)
             writer.add_tensor(
                 f"{names[stem]}.{suffix}", gguf.quantize(weights, kind), raw_dtype=kind

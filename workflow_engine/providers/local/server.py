@@ -5,9 +5,8 @@ import logging
 import secrets
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 import httpx2
 
@@ -20,50 +19,76 @@ logger = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _POLL_SECONDS = 0.05
 # llama-server's own variables, so that the worker's environment can overrule them.
-_DEFAULTS = {"LLAMA_ARG_CTX_SIZE": "8192", "LLAMA_ARG_CACHE_RAM": "0"}
+_DEFAULTS = {
+    "LLAMA_ARG_CTX_SIZE": "8192",
+    "LLAMA_ARG_CACHE_RAM": "0",  # It would keep up to 8 GB of old prompts.
+    "LLAMA_ARG_TOP_K": "1",  # A model this small is right most often with its first choice.
+}
 
 
-@dataclass(frozen=True)
 class LocalServer:
-    url: str
-    key: str = field(repr=False)
-    process: asyncio.Task[Finished]
-
-    @classmethod
-    async def start(cls, name: str, env: Mapping[str, str]) -> Self:
-        try:
-            weights = await find_weights(name, logger.info)
-            program = await find_server(logger.info)
-        except WorkflowError as error:
-            raise cannot_start(error.message) from None
-        port, key = _free_port(), secrets.token_urlsafe()
-        argv: list[str | Path] = [program, "-m", weights, "--host", _HOST, "--port", str(port)]
+    def __init__(self, name: str, env: Mapping[str, str]) -> None:
+        self._name = name
+        self._port = _free_port()
+        self.url = f"http://{_HOST}:{self._port}"
+        self.key = secrets.token_urlsafe()
         # The key is no argument, since every user of the machine can read those.
-        env = {**_DEFAULTS, **env, "LLAMA_API_KEY": key}
-        process = asyncio.create_task(run_process(argv, env=env, max_output_bytes=2000))
-        server = cls(f"http://{_HOST}:{port}", key, process)
-        try:
-            await server._loaded(weights)
-        except BaseException:
-            await server.stop()
-            raise
-        return server
+        self._env = {**_DEFAULTS, **env, "LLAMA_API_KEY": self.key}
+        self._loaded = asyncio.Event()
+        self._serving = asyncio.create_task(self._serve())
+
+    @property
+    def has_failed(self) -> bool:
+        return self._serving.done()
+
+    async def ready(self) -> None:
+        await self._loaded.wait()
+        if self.has_failed:
+            self._serving.result()
 
     async def stop(self) -> None:
-        self.process.cancel()
-        await asyncio.gather(self.process, return_exceptions=True)
+        self._serving.cancel()
+        await asyncio.gather(self._serving, return_exceptions=True)
 
-    async def _loaded(self, weights: Path) -> None:
+    async def _serve(self) -> None:
+        """A server that dies comes back at the same address, where retries will find it."""
+        try:
+            weights = await find_weights(self._name, logger.info)
+            program = await find_server(logger.info)
+            while True:
+                await self._serve_once(program, weights)
+                logger.warning("llama-server stopped, and is being started again")
+        except (WorkflowError, OSError) as error:
+            raise cannot_start(str(error)) from None
+        finally:
+            self._loaded.set()
+
+    async def _serve_once(self, program: Path, weights: Path) -> None:
+        argv = [
+            str(word) for word in (program, "-m", weights, "--host", _HOST, "--port", self._port)
+        ]
+        health = asyncio.create_task(self._until_healthy())
+        try:
+            finished = await run_process(argv, env=self._env, max_output_bytes=2000)
+        finally:
+            never_healthy = health.cancel()
+        if never_healthy:
+            raise ChildProcessError(
+                f"llama-server could not serve {weights}: {_last_words(finished)}"
+            )
+
+    async def _until_healthy(self) -> None:
         async with httpx2.AsyncClient(trust_env=False) as client:
-            while not self.process.done():
-                try:
+            while True:
+                with suppress(httpx2.TransportError):  # It is not listening yet.
                     if (await client.get(f"{self.url}/health")).is_success:
+                        self._loaded.set()
                         return
-                except httpx2.TransportError:
-                    pass  # It is not listening yet.
-                await asyncio.wait([self.process], timeout=_POLL_SECONDS)
-        log = self.process.result().stderr.decode(errors="replace").splitlines()
-        raise cannot_start(f"llama-server could not serve {weights}: {' / '.join(log[-3:])}")
+                await asyncio.sleep(_POLL_SECONDS)
+
+
+def _last_words(finished: Finished) -> str:
+    return " / ".join(finished.stderr.decode(errors="replace").splitlines()[-3:])
 
 
 def _free_port() -> int:

@@ -62,7 +62,6 @@ class Endpoints:
         self._http = HttpClient()
         self._endpoints: dict[tuple[str, str | None], asyncio.Task[Endpoint]] = {}
         self._servers: dict[str, LocalServer] = {}
-        self._starting = asyncio.Lock()
 
     async def get(self, name: str, vendor: str | None) -> Endpoint:
         key = name, vendor
@@ -85,8 +84,6 @@ class Endpoints:
                 # In a thread, because each vendor's SDK takes up to a second to import.
                 return await asyncio.to_thread(self._connect, alias.id, alias, _key(alias))
             server = await self._server(alias.id)
-            # The next call then starts a server that has died again.
-            server.process.add_done_callback(lambda _: self._endpoints.pop(key, None))
             served = _served(alias, server)
             return await asyncio.to_thread(self._connect, alias.id, served, server.key)
         except BaseException:
@@ -102,10 +99,9 @@ class Endpoints:
         return alias
 
     async def _server(self, name: str) -> LocalServer:
-        async with self._starting:
-            if name not in self._servers or self._servers[name].process.done():
-                env = command_environment(self._settings)
-                self._servers[name] = await LocalServer.start(name, env)
+        if name not in self._servers or self._servers[name].has_failed:
+            self._servers[name] = LocalServer(name, command_environment(self._settings))
+        await self._servers[name].ready()
         return self._servers[name]
 
     def _connect(self, name: str, alias: ModelAlias, key: str | None) -> Endpoint:
@@ -122,9 +118,16 @@ class Endpoints:
             provider.client.max_retries = 0
         else:
             settings["max_retries"] = 0
-        keys = {key or "", *(os.environ.get(name, "") for name in provider.credential_env_vars)}
-        secret = frozenset(key.strip() for key in keys if len(key) >= _SHORTEST_KEY)
-        return Endpoint(name, alias, model, settings, secret)
+        if not alias.tools:
+            # It is about tool results, and is a late system message, which some templates refuse.
+            settings["framing_announcement"] = "never"
+        return Endpoint(name, alias, model, settings, _secrets(key, provider))
+
+
+def _secrets(key: str | None, provider: Provider[Any]) -> frozenset[str]:
+    """Without stand-ins such as "none", whose removal would only garble an error."""
+    keys = {key or "", *(os.environ.get(name, "").strip() for name in provider.credential_env_vars)}
+    return frozenset(each for each in keys if len(each) >= _SHORTEST_KEY)
 
 
 def _key(alias: ModelAlias) -> str | None:

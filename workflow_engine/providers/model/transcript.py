@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart
+from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart, UserPromptPart
 
 from workflow_engine.providers.protocol import Recorder
 
@@ -42,5 +42,5 @@ class Transcript:
                 if isinstance(part, ToolReturnPart):
                     role = "retry" if self._draft else "tool-result"
                     self._recorder.note(role, part.model_response_str(wrap_if_error=False))
-                elif content := getattr(part, "content", None):
-                    self._recorder.note("retry", str(content))
+                elif isinstance(part, UserPromptPart):
+                    self._recorder.note("retry", str(part.content))
