@@ -114,4 +114,4 @@ def test_a_program_that_refuses_its_options_stops_the_run(subject: Subject, tmp_
     assert isinstance(outcome, WorkflowError)
     assert outcome.code == ErrorCode.AGENT_START
     assert "unknown option" in outcome.message
-    assert list((subject.lab.home / ".cache/wfe/coding").iterdir()) == []
+    assert list((subject.lab.home / ".cache/wfe/coding/calls").iterdir()) == []

@@ -102,13 +102,14 @@ class CodingAgent:
                 f"the tools of the MCP server `{TOOL_SERVER}`. What they offer is allowed, "
                 "whatever your own sandbox says."
             )
-        scratch = _new_scratch()
+        scratch = Path(mkdtemp(dir=_folder("calls")))
         stack.push_async_callback(asyncio.to_thread, shutil.rmtree, scratch, ignore_errors=True)
         return Job(
             route=route,
             effort=effort,
             instructions="\n\n".join(filter(None, instructions)),
             scratch=scratch,
+            empty_folder=_folder("empty"),
             workspace=assignment.folder if unfenced else None,
             lent_tools=await stack.enter_async_context(lend(offers)) if offers else None,
             secrets=self._options.pass_env,
@@ -159,11 +160,11 @@ class CodingAgent:
         return Failure(fault.message, session.said)
 
 
-def _new_scratch() -> Path:
+def _folder(name: str) -> Path:
     # Not among the system's temporary files, where Codex will not keep its helper programs.
-    parent = cache_folder() / "coding"
-    parent.mkdir(parents=True, exist_ok=True)
-    return Path(mkdtemp(dir=parent))
+    folder = cache_folder() / "coding" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _follow(session: Session, line: bytes) -> None:

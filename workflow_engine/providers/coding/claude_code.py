@@ -72,7 +72,7 @@ class _ClaudeSession(Session):
         return Launch(
             [*_ARGUMENTS, *(f"--{k}={v}" for k, v in options.items() if v is not None)],
             _VARIABLES | {name: value for name, value in env.items() if value},
-            job.workspace or job.new_folder("empty"),
+            job.workspace or job.empty_folder,
             preamble="Task:\n",  # A prompt that began with a slash would be taken for a command.
         )
 

@@ -35,7 +35,7 @@ class _CodexSession(Session):
     def launch(self) -> Launch:
         job = self.job
         home = job.new_folder("home")
-        cwd = job.workspace or job.new_folder("empty")
+        cwd = job.workspace or job.empty_folder
         job.write("home/config.toml", tomli_w.dumps(self._config(cwd)))
         env = {"CODEX_HOME": str(home)}
         if job.route.key:

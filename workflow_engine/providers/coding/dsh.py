@@ -53,7 +53,7 @@ class _DshSession(Session):
         return Launch(
             ["--profile", "headless", "--patch", patch, "--json", "-"],
             {name: value for name, value in env.items() if value},
-            job.new_folder("empty"),  # It loads the .env of the folder that it starts in.
+            job.empty_folder,  # It loads the .env of the folder that it starts in.
             # Its system prompt is a template, which would take braces in these for variables.
             preamble=job.instructions and f"{job.instructions}\n\n",
         )

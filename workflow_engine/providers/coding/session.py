@@ -33,6 +33,8 @@ class Job:
     instructions: str
     scratch: Path
     """A private folder that lasts as long as the program runs."""
+    empty_folder: Path
+    """The same for every call: its name goes into the system prompt, which vendors cache."""
     workspace: Path | None
     """Given only if the program may use its own tools there."""
     lent_tools: LentTools | None
