@@ -9,10 +9,6 @@ from tests.support.coding_programs import install_programs
 from tests.support.provider_lab import Lab
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "linux: needs Linux")
-
-
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
     with closing(Lab(asyncio.run(install_programs()), tmp_path_factory.mktemp("home"))) as lab:
