@@ -55,6 +55,8 @@ async def test_a_recursive_schema_is_followed_once() -> None:
         {"type": "string", "pattern": r"^[A-Z]{2,4}-\d+$", "maxLength": 8},
         {"type": "string", "pattern": "^[a-f0-9]+$", "minLength": 40, "maxLength": 40},
         {"type": "string", "pattern": r"\.py$"},
+        {"type": "string", "pattern": "^((([a-z]+-)+/)+;)+$"},
+        {"type": "array", "items": INTEGER, "minItems": 2000, "uniqueItems": True},
         {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 3, "uniqueItems": True},
         {"type": "array", "items": TREE, "minItems": 3, "uniqueItems": True},
         {"type": "array", "prefixItems": [STRING, INTEGER], "items": False, "minItems": 2},

@@ -98,17 +98,19 @@ class _Search:
         unique = any(rules.every("uniqueItems"))
         sources: dict[tuple[int, ...], Iterator[Any]] = {}
         items: list[Any] = []
+        seen: set[str] = set()
         for index in range(size):
             self._step()
             parts = _item_parts(rules, index)
             key = tuple(map(id, parts))
             source = sources.setdefault(key, self.values(parts, name, trail))
             # Items differ where they can, and repeat only where they may.
-            fresh = (value for value in source if not unique or value not in items)
+            fresh = (value for value in source if not unique or repr(value) not in seen)
             repeats = () if unique else self.values(parts, name, trail)
             items += islice(chain(fresh, repeats), 1)
             if len(items) == index:
                 return
+            seen.add(repr(items[-1]))
         yield items
         if items:
             yield from ([*items[:-1], other] for other in source)

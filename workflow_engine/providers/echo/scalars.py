@@ -13,7 +13,7 @@ from rstr.xeger import Xeger
 from workflow_engine.providers.echo.rules import Rules
 
 _LONGEST = 1_000_000
-_PATTERN_DRAWS = 300
+_PATTERN_DRAWS = 40
 _FORMATS = {
     "date-time": "2{n:03}-01-01T00:00:00Z",
     "date": "2{n:03}-01-01",
@@ -36,6 +36,13 @@ _FORMATS = {
 }
 
 
+class _Sparing(random.Random):
+    """Repeats each part of a pattern about as seldom as it may: nested repeats multiply."""
+
+    def randint(self, a: int, b: int) -> int:
+        return super().randint(a, min(b, a + 2))
+
+
 def strings(rules: Rules, name: str) -> Iterator[Iterator[str]]:
     """Several series, each of which is worth following for as long as it fits."""
     shortest, longest = min(rules.least("minLength"), _LONGEST), rules.most("maxLength", _LONGEST)
@@ -48,7 +55,7 @@ def strings(rules: Rules, name: str) -> Iterator[Iterator[str]]:
 
 def matches(pattern: str) -> Iterator[str]:
     """Strings that match, the shortest first, or none if Python cannot read the pattern."""
-    draw = Xeger(random.Random(0)).xeger
+    draw = Xeger(_Sparing(0)).xeger
     with suppress(re.error, KeyError, ValueError, IndexError):
         yield from sorted({draw(pattern) for _ in range(_PATTERN_DRAWS)}, key=_plainness)
 

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -147,8 +146,8 @@ def _served(alias: ModelAlias, server: LocalServer) -> ModelAlias:
 
 def _provider(alias: ModelAlias, key: str | None, http: HttpClient) -> Provider[Any]:
     vendor = alias.id.partition(":")[0]
-    given: Mapping[str, Any] = {"base_url": alias.base_url, "api_key": key}
-    options = {name: value for name, value in given.items() if value}
+    given = {"base_url": alias.base_url, "api_key": key}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value}
     if vendor.startswith("gateway/") and not options:
         return infer_provider(vendor)
     make = infer_provider_class(vendor)

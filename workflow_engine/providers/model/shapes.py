@@ -14,7 +14,7 @@ _URI = "json-schema:///"
 _FIELD = "value"
 _NOT_AT_THE_ROOT = {"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"}
 _NAMING = {"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions"}
-_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas"}
+_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
 _SCHEMAS = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "propertyNames"),
     *("items", "prefixItems", "contains"),
@@ -79,6 +79,8 @@ class _Definitions:
     def plain(self, schema: Any, resolver: jsonschema_rs.Resolver) -> Any:
         if isinstance(schema, bool):
             return {} if schema else {"not": {}}
+        if isinstance(schema, str):  # A property's name, in the `dependencies` of old drafts.
+            return schema
         if isinstance(schema, list):
             return [self.plain(member, resolver) for member in schema]
         if "$id" in schema and not resolver.base_uri.endswith(schema["$id"]):
