@@ -13,10 +13,13 @@ class MockModel:
 
     base_url: str
 
+    def __init__(self, host: str = "127.0.0.1") -> None:
+        self._host = host
+
     def __enter__(self) -> Self:
         program = Path(__file__).with_name("mock_model.py")
         self._process = subprocess.Popen(
-            [sys.executable, "-I", program], stdout=subprocess.PIPE, text=True
+            [sys.executable, "-I", program, self._host], stdout=subprocess.PIPE, text=True
         )
         assert self._process.stdout
         self.base_url = self._process.stdout.readline().strip()
@@ -28,6 +31,9 @@ class MockModel:
 
     def stats(self) -> dict[str, Any]:
         return self._get("/stats")
+
+    def set_quota(self, requests: int) -> None:
+        self._get(f"/quota/{requests}")
 
     def last_request(self) -> dict[str, Any]:
         """Its `headers` and `body`."""

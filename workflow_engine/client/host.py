@@ -44,8 +44,10 @@ class FleetHost:
         queue = queue_name("agents", self.pool)
         offers = await self._store.fleet.offers()
         workers = [offer.abilities for offer in offers if queue in offer.slots]
-        # With no worker alive the run waits, and the settings here are the best guide there is.
-        check_served(terms, workers or [own_abilities(self._settings)])
+        if not workers:  # The run will wait for one, which may be like the last or like this.
+            last = await self._store.fleet.last_offer(queue)
+            workers = [*([last.abilities] if last else []), own_abilities(self._settings)]
+        check_served(terms, workers)
         return terms
 
 

@@ -87,7 +87,8 @@ class Claims:
         """Makes up for revocations that were missed, and for writes that Redis has lost."""
         granted = [hold for hold in self if hold.is_granted]
         stored = await self._store.fleet.claims(self._worker_id, self._worker)
-        doubtful = (self._renew(hold) for hold in granted if hold.claim not in stored)
+        tokens = {claim.token for claim in stored}
+        doubtful = (self._renew(hold) for hold in granted if hold.claim.token not in tokens)
         forgotten = (
             self._store.jobs.release(claim, "Redis lost its result", is_loss=False)
             for claim in stored

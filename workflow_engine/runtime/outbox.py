@@ -71,7 +71,9 @@ class Outbox:
                 self._reuse.hold(firing, rank=timer)
             case messages.TimerCleared(timer):
                 self._clear_timer(timer)
-            case messages.Returned(value):
+            case messages.Returned(value, warning):
+                if warning:
+                    self._put_note(type="workflow/log", message=warning)
                 self.outcome = Outcome(stop_reason="completed", value=value)
             case messages.Threw(error, code):
                 drain = code in _DRAINING

@@ -26,7 +26,7 @@ def new_connection(url: str) -> AbstractConnection:
         pool = ConnectionPool.from_url(
             url, protocol=2, socket_timeout=None, socket_connect_timeout=3, driver_info=None
         )
-        connection: AbstractConnection = pool.make_connection()  # type: ignore[no-untyped-call]
+        connection: AbstractConnection = pool.make_connection()
     except (ValueError, TypeError):
         raise WorkflowError(
             ErrorCode.SETTINGS_INVALID,

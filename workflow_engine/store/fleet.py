@@ -32,18 +32,23 @@ class Fleet:
     async def leave(self, worker_id: str) -> None:
         await self._link.insist("leave", {"workerId": worker_id})
 
-    async def claims(self, worker_id: str, name: str) -> set[Claim]:
+    async def claims(self, worker_id: str, name: str) -> list[Claim]:
         """What Redis believes the worker to hold."""
         flat = await self._link.request("read_fleet", {"view": "claims", "workerId": worker_id})
         jobs = {token: job.split("-") for token, job in codec.as_dict(flat).items()}
-        return {
+        return [
             Claim(run_id=run_id, seq=int(seq), token=token, worker_id=worker_id, worker=name)
             for token, (run_id, seq) in jobs.items()
-        }
+        ]
 
     async def offers(self) -> list[Offer]:
         texts = await self._link.request("read_fleet", {"view": "offers"})
         return [Offer.model_validate_json(text) for text in texts]
+
+    async def last_offer(self, queue: str) -> Offer | None:
+        """Of the newest worker that has served `queue`, even if it is gone."""
+        text = await self._link.request("read_fleet", {"view": "lastOffer", "queue": queue})
+        return Offer.model_validate_json(text) if text else None
 
     async def active_pools(self) -> set[str]:
         """The pools that have unsettled runs."""

@@ -26,7 +26,7 @@ class RunRecord(RunSummary):
         return RunSummary.model_validate(dict(self))
 
 
-class Claim(Record, frozen=True, kw_only=True):
+class Claim(Record, kw_only=True):
     """A worker's hold on a job. Each write checks the token, so a late writer is dropped."""
 
     run_id: str
@@ -92,14 +92,14 @@ class Note(Record, kw_only=True):
     entry: dict[str, str]
 
 
-class Seen(Record, frozen=True, kw_only=True):
+class Seen(Record, kw_only=True):
     """The last ledger entry that a reader saw."""
 
     position: int
     time: int
 
 
-class Committed(Seen, frozen=True, kw_only=True):
+class Committed(Seen, kw_only=True):
     """What a commit builds on."""
 
     calls: int

@@ -68,7 +68,7 @@ def create_app(
     return app
 
 
-class _RuntimeStep(bootsteps.StartStopStep):
+class _RuntimeStep(bootsteps.StartStopStep):  # type: ignore[misc]
     """Starts after the pool, and stops after the consumer, so it sees every task out."""
 
     requires = ("celery.worker.components:Pool",)

@@ -13,7 +13,7 @@ _FLUSH_EVENTS_SECONDS = 0.25
 _MOST_BUFFERED_EVENTS = 1000
 
 
-class Consumer(consumer.Consumer):
+class Consumer(consumer.Consumer):  # type: ignore[misc]
     def __init__(self, *args: Any, worker_options: dict[str, Any], **kwargs: Any) -> None:
         # Neither is of use here, and they add a second to start-up.
         options = worker_options | {"without_mingle": True, "without_gossip": True}
@@ -43,7 +43,7 @@ class Consumer(consumer.Consumer):
 def second_queue(name: str, slots: int) -> type[bootsteps.ConsumerStep]:
     """A step that consumes a queue with slots of its own: prefetch counts are per channel."""
 
-    class SecondQueue(bootsteps.ConsumerStep):
+    class SecondQueue(bootsteps.ConsumerStep):  # type: ignore[misc]
         requires = ("celery.worker.consumer.tasks:Tasks",)
 
         def start(self, c: Consumer) -> None:

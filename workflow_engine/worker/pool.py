@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 
-class AsyncioPool(BasePool):
+class AsyncioPool(BasePool):  # type: ignore[misc]
     """Celery's own loop has the main thread, and this one has a thread beside it."""
 
     signal_safe = False

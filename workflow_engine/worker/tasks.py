@@ -20,7 +20,7 @@ class Failed(Exception):
 
 
 def register_tasks(app: Celery, runtime: Callable[[], Runtime]) -> None:
-    @app.task(name=RUN_TASK, throws=(Failed, Terminated), shared=False)
+    @app.task(name=RUN_TASK, throws=(Failed, Terminated), shared=False)  # type: ignore[untyped-decorator]
     def run(run_id: str) -> str:
         end = _outcome_of(runtime().run_script(run_id))
         if end.error_code == "CANCELLED":
@@ -29,7 +29,7 @@ def register_tasks(app: Celery, runtime: Callable[[], Runtime]) -> None:
             raise Failed(end.error[:_LONGEST_CAUSE])
         return "completed"
 
-    @app.task(name=AGENT_TASK, throws=(Failed, Terminated), shared=False)
+    @app.task(name=AGENT_TASK, throws=(Failed, Terminated), shared=False)  # type: ignore[untyped-decorator]
     def agent(run_id: str, seq: int) -> str:
         ending = _outcome_of(runtime().run_call(run_id, seq))
         if ending.error:

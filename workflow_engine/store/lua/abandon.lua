@@ -15,5 +15,6 @@ return each_request(function(request)
   for _, queue in ipairs(request.queues) do
     redis.call('DEL', queue)
     redis.call('HDEL', QUEUES, queue)
+    redis.call('HDEL', LAST_OFFERS, queue)
   end
 end)

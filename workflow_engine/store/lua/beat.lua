@@ -14,6 +14,9 @@ local function join(request)
   local offer = cjson.decode(request.offer)
   redis.call('HSET', OFFERS, request.workerId, request.offer)
   count_slots(offer, 1)
+  for queue in pairs(offer.slots) do
+    redis.call('HSET', LAST_OFFERS, queue, request.offer)
+  end
   for _, run_id in ipairs(redis.call('HKEYS', ACTIVE)) do
     admit(edit_run(run_id))
   end

@@ -6,6 +6,10 @@ function views.offers()
   return redis.call('HVALS', OFFERS)
 end
 
+function views.lastOffer(request)
+  return redis.call('HGET', LAST_OFFERS, request.queue)
+end
+
 function views.activePools()
   return redis.call('HVALS', ACTIVE)
 end

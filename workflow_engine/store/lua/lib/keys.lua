@@ -10,6 +10,7 @@ local START_KEYS = 'wfe:keys' -- hash: idempotency key -> run id
 local FLEET = 'wfe:fleet' -- hash: the ticket counter, and what sweeps remember
 local WORKERS = 'wfe:workers' -- hash: worker id -> JSON of its signs of life
 local OFFERS = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers and models
+local LAST_OFFERS = 'wfe:last-offers' -- hash: queue -> the offer of its newest worker
 local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
 local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
 

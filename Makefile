@@ -1,0 +1,39 @@
+# Each target sets up what it needs in .venv, from Python 3.11 or later.
+
+BIN := .venv/bin
+PYTHON := $(BIN)/python
+RUNS := 200
+SEED := 1
+# The tests that need Linux namespaces are left out, and counted, on other systems.
+SELECT := $(if $(filter Linux,$(shell uname)),,-m "not linux")
+
+.PHONY: setup demo test lint chaos bench
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml
+	python3 -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[local,dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/wfe run examples/triage.js --args-file examples/bug-reports.json --model local --workspace none
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(SELECT)
+
+# In namespaces of its own, so that its links and its processes end with it.
+chaos: setup
+	unshare --map-root-user --net --pid --mount-proc --kill-child \
+		$(PYTHON) -m tests.chaos.suite $(RUNS) $(SEED)
+
+bench: setup
+	$(PYTHON) -m benchmarks.workloads
+	$(PYTHON) -m benchmarks.recovery
+	$(PYTHON) -m benchmarks.workspace

@@ -1,0 +1,87 @@
+"""What can go wrong. Each fault does its harm, lets it last a while, and undoes it."""
+
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+
+from tests.support.waiting import wait_until
+
+LONGER_THAN_A_LEASE = 11
+
+
+class Faults:
+    def __init__(self, fleet, far_host, random):
+        self._fleet, self._far_host, self._random = fleet, far_host, random
+
+    def deck(self):
+        names = [name for name in vars(Faults) if not name.startswith(("_", "deck"))]
+        self._random.shuffle(names)
+        return [getattr(self, name) for name in names]
+
+    def kill_a_worker(self):
+        worker = self._any_worker()
+        worker.kill()
+        self._linger(1.5)
+        worker.start()
+
+    def restart_a_worker(self):
+        worker = self._any_worker()
+        assert worker.stop() == 0
+        worker.start()
+
+    def freeze_a_worker(self):
+        self._freeze(self._any_worker(), self._random.uniform(0, 3))
+
+    def freeze_a_worker_past_its_lease(self):
+        self._freeze(self._any_worker(), LONGER_THAN_A_LEASE)
+
+    def kill_scripts(self):
+        self._signal(self._some_scripts(), signal.SIGKILL)
+
+    def freeze_scripts(self):
+        self._signal(scripts := self._some_scripts(), signal.SIGSTOP)
+        self._linger(2)
+        self._signal(scripts, signal.SIGCONT)
+
+    def kill_redis(self):
+        self._fleet.redis.kill()
+        self._linger(4)
+        self._fleet.redis.start()
+
+    def restart_redis(self):
+        self._fleet.redis.stop()
+        self._fleet.redis.start()
+
+    def freeze_redis(self):
+        self._freeze(self._fleet.redis, self._random.uniform(0, 4))
+
+    def drop_connections(self):
+        kind = self._random.choice(["pubsub", "normal"])
+        wait_until(lambda: self._fleet.redis.client.client_kill_filter(_type=kind))
+
+    def cut_a_worker_off(self):
+        self._far_host.set_redis_link("down")
+        time.sleep(LONGER_THAN_A_LEASE)
+        self._far_host.set_redis_link("up")
+
+    def _any_worker(self):
+        return self._random.choice(self._fleet.workers)
+
+    def _some_scripts(self):
+        scripts = [script for node in self._fleet.workers for script in node.script_processes()]
+        return self._random.sample(scripts, len(scripts) // 2)
+
+    def _signal(self, processes, signal_number):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(signal_number)
+
+    def _freeze(self, node, seconds):
+        node.freeze()
+        time.sleep(seconds)
+        node.thaw()
+
+    def _linger(self, most_seconds):
+        time.sleep(self._random.uniform(0, most_seconds))

@@ -1,0 +1,66 @@
+"""A folder with settings of its own, in which `wfe` runs as it does for a user."""
+
+import json
+import os
+import re
+import subprocess
+
+from tests.support.nodes import WFE
+
+_PASSED_ON = re.compile(r"PATH|HOME|LANG|TMPDIR|XDG_CACHE_HOME|SSL_.*|.*_CA_BUNDLE|HF_HUB_.*")
+
+META = {"name": "test", "description": "A test"}
+
+
+def clean_environment():
+    """Enough to find programs and the package cache, and no key."""
+    return {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+
+
+def mock_settings(model):
+    return (
+        'model = "mock"\n[models.mock]\nid = "openai-chat:mock"\n'
+        f'base_url = "{model.base_url}"\napi_key_env = "MOCK_KEY"\n'
+    )
+
+
+class Lab:
+    def __init__(self, folder, settings="", **variables):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.config = self.write("settings.toml", settings)
+        self.env = clean_environment() | {
+            "WFE_CONFIG": str(self.config),
+            "WFE_HOME": str(folder / "home"),
+            "XDG_CONFIG_HOME": str(folder / "config"),
+            "MOCK_KEY": "dummy",
+            **variables,
+        }
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def spawn(self, *words, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        options = {"cwd": self.folder, "env": self.env, **pipes, **options}
+        return subprocess.Popen([WFE, *map(str, words)], **options)
+
+    def wfe(self, *words, **options):
+        with self.spawn(*words, **options) as process:
+            stdout, stderr = process.communicate()
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+    def json(self, *words, **options):
+        done = self.wfe(*words, "--json", **options)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def run(self, script, *words, **options):
+        return self.wfe("run", self.write("script.js", script), *words, **options)
+
+    def events(self, run_id):
+        return list(map(json.loads, self.wfe("events", run_id, "--json").stdout.splitlines()))

@@ -1,0 +1,40 @@
+"""Waiting on conditions instead of sleeping."""
+
+import asyncio
+import inspect
+import time
+
+PATIENCE = 60
+
+
+def wait_until(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return found
+
+
+async def until(condition, what="the condition"):
+    """As `wait_until`, on an event loop. The condition may be async."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        found = condition()
+        if found := await found if inspect.isawaitable(found) else found:
+            return found
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        await asyncio.sleep(0.01)
+
+
+async def event_of(run, kind, count=1, **fields):
+    """The run's `count`th event of this kind that has these fields."""
+    async for event in run.events():
+        if event.type == f"workflow/{kind}" and fields.items() <= dict(event).items():
+            count -= 1
+            if count == 0:
+                return event
+    raise AssertionError(f"the run ended with too few {kind} events: {await run.result()}")
+
+
+async def events_of(run, kind):
+    return [event async for event in run.events(follow=False) if event.type == f"workflow/{kind}"]
