@@ -22,4 +22,4 @@ class Sleeper:
 
 if __name__ == "__main__":
     register_provider("sleeper", Sleeper)
-    sys.exit(worker(sys.argv[1], 2000))
+    sys.exit(worker(sys.argv[1], 2000, "default"))

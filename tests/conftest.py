@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER, Gates
-from tests.support.lab import META, Lab, mock_settings
+from tests.support.lab import CACHE, META, Lab, mock_settings
 from tests.support.model_server import MockModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -20,6 +20,8 @@ def _no_settings_of_the_users(tmp_path_factory):
             patch.delenv(name)
         folder = tmp_path_factory.mktemp("user")
         patch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
+        patch.setenv("XDG_CACHE_HOME", str(CACHE))
+        patch.setenv("HOME", str(folder))
         patch.setenv("WFE_HOME", str(folder / "home"))
         patch.chdir(folder)  # outside any repository, so that runs have no workspace
         yield

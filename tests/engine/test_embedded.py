@@ -11,8 +11,7 @@ import workflow_engine
 from tests.support.gates import SHELL_PROVIDER
 from tests.support.invariant import check_ledger
 from tests.support.lab import META, Lab
-from tests.support.nodes import is_alive
-from tests.support.waiting import wait_until
+from tests.support.waiting import is_gone, wait_until
 
 TWO_CALLS = "return [await agent('echo $$'), await gated('a')]"
 
@@ -35,7 +34,7 @@ def named(processes, text):
 
 
 def wait_for_exit(processes):
-    wait_until(lambda: not any(map(is_alive, processes)), f"{processes} to exit")
+    wait_until(lambda: all(map(is_gone, processes)), f"{processes} to exit")
 
 
 def test_the_blocking_call_runs_a_script():
@@ -102,7 +101,9 @@ def test_a_run_survives_the_death_of_its_worker_or_its_redis(lab, gates, victim,
         named(descendants(process), victim).kill()
         wait_until(lambda: gates.counts()["a"] == attempts)
         gates.open()
-        assert json.loads(process.communicate()[0])[1] == "a"
+        stdout, stderr = process.communicate()
+    assert process.returncode == 0, stderr
+    assert json.loads(stdout)[1] == "a"
     assert gates.counts()["a"] == attempts
 
 
@@ -111,7 +112,7 @@ def test_closing_the_engine_waits_for_its_runs(lab):
         import asyncio, workflow_engine
         async def main():
             async with workflow_engine.Engine() as engine:
-                await engine.start("return agent('echo late')", meta=dict(name="n", description="d"))
+                await engine.start("return agent('true')", meta=dict(name="n", description="d"))
         asyncio.run(main())"""
     assert psutil.Popen([sys.executable, "-c", program], env=lab.env).wait() == 0
     assert lab.json("list")[0]["status"] == "completed"

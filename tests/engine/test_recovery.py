@@ -49,7 +49,8 @@ async def test_a_run_outlives_its_worker_and_adopts_its_calls(fleet, gates, star
 async def test_a_run_outlives_its_script_process(fleet, gates, start_gated):
     worker = fleet.add_worker()
     run = await half_done(gates, start_gated)
-    assert (scripts := worker.script_processes())
+    scripts = worker.script_processes()
+    assert scripts
     for script in scripts:
         script.kill()
     await assert_unharmed(run, gates)
@@ -218,10 +219,8 @@ async def test_a_call_that_outlasts_the_grace_is_handed_over_for_free(fleet, gat
 
 async def test_what_a_lost_attempt_spent_is_counted(fleet, engine, model):
     agents = fleet.add_workers("runs", "agents")[1]
-    prompt = '[[draft {"n": "x"}]] [[json {"n": 1}]] [[sleep 1500]]'
-    script = (
-        "return await agent(args, {schema: {properties: {n: {type: 'integer'}}, type: 'object'}})"
-    )
+    prompt = '[[draft "x"]] [[json 1]] [[sleep 1500]]'
+    script = "return await agent(args, {schema: {type: 'integer'}})"
     run = await engine.start(script, meta=META, args=prompt)
 
     async def has_spent():
@@ -233,4 +232,4 @@ async def test_what_a_lost_attempt_spent_is_counted(fleet, engine, model):
     agents.kill()
     fleet.add_worker("--role", "agents")
     result = await run.result()
-    assert (result.value, result.usage.output_tokens) == ({"n": 1}, spent + 10)
+    assert (result.value, result.usage.output_tokens) == (1, spent + 10)

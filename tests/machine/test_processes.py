@@ -12,7 +12,7 @@ import uvloop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.providers.waiting import is_gone, until
+from tests.support.waiting import is_gone, until
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.process_pipes import Capture, Lines
 from workflow_engine.machine.processes import Finished, command_environment, run_process

@@ -1,5 +1,6 @@
 """Assignments for tests, with a recorder that keeps what it is given."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,9 @@ class Record:
 
     def spend(self, model: str | None, usage: Usage) -> None:
         self.spent.append((model, usage))
+
+    def permit(self, demand):
+        return nullcontext(demand.output_tokens)
 
     def note(self, role: str, text: str) -> None:
         self.notes.append((role, text))

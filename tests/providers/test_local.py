@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.providers.assignments import Record, assign
-from tests.providers.waiting import is_gone, until
+from tests.support.waiting import is_gone, until
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers.local import prepare

@@ -15,6 +15,7 @@ from tests.support.fleet import Fleet
 from tests.support.lab import META
 from tests.support.waiting import events_of, until
 from workflow_engine.core.runs import new_id
+from workflow_engine.core.settings import Settings
 from workflow_engine.runtime.driver import drive
 from workflow_engine.script.sandbox import Sandbox
 from workflow_engine.store.records import SCRIPT_JOB, Claim, Ending
@@ -54,7 +55,9 @@ class Stage:
         self.script_claim = claim = self.claim(SCRIPT_JOB)
         claimed = await self.store.jobs.claim_run(claim)
         if claimed:
-            self.driver = asyncio.create_task(drive(self.store, self.sandbox, claim, claimed))
+            self.driver = asyncio.create_task(
+                drive(self.store, self.sandbox, Settings(), claim, claimed)
+            )
 
     async def crash(self):
         self.driver.cancel()
@@ -70,10 +73,10 @@ class Stage:
         seqs = sorted(int(seq) for seq in self.fleet.redis.client.hkeys(jobs))[1:]
         if seqs:
             claim = self.claim(seqs[choice % len(seqs)])
-            call = await self.store.jobs.claim_call(claim)
+            call = (await self.store.jobs.claim_call(claim)).call
             self.answered.append(call.prompt)
             ending = Ending(outcome="completed", value=json.dumps(f"{call.seq}: {call.prompt}"))
-            await self.store.jobs.finish(claim, ending, None, [])
+            await self.store.jobs.finish(claim, ending)
         return bool(seqs)
 
     async def play(self, moves):

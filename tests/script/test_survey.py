@@ -17,7 +17,7 @@ def test_faults_in_literal_options_are_found_with_their_lines():
         (5, "UNSUPPORTED_OPTION"),
     ]
     assert "modle" in found.faults[0].message
-    assert found.calls_shell
+    assert found.shell_line
 
 
 def test_the_names_that_a_script_uses_are_listed():

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from tests.support.invariant import check_ledger
 from tests.support.lab import Lab
-from tests.support.nodes import WFE, RedisNode, WorkerNode, is_alive
-from tests.support.waiting import until, wait_until
+from tests.support.nodes import WFE, RedisNode, WorkerNode
+from tests.support.waiting import is_gone, until, wait_until
 from workflow_engine import Engine
 
 # What a fleet keeps for as long as it has workers, whatever its runs.
@@ -44,7 +44,7 @@ class Fleet:
         for worker in self.workers:
             assert "Traceback" not in (log := worker.log.read_text()), log
         started = [process for worker in self.workers for process in worker.descendants]
-        wait_until(lambda: not any(map(is_alive, started)), "the workers' children to die")
+        wait_until(lambda: all(map(is_gone, started)), "the workers' children to die")
 
     def engine(self, **settings):
         return Engine(redis_url=self.redis.url, **settings)
@@ -73,7 +73,7 @@ class Fleet:
         return self.worker_named(json.loads(job)["worker"])
 
     def leaked_keys(self):
-        keys = {key.decode() for key in self.redis.client.keys()} - _LASTING_KEYS
+        keys = {key.decode() for key in self.redis.client.scan_iter(count=1000)} - _LASTING_KEYS
         # A message for a job that is over stays in Celery's queue until a worker discards it.
         return {key for key in keys if not key.startswith(("_kombu.", "wfe.", "wfe:queues"))}
 

@@ -2,10 +2,7 @@
 
 from collections import Counter
 
-import psutil
-
-from tests.support.nodes import is_alive
-from tests.support.waiting import until
+from tests.support.waiting import is_gone, until
 
 SHELL_PROVIDER = '\n[providers.sh]\nkind = "command"\ncommand = ["sh"]\n'
 
@@ -36,14 +33,7 @@ class Gates:
 
     def still_running(self):
         pids = [int(pid) for _, pid in self._begun()]
-        return [pid for pid in pids if _is_alive(pid)]
+        return [pid for pid in pids if not is_gone(pid)]
 
     def _begun(self):
         return [line.split() for line in self._log.read_text().splitlines()]
-
-
-def _is_alive(pid):
-    try:
-        return is_alive(psutil.Process(pid))
-    except psutil.NoSuchProcess:
-        return False

@@ -6,9 +6,11 @@ import re
 import subprocess
 
 from tests.support.nodes import WFE
+from workflow_engine.machine.folders import cache_folder
 
 _PASSED_ON = re.compile(r"PATH|HOME|LANG|TMPDIR|XDG_CACHE_HOME|SSL_.*|.*_CA_BUNDLE|HF_HUB_.*")
 
+CACHE = cache_folder().parent  # so that programs and models are fetched once
 META = {"name": "test", "description": "A test"}
 
 
@@ -33,6 +35,8 @@ class Lab:
             "WFE_CONFIG": str(self.config),
             "WFE_HOME": str(folder / "home"),
             "XDG_CONFIG_HOME": str(folder / "config"),
+            "HOME": str(folder / "user"),
+            "XDG_CACHE_HOME": str(CACHE),
             "MOCK_KEY": "dummy",
             **variables,
         }

@@ -39,13 +39,6 @@ def free_port():
 _ports = iter(range(_first := 10_000 + os.getpid() % 40 * 500, _first + 500))
 
 
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 class Node:
     def __init__(self, command, folder, env):
         self.command, self.folder, self.env = command, folder, env

@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import time
 
+import psutil
+
 PATIENCE = 60
 
 
@@ -38,3 +40,12 @@ async def event_of(run, kind, count=1, **fields):
 
 async def events_of(run, kind):
     return [event async for event in run.events(follow=False) if event.type == f"workflow/{kind}"]
+
+
+def is_gone(process):
+    """Takes a pid or a psutil process."""
+    try:
+        process = psutil.Process(process) if isinstance(process, int) else process
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

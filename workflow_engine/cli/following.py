@@ -42,7 +42,7 @@ def _conclude(result: RunResult, as_json: bool) -> int:
     sys.stdout.flush()
     say(wording.ending(result, result.stop_reason))
     exit_code = _exit_code(result)
-    if exit_code != exits.COMPLETED and result.agents_started:
+    if exit_code != exits.COMPLETED and result.agents_started and not result.dry_run:
         say(f"Details: wfe show {result.run_id}")
         say(f"To redo only what is missing: wfe resume {result.run_id}")
     return exit_code
@@ -51,5 +51,7 @@ def _conclude(result: RunResult, as_json: bool) -> int:
 def _exit_code(result: RunResult) -> int:
     if result.stop_reason != "completed":
         return exits.CANCELLED if result.stop_reason == "cancelled" else exits.ERROR
-    is_partial = result.agents_failed or result.items_dropped
+    is_partial = (
+        result.agents_failed or result.items_dropped or (result.changes and result.changes.problem)
+    )
     return exits.COMPLETED_IN_PART if is_partial else exits.COMPLETED

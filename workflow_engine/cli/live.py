@@ -66,6 +66,7 @@ class _Board:
         match event:
             case events.Start():
                 self._started_at = event.time
+                self._news.append(Text(printable(wording.means(event)), "dim"))
             case events.PhaseChange():
                 self._counts(event.title)
             case events.Log():
@@ -114,8 +115,8 @@ class _Board:
         counts["reused" if end.reused else end.outcome] += 1
         if not end.reused:
             self._usage += end.usage
-        if end.outcome == "failed":
-            self._news.append(Text(wording.event_line(end), "red"))
+        if end.error or end.branch:
+            self._news.append(Text(wording.event_line(end), _STYLES[end.outcome]))
 
     def _counts(self, phase: str | None) -> Counter[str]:
         return self._phases.setdefault(phase or _NO_PHASE, Counter())

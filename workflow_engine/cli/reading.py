@@ -44,12 +44,21 @@ async def show_run(run_id: str, as_json: bool) -> None:
         return
     origin = f", resumed from {report.resumed_from}" if report.resumed_from else ""
     show(f"{one_line(report.name)}: run {run_id}, {wording.moment(report.started_at)}{origin}")
+    show(wording.means(report))
     show(wording.ending(report, report.status))
     if report.calls:
         show("")
         heading = ["SEQ", "PHASE", "LABEL", "OUTCOME", "TOOK", "TOKENS", "WORKER"]
         print_table([heading, *map(_call_row, report.calls)])
+    for title, subtotals in [("PHASE", report.by_phase), ("MODEL", report.by_model)]:
+        if subtotals:
+            show("")
+            rows = [
+                [one_line(s.name, 48), f"{s.calls:,}", wording.spending(s.usage)] for s in subtotals
+            ]
+            print_table([[title, "CALLS", "SPENT"], *rows])
     causes = [f"#{call.seq} failed: {call.error}" for call in report.calls if call.error]
+    causes += [f"#{call.seq} edited: {call.branch}" for call in report.calls if call.branch]
     if causes := causes + [f"dropped: {reason}" for reason in report.dropped]:
         show("\n".join(["", *causes]))
 
@@ -81,7 +90,7 @@ def _run_row(run: RunSummary) -> list[str]:
     return [
         run.run_id,
         one_line(run.name, 40),
-        run.status,
+        run.status + (" (dry run)" if run.dry_run else ""),
         wording.moment(run.started_at),
         wording.duration(run.ended_at - run.started_at) if run.ended_at else "",
         str(run.agents_started),

@@ -13,9 +13,9 @@ from workflow_engine.worker.app import create_app
 from workflow_engine.worker.launch import run_worker
 
 
-def worker(role: Role | Literal["all"], concurrency: int | None) -> int:
+def worker(role: Role | Literal["all"], concurrency: int | None, pool: str) -> int:
     settings = load_settings()
-    app = create_app(settings, role)
+    app = create_app(settings, role, pool)
     asyncio.run(_check_redis(str(settings.redis_url)))
     signals.worker_ready.connect(lambda sender, **_: say(f"{sender.hostname} ready"), weak=False)
     return run_worker(app, role, concurrency)

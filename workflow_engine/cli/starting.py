@@ -5,17 +5,20 @@ import json
 import signal
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from workflow_engine.api import Engine, Run
-from workflow_engine.cli import exits
+from workflow_engine.cli import exits, wording
 from workflow_engine.cli.following import follow
-from workflow_engine.cli.terminal import print_json, say, show
+from workflow_engine.cli.scripts import find_script
+from workflow_engine.cli.terminal import one_line, print_json, say, show
+from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.options import StartOptions
+from workflow_engine.client.reports import report_run
+from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
-from workflow_engine.core.values import well_formed
 from workflow_engine.machine.files import read_text
-from workflow_engine.script.header import read_header
 
 _ROOM_FOR_INDENTS = 8
 
@@ -27,6 +30,14 @@ class Flags:
     meta: str | None
     provider: str | None
     model: str | None
+    force_model: str | None
+    workspace: str | None
+    branch: str | None
+    allow: str | None
+    pool: str | None
+    budget: int | None
+    max_cost: float | None
+    dry_run: bool
     max_concurrent_agents: int | None
     max_total_agents: int | None
     key: str | None
@@ -39,10 +50,24 @@ class Flags:
             max_total_agents=self.max_total_agents,
         )
 
-    def options(self, limits: Limits) -> StartOptions:
+    def options(self, limits: Limits, file: Path | None) -> StartOptions:
         options = StartOptions(
-            subagent_provider=self.provider, model=self.model, key=self.key, detach=self.detach
+            subagent_provider=self.provider,
+            model=self.model,
+            force_model=self.force_model,
+            workspace=self.workspace,
+            branch=self.branch,
+            pool=self.pool,
+            budget=self.budget,
+            max_cost=self.max_cost,
+            dry_run=self.dry_run,
+            key=self.key,
+            detach=self.detach,
+            file=file,
+            inputs=[self.args_file] if self.args_file else [],
         )
+        if self.allow is not None:  # The engine checks the words.
+            options["allow"] = cast("list[Right]", self.allow.replace(",", " ").split())
         if self.meta is not None:
             options["meta"] = _parse(self.meta, "invalid meta: --meta", ErrorCode.META_INVALID)
         if self.args is not None and self.args_file:
@@ -54,26 +79,24 @@ class Flags:
         return options
 
 
-async def run(path: Path, flags: Flags) -> int:
+async def run(name: str, flags: Flags) -> int:
     engine = flags.engine()
-    script = _read_script(path, engine.settings.limits)
-    options = flags.options(engine.settings.limits)
-    if "meta" not in options and read_header(script) is None:
-        name = well_formed(path.stem)
-        options["meta"] = {"name": name, "description": f"The script {well_formed(path.name)}"}
+    script, path = find_script(name, engine.settings.limits)
+    options = flags.options(engine.settings.limits, path)
     async with engine:
-        return await _see_through(await engine.start(script, **options), flags)
+        return await _see_through(engine, await engine.start(script, **options), flags)
 
 
-async def resume(run_id: str, path: Path | None, flags: Flags) -> int:
+async def resume(run_id: str, path: Path | None, force: bool, flags: Flags) -> int:
     engine = flags.engine()
-    script = _read_script(path, engine.settings.limits) if path else None
-    options = flags.options(engine.settings.limits)
+    script = Catalog(engine.settings.limits).read(path).text if path else None
+    options = flags.options(engine.settings.limits, path)
     async with engine:
-        return await _see_through(await engine.resume(run_id, script, **options), flags)
+        run = await engine.resume(run_id, script, force=force, **options)
+        return await _see_through(engine, run, flags)
 
 
-async def _see_through(run: Run, flags: Flags) -> int:
+async def _see_through(engine: Engine, run: Run, flags: Flags) -> int:
     if flags.detach:
         print_json({"runId": run.id}) if flags.as_json else show(run.id)
         return exits.COMPLETED
@@ -85,12 +108,11 @@ async def _see_through(run: Run, flags: Flags) -> int:
 
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
     exit_code = await follow(run, flags.as_json)
+    if flags.dry_run:
+        for phase in (await report_run(engine, run.id)).by_phase:
+            say(f"  {one_line(phase.name)}: {wording.count(phase.calls, 'call')}")
     await run.dispose()
     return exit_code
-
-
-def _read_script(path: Path, limits: Limits) -> str:
-    return read_text(path, "script", most=limits.max_script_bytes + 1)
 
 
 def _read_args(path: Path, limits: Limits) -> str:

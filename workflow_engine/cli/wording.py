@@ -3,15 +3,17 @@
 from datetime import datetime
 
 from workflow_engine.cli.terminal import one_line
+from workflow_engine.client.reports import RunReport
 from workflow_engine.core import events
 from workflow_engine.core.results import Totals
 from workflow_engine.core.usage import Usage
+from workflow_engine.core.workspaces import Changes, FolderWorkspace, GitWorkspace
 
 
 def event_line(event: events.Event) -> str:
     match event:
         case events.Start():
-            return f"run {event.run_id}: {one_line(event.meta.name)}"
+            return f"run {event.run_id}: {one_line(event.meta.name)}; {means(event)}"
         case events.PhaseChange():
             return f"phase: {one_line(event.title)}"
         case events.Log():
@@ -22,6 +24,7 @@ def event_line(event: events.Event) -> str:
             return f"#{event.seq} attempt {event.attempt}, since {one_line(event.reason)}"
         case events.AgentEnd():
             cause = f": {one_line(event.error, 400)}" if event.error else ""
+            cause = f"; its edits are on {event.branch}" if event.branch else cause
             outcome = "reused" if event.reused else event.outcome
             return f"#{event.seq} {outcome}: {one_line(event.label)}{cause}"
         case events.End():
@@ -34,8 +37,34 @@ def ending(totals: Totals, status: str) -> str:
         parts.append(f"{totals.agents_failed:,} failed")
     if totals.items_dropped:
         parts.append(f"{count(totals.items_dropped, 'item')} dropped")
+    status += " (dry run)" if totals.dry_run else ""
     line = f"{status}: {', '.join(filter(None, [*parts, spending(totals.usage)]))}"
-    return f"{line}\n{totals.error}" if totals.error else line
+    return "\n".join(filter(None, [line, totals.error, _edits(totals.changes)]))
+
+
+def means(run: events.Start | RunReport) -> str:
+    """Where a run works, and with which tools."""
+    if run.dry_run:
+        return "a dry run, with no model, command or edit"
+    tools = ", ".join([*["read"] * bool(run.workspace), *run.rights]) or "none"
+    match run.workspace:
+        case GitWorkspace(url=url, base=base):
+            return f"workspace {url} at {base[:12]}; tools: {tools}"
+        case FolderWorkspace(path=path):
+            return f"workspace {path}; tools: {tools}"
+        case None:
+            return f"no workspace; tools: {tools}"
+
+
+def _edits(changes: Changes | None) -> str:
+    if changes is None:
+        return ""
+    lines = [
+        changes.branch and f"branch {changes.branch}: {changes.diffstat}",
+        changes.fast_forwarded and f"{changes.fast_forwarded} is now at {changes.commit[:12]}",
+        changes.problem,
+    ]
+    return "\n".join(filter(None, lines))
 
 
 def spending(usage: Usage) -> str:

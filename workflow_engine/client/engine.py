@@ -1,22 +1,29 @@
 """Starts runs, and finds them again."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any, Self, Unpack
 from weakref import WeakSet
 
 from workflow_engine.client.host import Host
+from workflow_engine.client.inspection import Problem
 from workflow_engine.client.listeners import Listener, Listeners
 from workflow_engine.client.options import Options, StartOptions, check_options
-from workflow_engine.client.planning import plan_program, plan_terms
+from workflow_engine.client.placing import check_unchanged, look_at_folder, place
+from workflow_engine.client.planning import Plan, inspect, plan_program, plan_terms
 from workflow_engine.client.run import Run, cancellation
-from workflow_engine.core.errors import invalid_argument
+from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.results import RunSummary
-from workflow_engine.core.runs import Program, Terms, check_run_id, new_id
+from workflow_engine.core.runs import check_run_id, new_id
 from workflow_engine.core.settings import Settings
+from workflow_engine.policy.pruning import delete_run, prune
+from workflow_engine.script.source import is_saved
 from workflow_engine.store.runs import Runs, digest_of
 from workflow_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
 
 _SIGNALLED = "its signal was set"
 
@@ -65,28 +72,52 @@ class Engine:
     async def start(self, script: str, **options: Unpack[StartOptions]) -> Run:
         """Raises `WorkflowError` for a refusal, and then no run exists."""
         checked = check_options(options)
-        terms = plan_terms(self.settings, checked, None)
-        return await self._queue(plan_program(script, checked, terms.limits, None), terms, checked)
+        return await self._queue(await self._plan(script, checked, None), checked)
+
+    async def plan(self, script: str, **options: Unpack[StartOptions]) -> Plan:
+        """Makes every check of `start`, and gives what it would store."""
+        return await self._plan(script, check_options(options), None)
 
     async def resume(
-        self, run_id: str, script: str | None = None, **options: Unpack[StartOptions]
+        self,
+        run_id: str,
+        script: str | None = None,
+        *,
+        force: bool = False,
+        **options: Unpack[StartOptions],
     ) -> Run:
-        """Starts a new run that reuses the results of a settled or interrupted one."""
+        """Starts a new run that reuses the results of a settled or interrupted one.
+
+        `force` goes on in a folder that has changed, and lets an edit be made there again.
+        """
         checked = check_options(options)
         record = await self._runs.record(check_run_id(run_id))
         if not record.settled:
             raise invalid_argument(
                 f"run {run_id} is still {record.status}; wait for it, or `wfe cancel {run_id}`"
             )
-        earlier = await self._runs.program(run_id)
-        earlier.clock = earlier.clock or record.started_at
-        terms = plan_terms(self.settings, checked, await self._runs.terms(run_id))
-        program = plan_program(script, checked, terms.limits, earlier)
-        return await self._queue(program, terms, checked, resumed_from=run_id)
+        if record.dry_run:
+            raise invalid_argument(
+                f"run {run_id} was a dry run, with nothing to reuse; use `wfe run`"
+            )
+        earlier = Plan(await self._runs.program(run_id), await self._runs.terms(run_id))
+        earlier.program.clock = earlier.program.clock or record.started_at
+        plan = await self._plan(script, checked, earlier)
+        plan.program.may_repeat_edits = force
+        if not force:
+            await check_unchanged(plan.terms, earlier.terms, record)
+        return await self._queue(plan, checked, resumed_from=run_id)
+
+    async def check(self, script: str, **options: Unpack[StartOptions]) -> list[Problem]:
+        """What `start` would find wrong with a script. Bad syntax or meta raises, as there."""
+        checked = check_options(options)
+        terms = plan_terms(self.settings, checked, None)
+        plan = Plan(plan_program(script, checked, terms.limits, None), terms)
+        return inspect(plan, checked, await self._host.workers(terms.pool), None)
 
     async def attach(self, run_id: str) -> Run:
         meta = await self._runs.meta(check_run_id(run_id))
-        return self._adopt(Run(self._runs, run_id, meta, is_owned=False))
+        return self._adopt(Run(self._runs, self.settings, run_id, meta, is_owned=False))
 
     def runs(self) -> AsyncIterator[RunSummary]:
         """Newest first."""
@@ -94,22 +125,35 @@ class Engine:
 
     async def prune(self, older_than: timedelta) -> list[str]:
         """Deletes the runs that ended longer ago than this, and gives their ids."""
-        cut_off = datetime.now(UTC).timestamp() - older_than.total_seconds()
-        return await self._runs.prune(ended_before=cut_off * 1000)
+        return await prune(self._runs, self.settings, older_than.total_seconds())
 
     async def delete(self, run_id: str) -> None:
-        await self._runs.record(check_run_id(run_id))
-        if not await self._runs.delete(run_id):
+        record = await self._runs.record(check_run_id(run_id))
+        if not await delete_run(self._runs, self.settings, record):
             raise invalid_argument(f"run {run_id} is still going or being resumed; wait for that")
 
     @property
     def _runs(self) -> Runs:
         return self.store.runs
 
-    async def _queue(
-        self, program: Program, terms: Terms, options: Options, resumed_from: str | None = None
-    ) -> Run:
-        terms = await self._host.accept(terms, detach=options.detach)
+    async def _plan(self, script: str | None, options: Options, earlier: Plan | None) -> Plan:
+        old_program, old_terms = (earlier.program, earlier.terms) if earlier else (None, None)
+        terms = plan_terms(self.settings, options, old_terms)
+        plan = Plan(plan_program(script, options, terms.limits, old_program), terms)
+        workers = await self._host.workers(terms.pool)
+        problems = inspect(plan, options, workers, earlier)
+        if problems and is_saved(plan.program.script.text):
+            raise WorkflowError(problems[0].code, "\n".join(map(str, problems)))
+        await place(terms, self.settings, options, old_terms)
+        if error := workers.refusal(terms):
+            raise error
+        for problem in problems:  # A bare body may mean to catch these.
+            logger.warning("warning: %s", problem)
+        return plan
+
+    async def _queue(self, plan: Plan, options: Options, resumed_from: str | None = None) -> Run:
+        program, terms = plan.program, plan.terms
+        await self._host.accept(terms, detach=options.detach)
         is_signalled = options.signal and options.signal.is_set()
         run_id = await self._runs.start(
             fresh_id := new_id(),
@@ -118,15 +162,18 @@ class Engine:
             pool=self._host.pool,
             key=options.key,
             resumed_from=resumed_from,
+            folder=await look_at_folder(terms),
             outcome=cancellation(_SIGNALLED) if is_signalled else None,
         )
-        if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(program):
+        if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(
+            program, terms
+        ):
             raise invalid_argument(
                 f"the key {options.key!r} belongs to run {run_id}, which has another script or "
                 "other args; use a new key"
             )
         is_owned = run_id == fresh_id and not options.detach
-        run = self._adopt(Run(self._runs, run_id, program.meta, is_owned=is_owned))
+        run = self._adopt(Run(self._runs, self.settings, run_id, program.meta, is_owned=is_owned))
         if options.signal or (is_owned and self._host.is_embedded):
             self._spawn(self._watch_over(run, options.signal))
         if is_owned and self._host.is_embedded:

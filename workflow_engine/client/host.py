@@ -1,17 +1,31 @@
 """Where runs go: the seam between the client and a fleet or an embedded engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
-from workflow_engine.core.errors import WorkflowError, cannot_start
+from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.offers import Abilities
-from workflow_engine.core.provider_settings import ModelAlias
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
-from workflow_engine.providers.model_names import model_fault
-from workflow_engine.providers.registry import provider_names, validate_providers
+from workflow_engine.policy.eligibility import abilities_of, model_refusal, refusal
 from workflow_engine.store.store import Store
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Those that may get a run's jobs. A run is refused only for what none of them can do."""
+
+    agents: Sequence[Abilities]
+    runs: Sequence[Abilities] = ()
+
+    def refusal(self, terms: Terms) -> WorkflowError | None:
+        by_agents = _if_all(refusal(terms, worker, "agents") for worker in self.agents)
+        return by_agents or _if_all(refusal(terms, worker, "runs") for worker in self.runs)
+
+    def model_refusal(self, terms: Terms, name: str) -> WorkflowError | None:
+        return _if_all(model_refusal(terms, worker, name) for worker in self.agents)
 
 
 class Host(Protocol):
@@ -22,8 +36,10 @@ class Host(Protocol):
 
     async def close(self) -> None: ...
 
-    async def accept(self, terms: Terms, *, detach: bool) -> Terms:
-        """Gets ready to serve a run, or refuses it. Gives the terms that it will have."""
+    async def workers(self, pool: str) -> Workers: ...
+
+    async def accept(self, terms: Terms, *, detach: bool) -> None:
+        """Gets ready to serve a run, and fills in the terms that are the host's to set."""
 
 
 class FleetHost:
@@ -40,41 +56,20 @@ class FleetHost:
     async def close(self) -> None:
         await self._store.__aexit__()
 
-    async def accept(self, terms: Terms, *, detach: bool) -> Terms:
-        queue = queue_name("agents", self.pool)
+    async def workers(self, pool: str) -> Workers:
         offers = await self._store.fleet.offers()
-        workers = [offer.abilities for offer in offers if queue in offer.slots]
-        if not workers:  # The run will wait for one, which may be like the last or like this.
+        queue = queue_name("agents", pool)
+        agents = [offer.abilities for offer in offers if queue in offer.slots]
+        if not agents:  # The run will wait for one, which may be like the last or like this.
             last = await self._store.fleet.last_offer(queue)
-            workers = [*([last.abilities] if last else []), own_abilities(self._settings)]
-        check_served(terms, workers)
-        return terms
+            agents = [*([last.abilities] if last else []), abilities_of(self._settings)]
+        queue = queue_name("runs", self.pool)
+        return Workers(agents, [offer.abilities for offer in offers if queue in offer.slots])
+
+    async def accept(self, terms: Terms, *, detach: bool) -> None:
+        """A fleet is always ready."""
 
 
-def own_abilities(settings: Settings) -> Abilities:
-    validate_providers(settings)
-    return Abilities.of(settings, provider_names(settings))
-
-
-def check_served(terms: Terms, workers: Sequence[Abilities]) -> None:
-    """Refuses a run that none of `workers` could serve."""
-    refusals = [_refusal(terms, worker) for worker in workers]
-    if all(refusals) and refusals[0]:
-        raise refusals[0]
-
-
-def _refusal(terms: Terms, worker: Abilities) -> WorkflowError | None:
-    provider, model = terms.provider or worker.provider, terms.model or worker.model
-    if provider not in worker.providers:
-        known = ", ".join(worker.providers)
-        return cannot_start(f"unknown provider {provider!r}; use one of {known}")
-    if provider != "model":
-        return None
-    if model is None:
-        return cannot_start(
-            "no model is configured; pass --model, set WFE_MODEL, or set `model` in wfe.toml. "
-            "`local` needs no key"
-        )
-    aliases = Settings(models=dict.fromkeys(worker.models, ModelAlias(id="local")))
-    fault = model_fault(aliases, model)
-    return cannot_start(fault) if fault else None
+def _if_all(refusals: Iterable[WorkflowError | None]) -> WorkflowError | None:
+    found = list(refusals)
+    return found[0] if found and all(found) else None

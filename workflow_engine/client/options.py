@@ -1,12 +1,17 @@
 """The options of `Engine.start` and `Engine.resume`."""
 
 import asyncio
+from collections.abc import Collection
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from pydantic import ConfigDict, NonNegativeInt, PositiveInt, SkipValidation, ValidationError
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, SkipValidation, ValidationError
 
+from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.models import NonEmpty, SettingsTable, violations
+from workflow_engine.core.queues import POOL_NAME
 
 
 class StartOptions(TypedDict, total=False):
@@ -20,6 +25,23 @@ class StartOptions(TypedDict, total=False):
     """Cancels the run when it is set."""
     subagent_provider: str | None
     model: str | None
+    """For calls that name none."""
+    force_model: str | None
+    """For every call."""
+    workspace: str | PathLike[str] | None
+    """A folder, a git URL with an optional #REF, or "none"."""
+    branch: str | None
+    allow: Collection[Right] | None
+    pool: str | None
+    budget: int | None
+    """In output tokens."""
+    max_cost: float | None
+    """In US dollars."""
+    dry_run: bool
+    file: str | PathLike[str] | None
+    """Where the script was read from, for errors and to find the workflows beside it."""
+    inputs: Collection[PathLike[str]]
+    """Other files, such as that of the args, that may be edited before a resume."""
     max_total_agents: int | None
     max_concurrent_agents: int | None
     """These two may lower the configured limits, and not raise them."""
@@ -32,7 +54,7 @@ class StartOptions(TypedDict, total=False):
 class Options(SettingsTable):
     """`StartOptions`, checked."""
 
-    model_config = ConfigDict(arbitrary_types_allowed=True, strict=True)
+    model_config = ConfigDict(arbitrary_types_allowed=True)
 
     meta: Annotated[object, SkipValidation] = None
     args: Annotated[object, SkipValidation] = None
@@ -40,6 +62,16 @@ class Options(SettingsTable):
     signal: asyncio.Event | None = None
     subagent_provider: NonEmpty | None = None
     model: NonEmpty | None = None
+    force_model: NonEmpty | None = None
+    workspace: NonEmpty | Path | None = None
+    branch: NonEmpty | None = None
+    allow: set[Right] | None = None
+    pool: Annotated[str, Field(pattern=POOL_NAME)] | None = None
+    budget: PositiveInt | None = None
+    max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    dry_run: bool = False
+    file: Path | None = None
+    inputs: list[Path] = []
     max_total_agents: PositiveInt | None = None
     max_concurrent_agents: NonNegativeInt | None = None
     key: NonEmpty | None = None

@@ -1,67 +1,92 @@
 """Turns a script and options into what is stored with a run, or refuses them."""
 
 import secrets
+from dataclasses import dataclass
 
+from workflow_engine.client.catalog import Catalog
+from workflow_engine.client.host import Workers
+from workflow_engine.client.inspection import Inspection, Problem, Reach, check_script
 from workflow_engine.client.options import Options
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.meta import validate_meta
-from workflow_engine.core.runs import Program, Terms
+from workflow_engine.core.runs import Program, Script, Terms
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import encode_value, well_formed
-from workflow_engine.script.check import check_syntax
-from workflow_engine.script.header import read_header
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Program
+    terms: Terms
 
 
 def plan_terms(settings: Settings, options: Options, earlier: Terms | None) -> Terms:
     """A resumed run keeps the earlier one's terms, but for those that are given anew."""
-    limits = settings.limits
+    terms = earlier or Terms(limits=settings.limits)
+    limits = terms.limits.model_copy(update=settings.limits.model_dump(exclude_unset=True))
     provider = settings.provider if "provider" in settings.model_fields_set else None
-    model, parent = settings.model, None
-    if earlier:
-        limits = earlier.limits.model_copy(update=limits.model_dump(exclude_unset=True))
-        provider, model = earlier.provider or provider, earlier.model or model
-        parent = earlier.parent
     return Terms(
-        provider=options.subagent_provider or provider,
-        model=options.model or model,
-        parent=options.parent or parent,
+        provider="echo"
+        if options.dry_run
+        else options.subagent_provider or terms.provider or provider,
+        model=options.model or terms.model or settings.model,
+        force_model=options.force_model or terms.force_model or settings.force_model,
+        parent=options.parent or terms.parent,
+        pool=options.pool or terms.pool,
         limits=_lowered(limits, settings.limits, options),
+        budget=options.budget or terms.budget,
+        max_cost=options.max_cost or terms.max_cost,
+        dry_run=options.dry_run,
+        rights=terms.rights if options.allow is None else sorted(options.allow),
     )
 
 
 def plan_program(
-    script: str | None, options: Options, limits: Limits, earlier: Program | None
+    script: object, options: Options, limits: Limits, earlier: Program | None
 ) -> Program:
-    if script is None and earlier:
-        script = earlier.script
-    script = _checked_script(script, limits)
-    meta = options.meta if options.meta is not None else read_header(script)
-    if meta is None and earlier is None:
+    source = earlier.script if earlier and script is None else _source(script, options, limits)
+    header = check_script(source, limits)
+    meta = next(
+        (meta for meta in (options.meta, header, earlier and earlier.meta) if meta is not None),
+        None,
+    )
+    if meta is None and options.file:
+        meta = {"name": well_formed(options.file.stem), "description": f"The script {source.file}"}
+    if meta is None:
         message = "invalid meta: none was given; pass {name, description} beside the script"
         raise WorkflowError(ErrorCode.META_INVALID, message)
     args = encode_value(options.args, "args", limits) if options.has_args else None
     return Program(
-        meta=earlier.meta if earlier and meta is None else validate_meta(meta),
-        script=script,
+        meta=validate_meta(meta),
+        script=source,
         args=earlier.args if earlier and args is None else args,
         seed=earlier.seed if earlier else secrets.randbits(53),
         clock=earlier.clock if earlier else None,
     )
 
 
-def _checked_script(script: object, limits: Limits) -> str:
+def inspect(plan: Plan, options: Options, workers: Workers, earlier: Plan | None) -> list[Problem]:
+    """Also gives the plan the workflows and agent types that its script can reach."""
+    terms = plan.terms
+    inspection = Inspection(
+        Catalog(terms.limits, options.file),
+        terms.limits,
+        Reach(earlier.program.workflows, earlier.terms.agent_types) if earlier else Reach(),
+        model_refusal=lambda name: workers.model_refusal(terms, name),
+        may_shell="shell" in terms.rights or terms.dry_run,
+    )
+    inspection.inspect(plan.program.script)
+    plan.program.workflows = inspection.reach.workflows
+    terms.agent_types = inspection.reach.agent_types
+    return sorted(inspection.problems, key=lambda problem: (problem.file, problem.line))
+
+
+def _source(script: object, options: Options, limits: Limits) -> Script:
     if not isinstance(script, str):
         raise invalid_argument(f"the script must be its text, not a {type(script).__name__}")
-    script = well_formed(script[: limits.max_script_bytes + 1])
-    if len(script.encode()) > limits.max_script_bytes:
-        raise WorkflowError(
-            ErrorCode.RESOURCE_LIMIT,
-            f"the script is over the limit of {limits.max_script_bytes:,} bytes; "
-            "move its data to args, or raise limits.max_script_bytes",
-        )
-    check_syntax(script)
-    return script
+    file = well_formed(str(options.file or "workflow"))
+    return Script(text=well_formed(script[: limits.max_script_bytes + 1]), file=file)
 
 
 def _lowered(limits: Limits, configured: Limits, options: Options) -> Limits:

@@ -1,16 +1,19 @@
 """What happened in a run, call by call."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from workflow_engine.client.engine import Engine
+from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import AgentRetry, AgentStart, CallOutcome
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.runs import check_run_id
 from workflow_engine.core.usage import Usage
+from workflow_engine.core.workspaces import Workspace
 from workflow_engine.store.records import Entry
 
 
@@ -29,9 +32,20 @@ class CallSummary(JsonModel):
     model: str | None = None
     error: str | None = None
     reused: bool = False
+    branch: str | None = None
+
+
+class Subtotal(JsonModel):
+    name: str
+    calls: int = 0
+    usage: Usage = Usage()
 
 
 class RunReport(RunSummary):
+    workspace: Workspace | None = None
+    rights: list[Right] = []
+    by_phase: list[Subtotal] = []
+    by_model: list[Subtotal] = []
     calls: list[CallSummary] = []
     dropped: list[str] = []
     """Why each dropped item was."""
@@ -48,7 +62,7 @@ class CallReport(CallSummary):
 
 async def report_run(engine: Engine, run_id: str) -> RunReport:
     summary = await engine.store.runs.record(check_run_id(run_id))
-    report = RunReport.model_validate(summary.model_dump())
+    report = RunReport.model_validate(dict(summary))
     calls: dict[int, CallSummary] = {}
     async for entry in engine.store.runs.entries(run_id):
         if entry.seq:
@@ -56,6 +70,10 @@ async def report_run(engine: Engine, run_id: str) -> RunReport:
         elif entry.type == "dropped" and entry.reason:
             report.dropped.append(entry.reason)
     report.calls = [calls[seq] for seq in sorted(calls)]
+    report.by_phase = _subtotals(report.calls, lambda call: call.phase or "(no phase)")
+    report.by_model = _subtotals(report.calls, lambda call: call.model)
+    terms = await engine.store.runs.terms(run_id)
+    report.workspace, report.rights = terms.workspace, terms.rights
     return report
 
 
@@ -80,6 +98,19 @@ async def report_call(engine: Engine, run_id: str, seq: int) -> CallReport:
     )
 
 
+def _subtotals(
+    calls: list[CallSummary], key: Callable[[CallSummary], str | None]
+) -> list[Subtotal]:
+    subtotals: dict[str, Subtotal] = {}
+    for call in calls:
+        if name := key(call):
+            subtotal = subtotals.setdefault(name, Subtotal(name=name))
+            subtotal.calls += 1
+            if not call.reused:
+                subtotal.usage += call.usage
+    return list(subtotals.values())
+
+
 def _update(calls: dict[int, CallSummary], entry: Entry) -> None:
     if entry.type == "workflow/agent-start":
         start = AgentStart.model_validate_json(entry.text)
@@ -90,8 +121,5 @@ def _update(calls: dict[int, CallSummary], entry: Entry) -> None:
     else:
         call = calls[entry.seq]
         call.ended_at, call.outcome, call.error = entry.time, entry.outcome, entry.error
-        call.usage, call.model, call.reused = (
-            entry.usage or Usage(),
-            entry.model,
-            bool(entry.origin),
-        )
+        call.usage, call.model = entry.usage or Usage(), entry.model
+        call.reused, call.branch = entry.origin is not None, entry.branch

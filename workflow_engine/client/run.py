@@ -9,7 +9,9 @@ from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.events import EVENT_TYPES, Event
 from workflow_engine.core.meta import Meta
 from workflow_engine.core.results import RunResult, RunSummary
+from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import well_formed
+from workflow_engine.policy.branches import Branch
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import Entry, Outcome
 from workflow_engine.store.runs import Runs
@@ -26,11 +28,14 @@ class Run:
     """Leaving its `async with` disposes a run that was started, and only lets go of one that
     was attached or detached."""
 
-    def __init__(self, runs: Runs, run_id: str, meta: Meta, *, is_owned: bool) -> None:
+    def __init__(
+        self, runs: Runs, settings: Settings, run_id: str, meta: Meta, *, is_owned: bool
+    ) -> None:
         self.id = run_id
         self.meta = meta
         self.is_owned = is_owned
         self._runs = runs
+        self._settings = settings
         self._result: RunResult | None = None
         self._telling: asyncio.Task[None] | None = None
 
@@ -62,7 +67,7 @@ class Run:
 
     def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
         """Takes effect whether or not it is awaited. A run that has an outcome keeps it."""
-        return asyncio.ensure_future(self._runs.stop(self.id, cancellation(reason)))
+        return asyncio.ensure_future(self._stop(cancellation(reason)))
 
     async def dispose(self) -> None:
         """Cancels what is left, and waits up to `dispose_grace_ms` for children to stop."""
@@ -76,6 +81,17 @@ class Run:
         """Gives the listeners every event, before `result()` returns. For the engine."""
         self._telling = self._telling or asyncio.create_task(self._tell(listeners))
         return self._telling
+
+    async def _stop(self, outcome: Outcome) -> None:
+        if await self._runs.stop(self.id, outcome):
+            return
+        # Its worker is publishing its branch. If it has no worker, that falls to us.
+        terms = await self._runs.terms(self.id)
+        try:
+            async with asyncio.timeout(terms.limits.dispose_grace_ms / 1000):
+                await self._runs.wait_for_result(self.id)
+        except TimeoutError:
+            await Branch(self._runs, self._settings, self.id, terms).publish_and_settle()
 
     async def _tell(self, listeners: Listeners) -> None:
         async for event in self.events():

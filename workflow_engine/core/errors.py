@@ -49,3 +49,8 @@ def cannot_start(cause: str) -> WorkflowError:
 def provider_broken(cause: str) -> WorkflowError:
     """A fault that every other call would meet too, such as a spent quota."""
     return WorkflowError(ErrorCode.AGENT_RESULT, f"child agent run failed: {cause}")
+
+
+def budget_exceeded() -> WorkflowError:
+    message = "the run's budget is spent; resume it with a larger --budget or --max-cost"
+    return WorkflowError(ErrorCode.BUDGET_EXCEEDED, message)

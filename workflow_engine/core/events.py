@@ -6,10 +6,12 @@ exactly one `AgentEnd`, with the same seq, label, phase and child id.
 
 from typing import Literal, get_args
 
+from workflow_engine.core.calls import Right
 from workflow_engine.core.meta import Meta
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import StopReason, Totals
 from workflow_engine.core.usage import Usage
+from workflow_engine.core.workspaces import Workspace
 
 CallOutcome = Literal["completed", "failed", "cancelled"]
 
@@ -24,6 +26,9 @@ class Start(_Event):
     type: Literal["workflow/start"]
     meta: Meta
     parent: str | None = None
+    workspace: Workspace | None = None
+    rights: list[Right] = []
+    dry_run: bool | None = None
 
 
 class PhaseChange(_Event):
@@ -63,6 +68,8 @@ class AgentEnd(_CallEvent):
     model: str | None = None
     error: str | None = None
     reused: bool | None = None
+    branch: str | None = None
+    """Where an isolated call's edits are."""
 
 
 class End(Totals, _Event):

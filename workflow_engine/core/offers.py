@@ -3,26 +3,44 @@
 from collections.abc import Iterable
 from typing import Self
 
+from workflow_engine.core.calls import Right
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.provider_settings import ModelAlias
+from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
 
 
 class Abilities(JsonModel):
-    providers: list[str]
-    models: list[str]
-    """Its aliases."""
+    providers: dict[str, str]
+    """Each one's kind."""
+    models: dict[str, ModelAlias]
     provider: str
     model: str | None = None
-    """With `provider`, what it uses for a run that names none."""
+    force_model: str | None = None
+    allow: list[Right]
+    workspaces: list[str]
 
     @classmethod
     def of(cls, settings: Settings, providers: Iterable[str]) -> Self:
+        kinds = {name: table.kind for name, table in settings.providers.items()}
         return cls(
-            providers=sorted(providers),
-            models=sorted(settings.models),
+            providers={name: kinds.get(name, name) for name in sorted(providers)},
+            models={
+                name: ModelAlias(id=alias.id, prices=alias.prices)
+                for name, alias in settings.models.items()
+            },
             provider=settings.provider,
             model=settings.model,
+            force_model=settings.force_model,
+            allow=settings.allow,
+            workspaces=settings.workspaces,
         )
+
+    def kind_for(self, terms: Terms) -> str | None:
+        return self.providers.get(terms.provider or self.provider)
+
+    def model_for(self, terms: Terms, asked: str | None = None) -> str | None:
+        return terms.force_model or self.force_model or asked or terms.model or self.model
 
 
 class Offer(JsonModel):

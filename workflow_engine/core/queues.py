@@ -11,6 +11,7 @@ Role = Literal["runs", "agents"]
 RUN_TASK = "wfe.run"
 AGENT_TASK = "wfe.agent"
 DEFAULT_POOL = "default"
+POOL_NAME = r"^[A-Za-z0-9_-]{1,64}$"
 
 
 def queue_name(role: Role, pool: str) -> str:
@@ -18,6 +19,6 @@ def queue_name(role: Role, pool: str) -> str:
 
 
 def check_pool(pool: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", pool):
+    if not re.fullmatch(POOL_NAME, pool):
         raise invalid_argument(f"{pool!r} is no pool name: use up to 64 letters, digits, - or _")
     return pool

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.usage import Usage
+from workflow_engine.core.workspaces import Changes
 
 StopReason = Literal["completed", "error", "cancelled"]
 
@@ -22,6 +23,9 @@ class Totals(JsonModel):
     """What this run paid for: lost attempts count, and reused calls do not."""
     error: str | None = None
     error_code: ErrorCode | None = None
+    changes: Changes | None = None
+    """What it edited in a git workspace."""
+    dry_run: bool | None = None
 
 
 class RunResult(Totals):

@@ -3,23 +3,38 @@
 import re
 import secrets
 
-from workflow_engine.core.calls import Right
+from workflow_engine.core.agent_types import AgentType
+from workflow_engine.core.calls import Call, Right
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.meta import Meta
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.queues import DEFAULT_POOL
+from workflow_engine.core.workspaces import Workspace
+
+_NO_TYPE = AgentType()
+
+
+class Script(JsonModel):
+    text: str
+    file: str
+    """What errors call it."""
 
 
 class Program(JsonModel):
     """What the run's worker executes."""
 
     meta: Meta
-    script: str
+    script: Script
+    workflows: dict[str, Script] = {}
+    """What `workflow()` can reach, by name or by `scriptPath`."""
     args: str | None = None
     """JSON text. None gives the script `undefined`."""
     seed: int
     clock: int | None = None
     """The script's first reading of the time, if it is that of an earlier run."""
+    may_repeat_edits: bool = False
+    """Whether a resume was forced."""
 
 
 class Terms(JsonModel):
@@ -27,10 +42,26 @@ class Terms(JsonModel):
 
     provider: str | None = None
     model: str | None = None
-    """Where these two are None, each worker's own setting holds."""
+    force_model: str | None = None
+    """Where these three are None, each worker's own setting holds."""
     parent: str | None = None
+    pool: str = DEFAULT_POOL
     limits: Limits
+    budget: int | None = None
+    max_cost: float | None = None
+    dry_run: bool = False
     rights: list[Right] = []
+    workspace: Workspace | None = None
+    inputs: list[str] = []
+    """The script and the like: files in a folder workspace that may change before a resume."""
+    agent_types: dict[str, AgentType] = {}
+
+    def agent_type_of(self, call: Call) -> AgentType | None:
+        """None if the call names one that does not exist."""
+        return self.agent_types.get(call.agent_type) if call.agent_type else _NO_TYPE
+
+    def rights_of(self, call: Call) -> frozenset[Right]:
+        return (self.agent_type_of(call) or _NO_TYPE).narrow(self.rights)
 
 
 def new_id() -> str:

@@ -16,6 +16,8 @@ class Settings(SettingsTable):
     home: Path | None = None
     provider: NonEmpty = "model"
     model: NonEmpty | None = None
+    force_model: NonEmpty | None = None
+    """For every call, whichever model it names."""
     models: dict[str, ModelAlias] = {}
     providers: dict[str, ProviderTable] = {}
     mcp: dict[str, McpServer] = {}

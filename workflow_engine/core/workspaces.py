@@ -17,6 +17,10 @@ class FolderWorkspace(JsonModel):
     base: Commit | None = None
     """Its repository's HEAD when the run started, from which isolated calls start."""
 
+    @property
+    def address(self) -> str:
+        return self.path
+
 
 class GitWorkspace(JsonModel):
     """A remote, of which each call gets a checkout."""
@@ -29,6 +33,10 @@ class GitWorkspace(JsonModel):
     """The branch to fast-forward when the run completes."""
     writable: bool = False
     """Whether the run may push, which was checked when it started."""
+
+    @property
+    def address(self) -> str:
+        return self.url
 
 
 Workspace = Annotated[FolderWorkspace | GitWorkspace, Field(discriminator="kind")]

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from contextlib import AsyncExitStack
-from typing import BinaryIO
+from typing import BinaryIO, get_args
 
-from workflow_engine.client.host import check_served, own_abilities
+from workflow_engine.client.host import Workers
+from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.runs import Terms, new_id
 from workflow_engine.core.settings import Settings
@@ -13,6 +14,7 @@ from workflow_engine.embedded.pools import PrivatePools
 from workflow_engine.embedded.server import EmbeddedRedis
 from workflow_engine.embedded.worker_process import WorkerProcess
 from workflow_engine.machine.folders import data_folder
+from workflow_engine.policy.eligibility import abilities_of
 from workflow_engine.providers.model_names import is_local, resolve_model
 from workflow_engine.store.store import Store
 
@@ -27,7 +29,9 @@ class EmbeddedHost:
 
     def __init__(self, settings: Settings) -> None:
         self.pool = new_id()
-        self._settings = settings
+        # The one who starts a run here is the worker's owner, and so grants it what it asks for.
+        grants = {"allow": list(get_args(Right)), "workspaces": ["*"], "shutdown_grace_ms": 0}
+        self._settings = settings.model_copy(update=grants)
         self._folder = data_folder(settings)
         self._redis = EmbeddedRedis(self._folder / "redis")
         self._resources = AsyncExitStack()
@@ -57,8 +61,10 @@ class EmbeddedHost:
     async def close(self) -> None:
         await self._resources.aclose()
 
-    async def accept(self, terms: Terms, *, detach: bool) -> Terms:
-        check_served(terms, [own_abilities(self._settings)])
+    async def workers(self, pool: str) -> Workers:
+        return Workers([abilities_of(self._settings)])
+
+    async def accept(self, terms: Terms, *, detach: bool) -> None:
         await self._prepare_model(terms)
         self._is_detached |= detach
         if self._worker is None:
@@ -66,13 +72,13 @@ class EmbeddedHost:
         elif detach:
             self._worker.detach()
         concurrency = terms.limits.max_concurrent_agents or _DEFAULT_CONCURRENCY
-        limits = terms.limits.model_copy(update={"max_concurrent_agents": concurrency})
-        return terms.model_copy(update={"limits": limits})
+        terms.limits = terms.limits.model_copy(update={"max_concurrent_agents": concurrency})
 
     async def _prepare_model(self, terms: Terms) -> None:
         """The worker would do this too, but nobody would see why the first call is slow."""
-        if terms.model and (terms.provider or self._settings.provider) == "model":
-            model_id = resolve_model(self._settings, terms.model).id
+        name = terms.force_model or terms.model
+        if name and (terms.provider or self._settings.provider) == "model":
+            model_id = resolve_model(self._settings, name).id
             if is_local(model_id):
                 from workflow_engine.providers.local.prepare import prepare_local_model
 
@@ -81,8 +87,7 @@ class EmbeddedHost:
     def _start_worker(self) -> None:
         self._pool_lock = self._pool_lock or self._pools.create(self.pool)
         locks = [lock.fileno() for lock in (self._pool_lock, self._redis.share) if lock]
-        changes = {"redis_url": self._url, "shutdown_grace_ms": 0}
-        settings = self._settings.model_copy(update=changes)
+        settings = self._settings.model_copy(update={"redis_url": self._url})
         self._worker = WorkerProcess(settings, self.pool, self._pools.log(self.pool), locks)
         if self._is_detached:
             self._worker.detach()

@@ -24,7 +24,7 @@ def main(pool: str, *locks: str) -> None:
         os.set_inheritable(int(lock), False)
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_follow_engine, args=(settings.redis_url, pool), daemon=True).start()
-    app = create_app(settings, pool=pool)
+    app = create_app(settings, pool=pool, runs_pool=pool)
     # No Flower can reach this Redis.
     app.conf.update(worker_send_task_events=False, worker_enable_remote_control=False)
     os._exit(run_worker(app, "embedded", _SLOTS, without_heartbeat=True))

@@ -81,9 +81,9 @@ async def run_process(
 
 def command_environment(settings: Settings) -> dict[str, str]:
     """This process's environment, without the engine's settings and what looks like a secret."""
-    keys = {alias.api_key_env for alias in settings.models.values()}
-    for table in settings.providers.values():
-        keys.add(str(table.options.get("api_key_env")))
+    tables = [*settings.models.values(), *settings.providers.values(), *settings.mcp.values()]
+    keys = {str(getattr(table, "api_key_env", None)) for table in tables}
+    keys.update(name for table in tables for name in getattr(table, "pass_env", ()))
     return {
         name: value
         for name, value in os.environ.items()

@@ -4,18 +4,35 @@ A child's failure is a value. A broken provider is a `WorkflowError`, from `cann
 `provider_broken`. Cancellation, a deadline's too, is the cancellation of the task.
 """
 
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from workflow_engine.core.calls import Call, Right
+from workflow_engine.core.provider_settings import ModelAlias
 from workflow_engine.core.usage import Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demand:
+    """The most that one model request can use."""
+
+    model: ModelAlias
+    output_tokens: int
+    input_tokens: Callable[[], int]
+    """Called only under a cost cap."""
 
 
 class Recorder(Protocol):
     """Takes an attempt's costs and steps as they happen, so that they outlive its failure."""
 
     def spend(self, model: str | None, usage: Usage) -> None: ...
+
+    def permit(self, demand: Demand) -> AbstractAsyncContextManager[int]:
+        """Goes around one model request and its `spend`. Waits until the run's budget has room,
+        and gives the output tokens that the request may ask for, or raises BUDGET_EXCEEDED."""
 
     def note(self, role: str, text: str) -> None:
         """Adds a step to the transcript: what was said on the way, a tool call or its result."""

@@ -8,6 +8,9 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import closing
 
+from workflow_engine.core.runs import Script
+from workflow_engine.core.settings import Settings
+from workflow_engine.policy.branches import Branch
 from workflow_engine.runtime.history import load_history
 from workflow_engine.runtime.outbox import Outbox
 from workflow_engine.runtime.reuse import Pending
@@ -24,12 +27,17 @@ _MOST_ITEMS = 250
 _MOST_BYTES = 4 * 1024 * 1024
 
 
-async def drive(store: Store, sandbox: Sandbox, claim: Claim, run: ClaimedRun) -> Entry:
+async def drive(
+    store: Store, sandbox: Sandbox, settings: Settings, claim: Claim, run: ClaimedRun
+) -> Entry:
     """Gives the run's `workflow/end`."""
     recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
-    outbox = Outbox(run, recorded, await load_history(store.runs, run.record.resumed_from))
+    history = await load_history(store.runs, run.record.resumed_from)
+    branch = Branch(store.runs, settings, claim.run_id, run.terms)
+    await branch.inherit(history.heads)
     with closing(await sandbox.open()) as script, store.runs.follow(claim.run_id) as ledger:
-        return await _Driver(store, claim, run, script, ledger, outbox).run()
+        outbox = Outbox(run, recorded, history)
+        return await _Driver(store, claim, run, script, ledger, outbox, branch).run()
 
 
 class _Driver:
@@ -41,6 +49,7 @@ class _Driver:
         script: ScriptProcess,
         ledger: LedgerReader,
         outbox: Outbox,
+        branch: Branch,
     ) -> None:
         self._store = store
         self._claim = claim
@@ -48,6 +57,8 @@ class _Driver:
         self._script = script
         self._ledger = ledger
         self._outbox = outbox
+        self._branch = branch
+        self._skipped_ms = 0
         self._calls = run.record.agents_started
         self._notes = run.record.notes
         # The script must have seen this much of the ledger before anything more is decided.
@@ -66,19 +77,32 @@ class _Driver:
             entries = await self._next_entries()
             if entries and entries[-1].type == "workflow/end":
                 return entries[-1]
-            if causes := [entry for entry in entries if entry.type in _INPUT_TYPES]:
+            if any(entry.type == "publish" for entry in entries):
+                self._is_live = False
+                await self._branch.publish_and_settle()
+            if causes := [self._on_time(entry) for entry in entries if entry.type in _INPUT_TYPES]:
                 await self._give([_as_input(entry) for entry in causes], causes)
             must_check = not entries  # after a reconnection, Redis may have lost some commits
 
     def _begin(self) -> messages.Begin:
-        program = self._run.program
+        program, terms = self._run.program, self._run.terms
         return messages.Begin(
             clock=program.clock or self._run.record.started_at,
-            source=messages.Source(program.script, program.meta.name),
+            source=_as_source(program.script),
             args=program.args,
             seed=program.seed,
-            limits=self._run.terms.limits.model_dump(),
+            limits=terms.limits.model_dump(),
+            budget=terms.budget,
+            may_shell="shell" in terms.rights or terms.dry_run,
+            workflows={name: _as_source(script) for name, script in program.workflows.items()},
         )
+
+    def _on_time(self, entry: Entry) -> Entry:
+        """A dry run's clock is ahead of the ledger's by the waits that it has skipped."""
+        if self._run.terms.dry_run and not entry.origin:
+            self._skipped_ms = max(self._skipped_ms, (entry.clock or 0) - entry.time)
+            entry.time, entry.clock = entry.time + self._skipped_ms, None
+        return entry
 
     async def _give(self, inputs: list[messages.Input], causes: list[Entry]) -> None:
         if self._is_live:
@@ -90,7 +114,8 @@ class _Driver:
     async def _next_entries(self) -> list[Entry]:
         seconds = self._outbox.timers.seconds_to_next() if self._is_live else None
         alarm = None
-        if seconds is not None and self._ledger.seen.position >= self._up_to_date_at:
+        is_up_to_date = self._ledger.seen.position >= self._up_to_date_at
+        if seconds is not None and is_up_to_date and not self._run.terms.dry_run:
             alarm = asyncio.get_running_loop().call_later(seconds, self._ledger.wake)
         try:
             entries = await self._ledger.next_entries()
@@ -105,6 +130,8 @@ class _Driver:
         if self._run.record.stop_reason:
             return
         steps, are_reused = self._outbox.take_steps()
+        if are_reused:
+            await self._branch.reapply(steps)
         *pieces, last = _pieces(self._outbox.take_notes(), steps)
         if not (even_if_empty or any(last) or self._outbox.outcome):
             return
@@ -121,6 +148,10 @@ class _Driver:
     def _on_death(self) -> None:
         self._has_died = True
         self._ledger.wake()
+
+
+def _as_source(script: Script) -> messages.Source:
+    return messages.Source(script.text, script.file)
 
 
 def _as_input(entry: Entry) -> messages.Input:

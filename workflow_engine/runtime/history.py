@@ -23,6 +23,8 @@ class History:
     results: list[OldResult] = field(default_factory=list)
     calls: Counter[str] = field(default_factory=Counter)
     """How often each call was made, whatever became of it."""
+    heads: list[str] = field(default_factory=list)
+    """The git commits that hold the results' edits."""
 
 
 def timer_digest(delay_ms: int) -> str:
@@ -48,5 +50,7 @@ async def load_history(runs: Runs, run_id: str | None) -> History:
                     history.results.append(OldResult(origin, digest, entry.timer, entry))
                 elif entry.outcome == "completed" and origin not in used:
                     history.results.append(OldResult(origin, *ranks[entry.seq], entry))
-            run_id = (await runs.record(run_id)).resumed_from if is_reusing else None
+            record = await runs.record(run_id)
+            history.heads += filter(None, [record.head])
+            run_id = record.resumed_from if is_reusing else None
     return history

@@ -6,7 +6,7 @@ import msgspec
 
 from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode
-from workflow_engine.core.queues import queue_name
+from workflow_engine.core.queues import DEFAULT_POOL, queue_name
 from workflow_engine.core.usage import Usage
 from workflow_engine.runtime.history import History, OldResult
 from workflow_engine.runtime.reuse import Pending, Reuse
@@ -30,6 +30,8 @@ class Outbox:
         self._reuse = Reuse(history)
         self._notes: list[Note] = []
         self._note_count = 0
+        self._awaited = 0
+        """Calls, and timers that were skipped to, whose entries the script has yet to get."""
 
     def put(self, outputs: list[messages.Output], causes: list[Entry]) -> None:
         """Takes what the script did when it was given `causes`."""
@@ -38,6 +40,8 @@ class Outbox:
                 self._put(output, causes)
         for entry in causes:
             self._reuse.observe(entry)
+            if entry.type != "workflow/start":
+                self._awaited = max(self._awaited - 1, 0)
             if entry.type == "timer":
                 self._clear_timer(entry.timer)
 
@@ -53,7 +57,27 @@ class Outbox:
             return [*self._reuse.take_unmatched()], False
         if matches := self._reuse.take_matches():
             return [self._reusing(pending, old) for pending, old in matches], True
-        return [*self._reuse.take_unmatched(), *self.timers.take_due()], False
+        fresh = self._reuse.take_unmatched()
+        self._refuse_to_repeat_edits(fresh)
+        return [*fresh, *self._due_timers()], False
+
+    def _due_timers(self) -> list[Firing]:
+        if not self._run.terms.dry_run:
+            return self.timers.take_due()
+        # A dry run skips ahead only when it waits for nothing else, so no timer wins a race.
+        skipped = [] if self._awaited else self.timers.skip_to_next()
+        self._awaited += len(skipped)
+        return skipped
+
+    def _refuse_to_repeat_edits(self, orders: list[Order]) -> None:
+        repeated = (order for order in orders if self._reuse.would_repeat_an_edit(order.digest))
+        if not self._run.program.may_repeat_edits and (order := next(repeated, None)):
+            error = (
+                f"call {order.seq} ({order.label}) has edited this folder already, and would now "
+                "do so again, since it follows a call that ran afresh. Undo its edits if need be, "
+                f"and then `wfe resume {self._run.record.run_id} --force`"
+            )
+            self.outcome = Outcome(stop_reason="error", error=error, drain=True)
 
     def _put(self, output: messages.Output, causes: list[Entry]) -> None:
         match output:
@@ -84,18 +108,19 @@ class Outbox:
     def _put_call(self, call: Call) -> None:
         digest = self._digest(call)
         rank = self._reuse.rank(digest)
+        self._awaited += 1
         if recorded := self._recorded.pop(call.seq, None):
             if recorded != digest:
                 self._diverge(f"call {call.seq} ({call.label}) is not the one it made before")
             return
-        may_matter = bool(self._run.terms.rights) or self._reuse.is_new(digest, rank)
+        may_matter = bool(self._run.terms.rights_of(call)) or self._reuse.is_new(digest, rank)
         order = Order(
             seq=call.seq,
             label=call.label,
             phase=call.phase,
             call=codec.as_text(call),
             digest=digest,
-            queue=queue_name("agents", self._run.record.pool),
+            queue=queue_name("agents", self._pool_of(call)),
             ends_reuse=may_matter and self._run.record.resumed_from is not None,
         )
         self._reuse.hold(order, rank)
@@ -109,10 +134,18 @@ class Outbox:
         if firing := self.timers.clear(timer):
             self._reuse.withdraw(firing)
 
+    def _pool_of(self, call: Call) -> str:
+        """An embedded run has a private pool, which serves all of its calls."""
+        own = self._run.record.pool
+        return (call.pool or self._run.terms.pool) if own == DEFAULT_POOL else own
+
     def _digest(self, call: Call) -> str:
         """Equal for calls that ask the same of a child that may do the same."""
         request = msgspec.structs.replace(call, seq=0, label="", phase=None)
-        identity = msgspec.json.encode([request, sorted(self._run.terms.rights)], order="sorted")
+        terms = self._run.terms
+        agent_type = call.agent_type and terms.agent_type_of(call)
+        means = [sorted(terms.rights_of(call)), agent_type and agent_type.to_json()]
+        identity = msgspec.json.encode([request, *means], order="sorted")
         return hashlib.blake2b(identity, digest_size=16).hexdigest()
 
     def _reusing(self, pending: Pending, old: OldResult) -> Pending:
@@ -121,9 +154,15 @@ class Outbox:
         if isinstance(pending, Firing):
             self.timers.clear(pending.timer)
             return msgspec.structs.replace(pending, clock=clock, origin=old.origin)
-        usage = entry.usage or Usage()
         reused = Reused(
-            value=entry.value, usage=usage, model=entry.model, clock=clock, origin=old.origin
+            value=entry.value,
+            usage=entry.usage or Usage(),
+            clock=clock,
+            origin=old.origin,
+            model=entry.model,
+            landed=entry.landed,
+            branch=entry.branch,
+            wrote=entry.wrote,
         )
         return msgspec.structs.replace(pending, reused=reused, ends_reuse=False)
 

@@ -22,8 +22,11 @@ class Reuse:
         self._used = set[str]()
         self._first_unused = 0
         self._indexes: defaultdict[str, deque[int]] = defaultdict(deque)
+        self._edits: defaultdict[str, list[str]] = defaultdict(list)
         for index, result in enumerate(self._results):
             self._indexes[result.digest].append(index)
+            if result.entry.wrote:
+                self._edits[result.digest].append(result.origin)
         self._held: defaultdict[str, dict[int, Pending]] = defaultdict(dict)
         self._candidates: list[int] = []
         """A heap with, at least, the earliest unused index of each digest that is held."""
@@ -35,6 +38,9 @@ class Reuse:
 
     def is_new(self, digest: str, rank: int) -> bool:
         return rank > self._old_calls[digest]
+
+    def would_repeat_an_edit(self, digest: str) -> bool:
+        return any(origin not in self._used for origin in self._edits.get(digest, ()))
 
     def hold(self, pending: Pending, rank: int) -> None:
         digest = _digest(pending)

@@ -5,16 +5,17 @@ import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
-from workflow_engine.core.offers import Abilities, Offer
-from workflow_engine.core.queues import Role, queue_name
+from workflow_engine.core.offers import Offer
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
-from workflow_engine.providers.registry import Providers, provider_names
-from workflow_engine.runtime.attempts import Attempts
+from workflow_engine.policy.eligibility import refusal
+from workflow_engine.providers.registry import Providers
+from workflow_engine.runtime.attempt import Attempt, Means
 from workflow_engine.runtime.claims import Claims, RevokedError
 from workflow_engine.runtime.driver import drive
 from workflow_engine.runtime.heartbeat import Heartbeat
-from workflow_engine.runtime.retention import enforce_retention
+from workflow_engine.runtime.housekeeping import keep_house
+from workflow_engine.runtime.screen import Screen
 from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
 from workflow_engine.store.jobs import FencedError
 from workflow_engine.store.ledger import RewoundError
@@ -31,22 +32,15 @@ class Runtime:
     """`run_script` and `run_call` give None for a message whose job is not theirs to do,
     and raise `RevokedError` for a job that they began and did not see to its end."""
 
-    def __init__(
-        self, settings: Settings, url: str, name: str, pool: str, slots: dict[Role, int]
-    ) -> None:
-        worker_id = new_id()
-        offer = Offer(
-            name=name,
-            pool=pool,
-            slots={queue_name(role, pool): count for role, count in slots.items()},
-            abilities=Abilities.of(settings, provider_names(settings)),
-        )
+    def __init__(self, settings: Settings, offer: Offer, sandbox: Sandbox | None) -> None:
+        worker_id, url = new_id(), str(settings.redis_url)
         self.store = Store(url)
         self._settings = settings
-        self._sandbox = Sandbox() if "runs" in slots else None
+        self._sandbox = sandbox
         self._providers = Providers(settings)
-        self._attempts = Attempts(settings, self.store, self._providers)
-        self._claims = Claims(self.store, worker_id, name)
+        self._means = Means(settings, offer.abilities, self._providers, self.store.jobs)
+        self._screen = Screen(self.store, offer)
+        self._claims = Claims(self.store, worker_id, offer.name)
         self._heartbeat = Heartbeat(url, worker_id, offer, self._on_revoked)
         self._in_doubt = asyncio.Event()
         self._is_stopping = False
@@ -61,10 +55,7 @@ class Runtime:
         self._resources.push_async_callback(self._providers.aclose)
         await self._heartbeat.start()
         self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
-        if days := self._settings.retention_days:
-            self._resources.callback(
-                asyncio.create_task(enforce_retention(self.store, days)).cancel
-            )
+        self._resources.callback(asyncio.create_task(keep_house(self.store, self._settings)).cancel)
 
     async def stop(self, must_hurry: Callable[[], bool]) -> None:
         """Hands runs over at once, and calls only if they outlast the grace period."""
@@ -87,12 +78,15 @@ class Runtime:
             run = await self.store.jobs.claim_run(hold.claim)
             if run is None:
                 return None
+            if error := refusal(run.terms, self._means.abilities, "runs"):
+                await self._screen.turn_down(hold.claim, run.terms, error)
+                return None
             self._claims.grant(hold)
             if self._is_stopping:
                 hold.revoke()
             try:
                 async with hold.until_revoked():
-                    return await drive(self.store, self._sandbox, hold.claim, run)
+                    return await drive(self.store, self._sandbox, self._settings, hold.claim, run)
             except (RevokedError, FencedError, RewoundError):
                 reason, is_loss = "it was handed over", False
             except ScriptProcessDied:
@@ -106,16 +100,19 @@ class Runtime:
     async def run_call(self, run_id: str, seq: int) -> Ending | None:
         if await self._claims.is_at_work_on(run_id, seq):
             return None
+        terms = await self._screen.terms_to_serve(run_id, seq)
+        if terms is None:
+            return None
         with self._claims.hold(run_id, seq) as hold:
-            call = await self.store.jobs.claim_call(hold.claim)
-            if call is None:
+            claimed = await self.store.jobs.claim_call(hold.claim)
+            if claimed is None:
                 return None
             self._claims.grant(hold)
             try:
-                return await self._attempts.make(hold, call)
-            except RevokedError:
+                return await Attempt(self._means, hold, claimed, terms).make()
+            except (RevokedError, FencedError):
                 await self.store.jobs.release(hold.claim, "its worker shut down", is_loss=False)
-                raise
+                raise RevokedError from None
 
     def _on_revoked(self, token: str | None) -> None:
         if token:

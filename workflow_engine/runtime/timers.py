@@ -3,6 +3,8 @@
 import heapq
 import time
 
+import msgspec
+
 from workflow_engine.store.records import Firing
 
 
@@ -31,3 +33,10 @@ class Timers:
         while (seconds := self.seconds_to_next()) is not None and seconds <= 0:
             due.append(self._pending.pop(self._by_due_time[0][1]))
         return due
+
+    def skip_to_next(self) -> list[Firing]:
+        """The next timer, if there is one, with the time at which it would have fired."""
+        if self.seconds_to_next() is None:
+            return []
+        due_ms, timer = self._by_due_time[0]
+        return [msgspec.structs.replace(self._pending.pop(timer), clock=due_ms)]

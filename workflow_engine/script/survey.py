@@ -45,7 +45,8 @@ class Survey:
     """A run may use agent types that `agent_types` lacks."""
     computes_workflow: bool = False
     """A run may use workflows that `workflows` and `script_paths` lack."""
-    calls_shell: bool = False
+    shell_line: int | None = None
+    """Of a call of `shell()`, if there is one."""
 
 
 def survey(text: str) -> Survey:
@@ -66,6 +67,8 @@ class _Surveyor:
         for hook in HOOKS:
             for mention in self._names.mentions_of_global(hook):
                 arguments = _arguments_given_to(mention)
+                if hook == "shell" and arguments is not None:
+                    self._found.shell_line = self._found.shell_line or tree.line_of(mention)
                 if hook == "workflow":
                     self._workflow_call(arguments)
                 else:
@@ -86,13 +89,14 @@ class _Surveyor:
         if arguments is None:
             options, complete = dict[str, Node](), False
         else:
-            self._found.calls_shell |= hook == "shell"
             options, complete = self._members(arguments[1]) if arguments[1:] else ({}, True)
         values = {key: self._value(node) for key, node in options.items()}
         if hook == "agent" and (not complete or values.get("agentType") is _COMPUTED):
             self._found.computes_agent_type = True
         for key, node in options.items():
-            self._option(hook, key, values[key], node)
+            # Beside a vendor, a model's name means something else.
+            if not (key == "model" and "provider" in options):
+                self._option(hook, key, values[key], node)
 
     def _members(self, node: Node) -> tuple[dict[str, Node], bool]:
         """The members of an object that are in plain sight, and whether they are all it has."""

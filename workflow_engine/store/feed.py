@@ -84,3 +84,7 @@ class Feed:
     def _tell(self, channel: bytes, message: bytes | None) -> None:
         for listener in self._listeners.get(channel, ()):
             listener(message)
+
+
+def run_channel(run_id: str, part: str) -> str:
+    return f"wfe:{{{run_id}}}:{part}"

@@ -1,6 +1,8 @@
 """Jobs, as workers claim and finish them. Every write here is fenced by the claim's token."""
 
+import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,7 @@ from workflow_engine.core.calls import Call
 from workflow_engine.core.runs import Program, Terms
 from workflow_engine.core.usage import Usage
 from workflow_engine.store import codec
+from workflow_engine.store.feed import run_channel
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.link import Link
 from workflow_engine.store.records import (
@@ -17,9 +20,11 @@ from workflow_engine.store.records import (
     Committed,
     Ending,
     Firing,
+    FolderState,
     Note,
     Order,
     Outcome,
+    Reservation,
     RunRecord,
     Step,
 )
@@ -29,12 +34,26 @@ class FencedError(Exception):
     """The job has passed to another claim."""
 
 
+class HeadMovedError(Exception):
+    """Another edit has landed since this one was merged."""
+
+
+_REFUSALS = {b"fenced": FencedError, b"rewound": RewoundError, b"moved": HeadMovedError}
+_ASK_AGAIN_SECONDS = 10
+
+
 @dataclass(frozen=True)
 class ClaimedRun:
     now: int
     record: RunRecord
     program: Program
     terms: Terms
+
+
+@dataclass(frozen=True)
+class ClaimedCall:
+    call: Call
+    head: str | None
 
 
 class Jobs:
@@ -53,9 +72,14 @@ class Jobs:
             Terms.model_validate_json(terms),
         )
 
-    async def claim_call(self, claim: Claim) -> Call | None:
-        reply = await self._link.insist("claim", claim)
-        return codec.decode(reply[0], Call) if reply else None
+    async def claim_call(self, claim: Claim) -> ClaimedCall | None:
+        match await self._link.insist("claim", claim):
+            case [call, *head]:
+                return ClaimedCall(codec.decode(call, Call), head[0].decode() if head else None)
+        return None
+
+    async def pass_on(self, run_id: str, seq: int) -> None:
+        await self._link.insist("pass_on", {"runId": run_id, "seq": seq})
 
     async def renew(self, claim: Claim) -> bool:
         """Takes the job back if it was queued again and nobody has claimed it since."""
@@ -73,28 +97,53 @@ class Jobs:
         outcome: Outcome | None,
     ) -> int:
         """Gives the ledger's length."""
-        match await self._write(
+        reply = await self._write(
             "commit", claim, seen=seen, notes=notes, steps=steps, outcome=outcome
-        ):
-            case b"fenced":
-                raise FencedError
-            case b"rewound":
-                raise RewoundError
-            case length:
-                return int(length)
+        )
+        return int(reply)
 
-    async def report(self, claim: Claim, usage: Usage) -> None:
-        await self._write("report", claim, usage=usage)
+    async def report(self, claim: Claim, usage: Usage | None, *, ends_request: bool) -> None:
+        await self._write("report", claim, usage=usage, endsRequest=ends_request)
+
+    async def reserve(self, claim: Claim, reservation: Reservation) -> int:
+        """Waits for room in the budget. Gives the output tokens granted, 0 if it is spent."""
+        return int(await self._in_turn("reserve", claim, **msgspec.to_builtins(reservation)))
+
+    async def take_turn(self, claim: Claim) -> str:
+        """Waits until this attempt alone may land an edit, and gives the head to land it on."""
+        head: bytes = await self._in_turn("take_turn", claim)
+        return head.decode()
 
     async def finish(
-        self, claim: Claim, ending: Ending, usage: Usage | None, transcript: Sequence[Step]
-    ) -> bool:
-        """Whether the ending was recorded."""
+        self,
+        claim: Claim,
+        ending: Ending,
+        usage: Usage | None = None,
+        transcript: Sequence[Step] = (),
+        folder: FolderState | None = None,
+    ) -> None:
         steps = codec.as_text(transcript) if transcript else None
-        return bool(
-            await self._write("finish", claim, ending=ending, usage=usage, transcript=steps)
+        await self._write(
+            "finish", claim, ending=ending, usage=usage, transcript=steps, folder=folder
         )
+
+    async def _in_turn(self, transition: str, claim: Claim, **fields: object) -> Any:
+        if (reply := await self._write(transition, claim, **fields)) is not None:
+            return reply
+        called = asyncio.Event()
+        channel = run_channel(claim.run_id, f"turn:{claim.seq}")
+        with self._link.feed.listening(channel, lambda _: called.set()):
+            while reply is None:
+                # A worker that was given up for dead has lost its place, and nobody will call it.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(called.wait(), _ASK_AGAIN_SECONDS)
+                called.clear()
+                reply = await self._write(transition, claim, **fields)
+        return reply
 
     async def _write(self, transition: str, claim: Claim, **fields: object) -> Any:
         request = msgspec.to_builtins(claim) | codec.present(fields)
-        return await self._link.insist(transition, request)
+        reply = await self._link.insist(transition, request)
+        if isinstance(reply, bytes) and reply in _REFUSALS:
+            raise _REFUSALS[reply]
+        return reply

@@ -4,11 +4,20 @@ from typing import Literal
 
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.events import CallOutcome
+from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import RunSummary, StopReason
 from workflow_engine.core.usage import Usage
+from workflow_engine.core.workspaces import Landed
 from workflow_engine.store.codec import Record
 
 SCRIPT_JOB = 0
+
+
+class FolderState(JsonModel):
+    """A folder workspace as the run last left it."""
+
+    fingerprint: str
+    time: int = 0
 
 
 class RunRecord(RunSummary):
@@ -19,6 +28,10 @@ class RunRecord(RunSummary):
     length: int
     """Of the ledger."""
     notes: int
+    open: int
+    """Calls that have not ended."""
+    head: str | None = None
+    folder: FolderState | None = None
     digest: str | None = None
     """Of the script and args of a run that has a key."""
 
@@ -43,6 +56,8 @@ class Outcome(Record, kw_only=True):
     error_code: ErrorCode | None = None
     drain: bool = False
     """Whether calls that are running may finish, since they are paid for."""
+    is_orphaned: bool = False
+    """Whether nobody is left to publish the run's branch."""
 
 
 class Ending(Record, kw_only=True):
@@ -55,6 +70,10 @@ class Ending(Record, kw_only=True):
     """Set if the fault is fatal to the script, and not just this child's failure."""
     raw: str | None = None
     model: str | None = None
+    landed: Landed | None = None
+    branch: str | None = None
+    wrote: bool = False
+    """Whether a folder workspace changed while it ran."""
 
 
 class Reused(Record, kw_only=True):
@@ -65,6 +84,9 @@ class Reused(Record, kw_only=True):
     clock: int
     origin: str
     model: str | None = None
+    landed: Landed | None = None
+    branch: str | None = None
+    wrote: bool = False
 
 
 class Order(Record, kw_only=True, tag="call"):
@@ -121,6 +143,9 @@ class Entry(Record, kw_only=True):
     raw: str | None = None
     usage: Usage | None = None
     model: str | None = None
+    landed: Landed | None = None
+    branch: str | None = None
+    wrote: bool = False
     reason: str | None = None
     timer: int = 0
     delay_ms: int = 0
@@ -129,6 +154,14 @@ class Entry(Record, kw_only=True):
     origin: str | None = None
     """The earlier run's entry that this one reuses."""
     ends_reuse: bool = False
+
+
+class Reservation(Record, kw_only=True):
+    tokens: int
+    input_cost: float
+    token_cost: float
+    is_only_check: bool = False
+    """Asks whether anything is left, and takes none of it."""
 
 
 class Step(Record, kw_only=True):

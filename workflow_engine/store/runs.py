@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import itertools
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -12,10 +11,12 @@ from workflow_engine.core.meta import Meta
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Program, Terms, run_not_found
+from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store import codec
+from workflow_engine.store.feed import run_channel
 from workflow_engine.store.ledger import LedgerReader
 from workflow_engine.store.link import Link
-from workflow_engine.store.records import Entry, Outcome, RunPart, RunRecord, Step
+from workflow_engine.store.records import Entry, FolderState, Outcome, RunPart, RunRecord, Step
 
 _RUNS_A_PAGE = 500
 
@@ -33,48 +34,61 @@ class Runs:
         pool: str,
         key: str | None = None,
         resumed_from: str | None = None,
+        folder: FolderState | None = None,
         outcome: Outcome | None = None,
     ) -> str:
         """Gives `run_id`, or the id of the run that has `key` already."""
+        git = terms.workspace if isinstance(terms.workspace, GitWorkspace) else None
         record = {
             "runId": run_id,
             "name": program.meta.name,
             "pool": pool,
             "parent": terms.parent,
             "key": key,
-            "digest": key and digest_of(program),
+            "digest": key and digest_of(program, terms),
             "resumedFrom": resumed_from,
             "maxConcurrent": terms.limits.max_concurrent_agents,
             "maxAttempts": terms.limits.max_attempts,
             "graceMs": terms.limits.dispose_grace_ms,
+            "budget": terms.budget,
+            "maxCost": terms.max_cost,
+            "dryRun": terms.dry_run or None,
+            "head": git and git.base,
+            "mustPublish": git and git.writable,
+            "folder": folder,
+        }
+        event = {
+            "type": "workflow/start",
+            "meta": program.meta,
+            "parent": terms.parent,
+            "workspace": terms.workspace,
+            "rights": terms.rights,
+            "dryRun": terms.dry_run or None,
         }
         request = {
             "record": codec.present(record),
             "program": codec.as_text(program),
             "terms": codec.as_text(terms),
             "meta": codec.as_text(program.meta),
+            "event": codec.as_text(codec.present(event)),
             "queue": queue_name("runs", pool),
             "outcome": outcome,
         }
         started: bytes = await self._link.request("start", codec.present(request))
         return started.decode()
 
-    async def stop(self, run_id: str, outcome: Outcome) -> None:
-        if not await self._link.request("stop", {"runId": run_id, "outcome": outcome}):
+    async def stop(self, run_id: str, outcome: Outcome) -> bool:
+        """Whether the run has now settled, having no branch left to publish."""
+        is_settled = await self._link.request("stop", {"runId": run_id, "outcome": outcome})
+        if is_settled is None:
             raise run_not_found(run_id)
+        return bool(is_settled)
+
+    async def settle(self, run_id: str, changes: Changes | None) -> None:
+        await self._link.insist("settle", codec.present({"runId": run_id, "changes": changes}))
 
     async def delete(self, run_id: str) -> bool:
         return bool(await self._link.request("delete", {"runId": run_id}))
-
-    async def prune(self, *, ended_before: float) -> list[str]:
-        """Gives the ids of the runs that it deleted."""
-        old = [
-            record.run_id
-            async for record in self.newest_first()
-            if record.ended_at is not None and record.ended_at < ended_before
-        ]
-        deleted = await asyncio.gather(*map(self.delete, old))
-        return list(itertools.compress(old, deleted))
 
     async def record(self, run_id: str) -> RunRecord:
         return RunRecord.model_validate_json(await self._field(run_id, "record"))
@@ -100,7 +114,7 @@ class Runs:
 
     async def wait_for_result(self, run_id: str) -> RunResult:
         news = asyncio.Event()
-        with self._link.feed.listening(_channel(run_id, "end"), lambda _: news.set()):
+        with self._link.feed.listening(run_channel(run_id, "end"), lambda _: news.set()):
             while True:
                 await news.wait()
                 news.clear()
@@ -140,7 +154,7 @@ class Runs:
     @contextmanager
     def follow(self, run_id: str) -> Iterator[LedgerReader]:
         reader = LedgerReader(run_id, self._link.request)
-        with self._link.feed.listening(_channel(run_id, "ledger"), reader.on_message):
+        with self._link.feed.listening(run_channel(run_id, "ledger"), reader.on_message):
             yield reader
 
     async def _field(self, run_id: str, name: str) -> bytes:
@@ -154,9 +168,7 @@ class Runs:
         return list(await self._link.request("read_run", request))
 
 
-def digest_of(program: Program) -> str:
-    return hashlib.sha256(codec.encode([program.script, program.args])).hexdigest()
-
-
-def _channel(run_id: str, part: str) -> str:
-    return f"wfe:{{{run_id}}}:{part}"
+def digest_of(program: Program, terms: Terms) -> str:
+    return hashlib.sha256(
+        codec.encode([program.script.text, program.args, terms.dry_run])
+    ).hexdigest()

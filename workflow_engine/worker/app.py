@@ -10,6 +10,7 @@ from celery.worker import state
 from kombu import Queue
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.offers import Offer
 from workflow_engine.core.queues import (
     AGENT_TASK,
     DEFAULT_POOL,
@@ -19,8 +20,10 @@ from workflow_engine.core.queues import (
     queue_name,
 )
 from workflow_engine.core.settings import Settings
+from workflow_engine.policy.eligibility import abilities_of
 from workflow_engine.providers.registry import validate_providers
 from workflow_engine.runtime.runtime import Runtime
+from workflow_engine.script.sandbox import Sandbox
 from workflow_engine.worker.consumer import Consumer, second_queue
 from workflow_engine.worker.pool import AsyncioPool
 from workflow_engine.worker.tasks import register_tasks
@@ -34,15 +37,22 @@ _TASKS: dict[Role, str] = {"runs": RUN_TASK, "agents": AGENT_TASK}
 
 
 def create_app(
-    settings: Settings, role: Role | Literal["all"] = "all", pool: str = DEFAULT_POOL
+    settings: Settings,
+    role: Role | Literal["all"] = "all",
+    pool: str = DEFAULT_POOL,
+    runs_pool: str = DEFAULT_POOL,
 ) -> Celery:
     """The worker's concurrency is its agent slots, or its run slots if it has no others."""
     if settings.redis_url is None:
         message = "a worker needs WFE_REDIS_URL, such as redis://localhost:6379/0"
         raise WorkflowError(ErrorCode.SETTINGS_INVALID, message)
     validate_providers(settings)
-    main_role: Role = "agents" if role == "all" else role
-    main_queue = queue_name(main_role, check_pool(pool))
+    queues: dict[Role, str] = {
+        "agents": queue_name("agents", check_pool(pool)),
+        "runs": queue_name("runs", runs_pool),
+    }
+    main_role, *other_roles = roles = list(queues) if role == "all" else [role]
+    main_queue = queues[main_role]
     for name in _FOREIGN_VARIABLES:
         os.environ.pop(f"CELERY_{name}", None)
     app = Celery("wfe", fixups=[], set_as_current=False)
@@ -60,9 +70,9 @@ def create_app(
         worker_disable_rate_limits=True,
         worker_send_task_events=True,
     )
-    if role == "all":
-        app.steps["consumer"].add(second_queue(queue_name("runs", pool), DEFAULT_SLOTS["runs"]))
-    step = _runtime_step(settings, settings.redis_url, pool, main_role, with_runs=role == "all")
+    for other in other_roles:
+        app.steps["consumer"].add(second_queue(queues[other], DEFAULT_SLOTS[other]))
+    step = _runtime_step(settings, pool, {role: queues[role] for role in roles})
     app.steps["worker"].add(step)
     register_tasks(app, lambda: step.runtime)
     return app
@@ -80,21 +90,26 @@ class _RuntimeStep(bootsteps.StartStopStep):  # type: ignore[misc]
     terminate = stop
 
 
-def _runtime_step(
-    settings: Settings, url: str, pool: str, main_role: Role, *, with_runs: bool
-) -> type[_RuntimeStep]:
+def _runtime_step(settings: Settings, pool: str, queues: dict[Role, str]) -> type[_RuntimeStep]:
     class Step(_RuntimeStep):
         def start(self, w: Any) -> None:
-            slots: dict[Role, int] = {"runs": DEFAULT_SLOTS["runs"]} if with_runs else {}
-            slots[main_role] = w.concurrency
+            slots = {role: DEFAULT_SLOTS[role] for role in queues} | {
+                next(iter(queues)): w.concurrency
+            }
             for role, count in slots.items():
                 w.pool.limit_task(_TASKS[role], count)
             _allow_many_open_files()
             _wake_on_signal(w)
-            w.pool.run(self._start_runtime(w.hostname, slots))
+            offer = Offer(
+                name=w.hostname,
+                pool=pool,
+                slots={queues[role]: count for role, count in slots.items()},
+                abilities=abilities_of(settings),
+            )
+            w.pool.run(self._start_runtime(offer))
 
-        async def _start_runtime(self, name: str, slots: dict[Role, int]) -> None:
-            Step.runtime = Runtime(settings, url, name, pool, slots)
+        async def _start_runtime(self, offer: Offer) -> None:
+            Step.runtime = Runtime(settings, offer, Sandbox() if "runs" in queues else None)
             await Step.runtime.start()
 
     return Step

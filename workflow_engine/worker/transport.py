@@ -9,11 +9,11 @@ from kombu.utils.json import loads
 _LARGEST_FETCH = 100
 
 
-class _QoS(virtual.QoS):
+class _QoS(virtual.QoS):  # type: ignore[misc]
     restore_at_shutdown = False  # sweeps send lost messages again
 
 
-class Channel(redis.Channel):
+class Channel(redis.Channel):  # type: ignore[misc]
     priority_steps = (0,)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -38,7 +38,7 @@ class Channel(redis.Channel):
         return cancelled
 
 
-class Transport(redis.Transport):
+class Transport(redis.Transport):  # type: ignore[misc]
     Channel = Channel
 
 

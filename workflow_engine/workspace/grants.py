@@ -7,22 +7,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote
 
-from workflow_engine.core.workspaces import FolderWorkspace, Workspace
+from workflow_engine.core.workspaces import Workspace
 from workflow_engine.workspace.addresses import local_path, on_network, without_credentials
 
 
 def granted(workspace: Workspace, globs: Iterable[str]) -> bool:
     """Whether a glob names the workspace or something above it. Looks at the text alone."""
-    return _any_covers(globs, _address(workspace))
+    return _any_covers(globs, workspace.address)
 
 
 def granted_here(workspace: Workspace, globs: Iterable[str]) -> bool:
     """As `granted`, but through this machine's links, so that none leads out of a grant."""
-    return _any_covers(map(_resolved, globs), _resolved(_address(workspace)))
-
-
-def _address(workspace: Workspace) -> str:
-    return workspace.path if isinstance(workspace, FolderWorkspace) else workspace.url
+    return _any_covers(map(_resolved, globs), _resolved(workspace.address))
 
 
 def _resolved(address: str) -> str:

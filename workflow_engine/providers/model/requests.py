@@ -3,17 +3,21 @@
 import asyncio
 from decimal import Decimal
 
-from pydantic_ai import ModelAPIError, ModelMessage, ModelResponse, ModelSettings
+from pydantic_ai import ModelAPIError, ModelHTTPError, ModelMessage, ModelResponse, ModelSettings
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_core import to_json
 
+from workflow_engine.core.errors import budget_exceeded
 from workflow_engine.core.provider_settings import Prices
 from workflow_engine.core.usage import Usage
 from workflow_engine.providers.model.endpoints import Endpoint
 from workflow_engine.providers.model.faults import pause_before_retry
 from workflow_engine.providers.model.shapes import Shape
 from workflow_engine.providers.model.transcript import Transcript
-from workflow_engine.providers.protocol import Recorder
+from workflow_engine.providers.protocol import Demand, Recorder
+
+_FEWEST_TOKENS = 1024  # Vendors refuse a request that leaves less room, some at 16 and some here.
 
 
 class Unfinished(Exception):
@@ -80,8 +84,29 @@ class Requests(WrapperModel):
         settings: ModelSettings,
         parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        """One request on the wire, which writes `settings["max_tokens"]` tokens at most."""
-        response = await self.wrapped.request(messages, settings, parameters)
+        """One request on the wire."""
+        demand = Demand(
+            model=self._endpoint.alias,
+            output_tokens=settings["max_tokens"],
+            # No token is shorter than a byte.
+            input_tokens=lambda: len(to_json([messages, parameters], serialize_unknown=True)),
+        )
+        async with self._recorder.permit(demand) as tokens:
+            is_squeezed = tokens < demand.output_tokens
+            try:
+                response = await self.wrapped.request(
+                    messages, settings | {"max_tokens": tokens}, parameters
+                )
+            except ModelHTTPError as error:
+                if is_squeezed and error.status_code == 400 and tokens < _FEWEST_TOKENS:
+                    raise budget_exceeded() from None
+                raise
+            self._record(response)
+        if is_squeezed and response.finish_reason == "length":
+            raise budget_exceeded()
+        return response
+
+    def _record(self, response: ModelResponse) -> None:
         used = response.usage
         used.cost = _cost(response, self._endpoint.alias.prices)  # Else pydantic-ai looks again.
         usage = Usage(
@@ -90,7 +115,6 @@ class Requests(WrapperModel):
             cost_usd=None if used.cost is None else float(used.cost),
         )
         self._recorder.spend(self._endpoint.name, usage)
-        return response
 
 
 def _cost(response: ModelResponse, prices: Prices | None) -> Decimal | None:

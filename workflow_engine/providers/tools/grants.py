@@ -74,8 +74,6 @@ def mcp_name(server: str, tool: str) -> str:
 
 def _ability_named(name: str) -> Ability:
     # A scope such as Bash(npm test:*) cannot be enforced, and the whole tool would widen it.
-    if name.startswith(
-        ("Bash(git:", "Bash(git *", "Bash(git diff", "Bash(git log", "Bash(git show")
-    ):
+    if _GIT_SCOPE.match(name):
         return Ability.HISTORY
     return _BY_NAME.get(name, Ability.NONE)

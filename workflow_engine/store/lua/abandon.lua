@@ -4,7 +4,8 @@ return each_request(function(request)
   for run_id, pool in hash_items(ACTIVE) do
     if pool == request.pool then
       local error = request.cause .. '; `wfe resume ' .. run_id .. '` goes on from where it was'
-      stop(edit_run(run_id), { stopReason = 'error', error = error, interrupted = true })
+      local outcome = { stopReason = 'error', error = error, interrupted = true, isOrphaned = true }
+      stop(edit_run(run_id), outcome)
     end
   end
   for worker_id, offer in hash_items(OFFERS) do

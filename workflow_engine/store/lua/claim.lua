@@ -1,5 +1,6 @@
 -- Gives a queued job to the worker that got its message. A second message finds it taken.
--- Replies with the call, or with the time and what is stored of the run; or with nothing.
+-- Replies with the call and the git head, or with the time and what is stored of the run;
+-- or with nothing.
 
 local function begin_attempt(run, job, request)
   revoke_claim(job)
@@ -41,5 +42,5 @@ return each_request(function(request)
     local stored = redis.call('HMGET', run_key(run.runId, 'run'), 'program', 'terms')
     return { now, cjson.encode(run), stored[1], stored[2] }
   end
-  return { redis.call('HGET', run_key(run.runId, 'calls'), job.seq) }
+  return { redis.call('HGET', run_key(run.runId, 'calls'), job.seq), run.head }
 end)

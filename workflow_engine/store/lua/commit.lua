@@ -28,6 +28,8 @@ local function dispatch(run, job)
 end
 
 local function reuse(run, job, worker, ending)
+  run.head = ending.landed and ending.landed.commit or run.head
+  add_to(run.charged, ending.usage, 1)
   job.worker, ending.outcome, ending.reused = worker, 'completed', true
   call_entry(run, job, 'workflow/agent-start', {})
   call_entry(run, job, 'workflow/agent-end', ending)
@@ -41,6 +43,15 @@ return each_request(function(request)
   local seen = request.seen
   if run.agentsStarted < seen.calls or run.notes < seen.notes or not still_holds(run.runId, seen) then
     return 'rewound'
+  end
+  for _, step in ipairs(request.steps) do
+    local landed = step.reused and step.reused.landed
+    if landed and redis.call('HEXISTS', run_key(run.runId, 'digests'), step.seq) == 0 then
+      if landed.parent ~= run.head then
+        return 'rewound' -- a fresh call has landed since these edits were applied
+      end
+      break
+    end
   end
 
   for _, note in ipairs(request.notes) do

@@ -4,7 +4,18 @@ return each_request(function(request)
   local run, job = held_job(request)
   if not job then
     redis.call('SREM', run_key(request.runId, 'stopping'), request.token)
-    return
+    return 'fenced'
+  end
+  local landed, folder = request.ending.landed, request.folder
+  if landed then
+    -- The edit counts from here on, wherever a worker dies, and so lands exactly once.
+    if landed.parent ~= run.head then
+      return 'moved'
+    end
+    run.head = landed.commit
+  end
+  if folder and folder.time >= (run.folder and run.folder.time or 0) then
+    run.folder = folder
   end
   record_usage(run, job, request.usage)
   if request.transcript then
@@ -12,5 +23,4 @@ return each_request(function(request)
   end
   end_call(run, job, request.ending)
   move_on(run)
-  return 1
 end)

@@ -4,6 +4,9 @@ return each_request(function(request)
   local run, job = held_job(request)
   if job then
     record_usage(run, job, request.usage)
+    if request.endsRequest then
+      end_reservation(run, job, true)
+    end
     save_job(run, job)
   end
 end)

@@ -9,6 +9,7 @@ return each_request(function(request)
   end
 
   run.status, run.startedAt, run.usage, run.agentQueues = 'queued', now, {}, {}
+  run.charged, run.reserved, run.reservations = {}, {}, 0
   run.length, run.notes, run.open, run.admitted = 0, 0, 0, 0
   run.agentsStarted, run.agentsFailed, run.itemsDropped = 0, 0, 0
   redis.call('HSET', run_key(run.runId, 'run'), 'meta', request.meta,
@@ -19,8 +20,7 @@ return each_request(function(request)
   if run.key then
     redis.call('HSET', START_KEYS, run.key, run.runId)
   end
-  local start = cjson.encode({ type = 'workflow/start', parent = run.parent })
-  append_text(run, string.sub(start, 1, -2) .. ',"meta":' .. request.meta .. '}')
+  append_text(run, request.event)
 
   local job = new_job(SCRIPT_JOB, request.queue)
   if request.outcome then

@@ -29,6 +29,12 @@ local function unassign(run, job)
   end
 end
 
+local function end_attempt(run, job)
+  unassign(run, job)
+  leave_line(run, job)
+  end_reservation(run, job, false)
+end
+
 local function call_entry(run, job, type, fields)
   fields.type, fields.seq, fields.label, fields.phase = type, job.seq, job.label, job.phase
   fields.childId, fields.worker = job_name(run.runId, job.seq), job.worker
@@ -36,21 +42,9 @@ local function call_entry(run, job, type, fields)
   append(run, fields)
 end
 
--- Attempts report running totals, so that a report sent twice counts once.
-local function record_usage(run, job, usage)
-  for unit, total in pairs(usage or {}) do
-    local more = total - (job.reported[unit] or 0)
-    if more >= 0 then
-      job.reported[unit] = total
-      job.usage[unit] = (job.usage[unit] or 0) + more
-      run.usage[unit] = (run.usage[unit] or 0) + more
-    end
-  end
-end
-
 -- A call that no worker ever claimed has no start, and so gets no end.
 local function end_call(run, job, ending)
-  unassign(run, job)
+  end_attempt(run, job)
   redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
   run.open = run.open - 1
   if job.state ~= 'waiting' then
@@ -87,6 +81,8 @@ local function settle(run)
     agentsFailed = run.agentsFailed,
     itemsDropped = run.itemsDropped,
     usage = run.usage,
+    changes = run.changes,
+    dryRun = run.dryRun,
   })
   redis.call('PUBLISH', run_key(run.runId, 'end'), '')
 end
@@ -96,7 +92,11 @@ local function move_on(run)
   if run.status == 'running' then
     admit(run)
   elseif run.status == 'stopping' and run.open == 0 then
-    settle(run)
+    if run.mustPublish then
+      append(run, { type = 'publish' }) -- whoever does that then sends settle.lua
+    else
+      settle(run)
+    end
   end
 end
 
@@ -105,6 +105,11 @@ end
 local function stop(run, outcome)
   if run.endedAt then
     return
+  end
+  if outcome.isOrphaned and run.mustPublish then
+    -- Nobody is left to publish its branch, so the run is not whole, whatever its script did.
+    run.mustPublish, run.stopReason = nil, nil
+    redis.call('HDEL', run_key(run.runId, 'run'), 'value')
   end
   if not run.stopReason then
     run.status, run.stopReason = 'stopping', outcome.stopReason
@@ -128,7 +133,7 @@ local function give_up(run, job, reason)
   local cause = string.format(
     'gave up after %d lost attempts (limits.max_attempts); the last: %s', job.losses, reason)
   if job.seq == SCRIPT_JOB then
-    stop(run, { stopReason = 'error', errorCode = 'RESOURCE_LIMIT', error = cause })
+    stop(run, { stopReason = 'error', errorCode = 'RESOURCE_LIMIT', error = cause, isOrphaned = true })
   else
     revoke_claim(job)
     end_call(run, job, { outcome = 'failed', error = cause })
@@ -145,7 +150,7 @@ local function requeue(run, job, reason, is_loss)
     cancel_call(run, job)
     move_on(run)
   else
-    unassign(run, job)
+    end_attempt(run, job)
     send(run, job)
   end
 end

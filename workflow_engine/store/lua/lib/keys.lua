@@ -26,6 +26,12 @@ local function sent_key(queue)
   return 'wfe:sent:' .. queue
 end
 
+-- Sorted set: token of a claim that has a request open to the model -> when it was let through.
+-- With ':line', the same for those that wait; with ':pace', when the next may go, which expires.
+local function model_key(model, part)
+  return 'wfe:model:' .. model .. (part or '')
+end
+
 local RUN_PARTS = {
   'run', -- hash: record (JSON that changes), meta, program, terms, value
   'ledger', -- stream of JSON entries with ids 0-1, 0-2, ...; also their channel
@@ -34,10 +40,13 @@ local RUN_PARTS = {
   'transcripts', -- hash: seq -> JSON of the steps of its last attempt
   'jobs', -- hash: seq -> JSON of a job that has not ended
   'waiting', -- list: seqs that wait for one of the run's slots, oldest first
+  'landing', -- list: seqs in line to move the run's git head
+  'reserving', -- list: seqs in line for room in the run's budget
   'stopping', -- set: tokens of cancelled attempts that have not yet stopped; expires
 }
 
--- The part 'end' is only a channel, for those who want nothing but the result.
+-- Two more parts are only channels: 'end', for those who want nothing but the result,
+-- and 'turn:<seq>', for a call that waits in a line.
 local function run_key(run_id, part)
   return 'wfe:{' .. run_id .. '}:' .. part
 end

@@ -1,0 +1,77 @@
+"""Agent types as people write them: Markdown, with front matter that names tools and a model."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from workflow_engine.core.agent_types import READING_TOOLS, TOOLS_BY_RIGHT, AgentType
+from workflow_engine.core.errors import WorkflowError, invalid_argument
+from workflow_engine.core.values import well_formed
+from workflow_engine.machine.files import read_text
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_TOOL = re.compile(r"[^,\s(]+(?:\([^)]*\))?")
+_LONGEST_FILE = 1024 * 1024
+
+BUILT_IN_TYPES = {
+    "general-purpose": AgentType(),
+    "Explore": AgentType(
+        instructions="Search and read the workspace to answer the question. Change nothing. "
+        "Report what you found, with file paths and line numbers.",
+        tools=READING_TOOLS,
+    ),
+    "Plan": AgentType(
+        instructions="Study the workspace and design a way to do the task. Change nothing. "
+        "Give the steps in order, the files that each touches, and the risks.",
+        tools=READING_TOOLS,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class AgentFile:
+    path: Path
+
+    def name(self) -> str:
+        with suppress(WorkflowError):  # its fault matters only to a script that uses it
+            if name := self._field(self._split()[0], "name"):
+                return name
+        return well_formed(self.path.stem)
+
+    def read(self) -> AgentType:
+        front, instructions = self._split()
+        model, listed = self._field(front, "model"), self._field(front, "tools")
+        tools = None if listed is None else _TOOL.findall(listed)
+        if denied := _TOOL.findall(self._field(front, "disallowedTools") or ""):
+            if tools is None or "*" in tools:
+                tools = [*READING_TOOLS, *TOOLS_BY_RIGHT["write"], *TOOLS_BY_RIGHT["shell"]]
+            denied += ["MultiEdit"] * ("Edit" in denied)
+            tools = [tool for tool in tools if tool not in denied]
+        return AgentType(
+            instructions=instructions or None,
+            tools=tools,
+            model=None if model == "inherit" else model,
+        )
+
+    def _split(self) -> tuple[str, str]:
+        text = read_text(self.path, "agent type", most=_LONGEST_FILE)
+        if len(text) == _LONGEST_FILE:
+            raise invalid_argument(f"the agent type {self.path} is over 1 MiB; shorten it")
+        found = _FRONT_MATTER.match(text)
+        if not found and text.lstrip().startswith("---"):
+            raise invalid_argument(f"the front matter of {self.path} never ends; add a line `---`")
+        return (found[1], text[found.end() :].strip()) if found else ("", text.strip())
+
+    def _field(self, front: str, key: str) -> str | None:
+        """Each is parsed alone, since the `description` beside it is seldom valid YAML."""
+        import yaml
+
+        found = re.search(rf"^{key} *:(.*(?:\n(?:[ \t#-].*)?$)*)", front, re.MULTILINE)
+        if found is None or found[1].strip() == "*":
+            return found and "*"
+        try:
+            value = yaml.load(f"value: {found[1]}", yaml.BaseLoader)["value"]
+        except yaml.YAMLError:
+            raise invalid_argument(f"`{key}` in {self.path} is not valid YAML; quote it") from None
+        return ", ".join(map(str, value)) if isinstance(value, list) else str(value) or None

@@ -1,0 +1,99 @@
+"""Finds saved workflows and agent types: in the project, the user's folder, and this package."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from workflow_engine.client.agent_files import BUILT_IN_TYPES, AgentFile
+from workflow_engine.core.agent_types import AgentType
+from workflow_engine.core.errors import WorkflowError
+from workflow_engine.core.limits import Limits
+from workflow_engine.core.meta import Meta, validate_meta
+from workflow_engine.core.runs import Script
+from workflow_engine.core.values import well_formed
+from workflow_engine.machine.files import read_text
+from workflow_engine.script.header import read_header
+
+_FOLDERS = (".wfe", ".claude")
+_SUFFIXES = (".js", ".mjs")
+_BUNDLED = Path(__file__).parents[1] / "workflows"
+
+
+class Catalog:
+    """The nearest definition of a name wins. Nothing is read until it is asked for."""
+
+    def __init__(self, limits: Limits, script: Path | None = None) -> None:
+        self._limits = limits
+        self._script = script
+
+    def read(self, path: Path) -> Script:
+        text = read_text(path, "script", most=self._limits.max_script_bytes + 1)
+        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        return Script(text=text, file=well_formed(str(shown)))
+
+    @cached_property
+    def workflows(self) -> dict[str, Path]:
+        """By the name in each header, and by each file's name."""
+        found: dict[str, Path] = {}
+        for path in self._workflow_files():
+            meta = self.meta_of(path)
+            for name in filter(None, [meta.name if meta else None, well_formed(path.stem)]):
+                found.setdefault(name, path)
+        return found
+
+    def meta_of(self, path: Path) -> Meta | None:
+        """None for a file without a valid header. Running or checking it says what is wrong."""
+        with suppress(WorkflowError):
+            return validate_meta(read_header(self.read(path).text))
+        return None
+
+    def script_at(self, script_path: str) -> Path | None:
+        """Only JavaScript inside the project, so that a script cannot read just any file."""
+        with suppress(OSError, ValueError):
+            for start in [*self._projects, *self._starts]:
+                path = (start / script_path).resolve()
+                is_inside = any(map(path.is_relative_to, self._projects))
+                if is_inside and path.suffix in _SUFFIXES and path.is_file():
+                    return path
+        return None
+
+    def agent_type(self, name: str) -> AgentType | None:
+        file = self._agent_files.get(name)
+        return file.read() if file else BUILT_IN_TYPES.get(name)
+
+    def agent_type_names(self) -> list[str]:
+        return sorted({*self._agent_files, *BUILT_IN_TYPES})
+
+    @cached_property
+    def _agent_files(self) -> dict[str, AgentFile]:
+        found: dict[str, AgentFile] = {}
+        for folder in self._folders("agents"):
+            for file in map(AgentFile, sorted(folder.rglob("*.md"))):
+                found.setdefault(file.name(), file)
+        return found
+
+    def _workflow_files(self) -> Iterator[Path]:
+        for folder in [*self._folders("workflows"), _BUNDLED]:
+            yield from sorted(path for path in folder.glob("*") if path.suffix in _SUFFIXES)
+
+    def _folders(self, kind: str) -> list[Path]:
+        return [root / name / kind for root in [*self._projects, Path.home()] for name in _FOLDERS]
+
+    @cached_property
+    def _starts(self) -> list[Path]:
+        return [*([self._script.resolve().parent] if self._script else []), Path.cwd()]
+
+    @cached_property
+    def _projects(self) -> list[Path]:
+        """The script's own project, and then the current one."""
+        return list(dict.fromkeys(map(_project_around, self._starts)))
+
+
+def _project_around(start: Path) -> Path:
+    for folder in [start, *start.parents]:
+        if folder == Path.home():
+            break
+        if any((folder / mark).exists() for mark in (*_FOLDERS, ".git")):
+            return folder
+    return start

@@ -1,0 +1,1 @@
+"""Rules that span the store, providers and workspaces, and that clients and workers share."""

@@ -1,0 +1,186 @@
+"""One attempt at one call: from its claim to its fenced finish."""
+
+import asyncio
+import logging
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from workflow_engine.core.errors import WorkflowError, cannot_start, provider_broken
+from workflow_engine.core.offers import Abilities
+from workflow_engine.core.runs import Terms
+from workflow_engine.core.settings import Settings
+from workflow_engine.core.workspaces import FolderWorkspace
+from workflow_engine.policy.eligibility import refusal
+from workflow_engine.providers.protocol import Answer, Assignment, Failure
+from workflow_engine.providers.registry import Providers
+from workflow_engine.providers.tools.commands import run_shell
+from workflow_engine.runtime.claims import Hold
+from workflow_engine.runtime.endings import ending_of, failed, fatal
+from workflow_engine.runtime.recorder import AttemptRecorder
+from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError, Jobs
+from workflow_engine.store.records import Ending, FolderState
+from workflow_engine.workspace import (
+    Conflict,
+    Edit,
+    GitError,
+    RunWorkspace,
+    fingerprint,
+    granted_here,
+)
+
+logger = logging.getLogger(__name__)
+
+# These keep to a call's rights. Any other program can write wherever it runs.
+_OBEDIENT_KINDS = ("model", "echo", "claude-code", "codex", "dsh")
+_JSON_GROWTH = 16  # of a command's two outputs, at worst, once they are escaped
+
+
+@dataclass(frozen=True)
+class Means:
+    """What a worker brings to each of its attempts."""
+
+    settings: Settings
+    abilities: Abilities
+    providers: Providers
+    jobs: Jobs
+
+
+class Attempt:
+    def __init__(self, means: Means, hold: Hold, claimed: ClaimedCall, terms: Terms) -> None:
+        self._means = means
+        self._hold = hold
+        self._call = claimed.call
+        self._head = claimed.head
+        self._terms = terms
+        self._rights = terms.rights_of(claimed.call)
+        self._place = RunWorkspace(terms.workspace, hold.claim.run_id, means.settings)
+        self._recorder = AttemptRecorder(means.jobs, hold.claim, terms)
+        self._edit: Edit | None = None
+        self._folder: FolderState | None = None
+
+    async def make(self) -> Ending:
+        with closing(self._recorder):
+            async with self._hold.until_revoked():
+                ending = await self._work()
+        while True:
+            with suppress(HeadMovedError):
+                return await self._finish(ending)
+
+    async def _work(self) -> Ending:
+        try:
+            self._check_granted()
+            writes = self._can_write()
+            async with self._place.open(self._call, self._head, writes=writes) as desk:
+                before = await self._look_at_folder() if writes else None
+                ending = await self._within_deadline(desk.folder)
+                ending.wrote = before is not None and before != await self._look_at_folder()
+                if ending.outcome == "completed":
+                    self._edit = await desk.commit()
+        except WorkflowError as error:
+            return fatal(error)
+        except GitError as error:
+            return failed(f"its edits could not be committed: {error}")
+        if self._edit and not self._rights:
+            self._edit = None
+            return failed("it edited files, but may not; pass --allow write", ending.value)
+        return ending
+
+    async def _finish(self, ending: Ending) -> Ending:
+        if self._edit:
+            try:
+                async with self._hold.until_revoked():
+                    ending = await self._deliver(self._edit, ending)
+            except (GitError, OSError) as error:
+                ending = failed(f"its edits could not be pushed: {error}", ending.value)
+        recorder = self._recorder
+        ending.model = recorder.model
+        await self._means.jobs.finish(
+            self._hold.claim, ending, recorder.usage, recorder.transcript, self._folder
+        )
+        return ending
+
+    async def _deliver(self, edit: Edit, ending: Ending) -> Ending:
+        if self._call.isolation:
+            ending.branch = (await self._place.set_aside(edit)).branch
+            return ending
+        landed = await self._place.land(edit, await self._means.jobs.take_turn(self._hold.claim))
+        if isinstance(landed, Conflict):
+            return failed(landed.explanation, ending.value)
+        ending.landed = landed
+        return ending
+
+    async def _within_deadline(self, folder: Path | None) -> Ending:
+        call, limits = self._call, self._terms.limits
+        timeout_ms = min(filter(None, [call.timeout_ms, limits.agent_timeout_ms]))
+        self._recorder.deadline = deadline = asyncio.timeout(timeout_ms / 1000)
+        try:
+            async with deadline:
+                reply = await (self._run(folder) if call.kind == "shell" else self._ask(folder))
+        except (WorkflowError, FencedError):
+            raise
+        except Exception as error:
+            if deadline.expired():
+                setting = "timeoutMs" if timeout_ms == call.timeout_ms else "agent_timeout_ms"
+                return failed(f"timed out after {timeout_ms:,} ms ({setting})")
+            logger.exception(
+                "run %s, call %d: its provider raised", self._hold.claim.run_id, call.seq
+            )
+            raise provider_broken(f"its provider raised {error!r}") from None
+        return ending_of(reply, call, limits)
+
+    async def _run(self, folder: Path | None) -> Answer:
+        if self._terms.dry_run:
+            return Answer({"exitCode": 0, "stdout": "", "stderr": ""})
+        most_bytes = self._terms.limits.max_value_bytes // _JSON_GROWTH
+        return Answer(await run_shell(self._call.prompt, folder, self._means.settings, most_bytes))
+
+    async def _ask(self, folder: Path | None) -> Answer | Failure:
+        call, terms, abilities = self._call, self._terms, self._means.abilities
+        agent_type = terms.agent_type_of(call)
+        if agent_type is None:
+            raise cannot_start(f"unknown agent type {call.agent_type!r}; define it in .wfe/agents/")
+        if terms.force_model or abilities.force_model:
+            call = msgspec.structs.replace(call, provider=None)
+        provider = await self._means.providers.get(terms.provider or abilities.provider)
+        await self._recorder.check_budget()
+        assignment = Assignment(
+            call=call,
+            run_id=self._hold.claim.run_id,
+            child_id=f"{self._hold.claim.run_id}-{call.seq}",
+            recorder=self._recorder,
+            parent=terms.parent,
+            model=abilities.model_for(terms, call.model or agent_type.model),
+            folder=folder,
+            rights=self._rights,
+            instructions=agent_type.instructions,
+            tools=None if agent_type.tools is None else frozenset(agent_type.tools),
+            max_answer_bytes=terms.limits.max_value_bytes,
+        )
+        return await provider.answer(assignment)
+
+    def _check_granted(self) -> None:
+        if error := refusal(self._terms, self._means.abilities, "agents"):
+            raise error
+        workspace = self._terms.workspace
+        if workspace and not granted_here(workspace, self._means.settings.workspaces):
+            raise cannot_start(
+                f"a link leads {workspace.address} out of this worker's `workspaces`"
+            )
+
+    def _can_write(self) -> bool:
+        is_obedient = self._means.abilities.kind_for(self._terms) in _OBEDIENT_KINDS
+        return bool(self._rights) or not is_obedient
+
+    async def _look_at_folder(self) -> str | None:
+        """So that a resume can tell the run's own edits from anyone else's."""
+        workspace = self._terms.workspace
+        if not isinstance(workspace, FolderWorkspace) or self._call.isolation:
+            return None
+        began = time.time_ns() // 1_000_000
+        seen = await fingerprint(workspace, [Path(path) for path in self._terms.inputs])
+        self._folder = FolderState(fingerprint=seen, time=began)
+        return seen
