@@ -1,0 +1,109 @@
+"""Runs Flower on a fleet in this process, until it is told to stop."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+
+from celery import Celery
+from flower import command, urls
+from flower.app import Flower
+from flower.views.monitor import Metrics
+from tornado.options import Error as OptionError
+from tornado.options import options
+from tornado.web import authenticated
+
+from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+from workflow_engine.core.settings import Settings
+from workflow_engine.store.store import Store
+from workflow_engine.worker.transport import broker_settings
+
+_DEFAULTS = {
+    "address": "127.0.0.1",
+    "conf": os.devnull,  # Flower would run any flowerconfig.py that came with a clone
+    "enable_events": False,  # workers send them unasked
+    "logging": "warning",
+    "purge_offline_workers": 3600,  # each start of a worker has a new name
+    "tasks_columns": "name,uuid,state,args,kwargs,result,started,runtime,worker",
+}
+
+
+def run_flower(settings: Settings, words: Sequence[str], say: Callable[[str], None]) -> None:
+    if settings.redis_url is None:
+        message = "Flower watches a fleet: set WFE_REDIS_URL, such as redis://localhost:6379/0"
+        raise WorkflowError(ErrorCode.SETTINGS_INVALID, message)
+    _read_options(words)
+    _check_access()
+    asyncio.run(_check_redis(settings.redis_url))
+    asyncio.set_event_loop(asyncio.new_event_loop())
+    Metrics.get = authenticated(Metrics.get)  # Flower leaves this one page open
+    flower = Flower(capp=_celery_app(settings.redis_url), options=options, **urls.settings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        say(f"Flower ready at {_listen(flower)}")
+        flower.start()
+    flower.stop()
+
+
+def _read_options(words: Sequence[str]) -> None:
+    """Flower itself skips a word that it does not know, such as a misspelt --basic-auth."""
+    for word in words:
+        if not (word.startswith("--") and command.is_flower_option(word)):
+            # The word itself may be a password.
+            what = word.partition("=")[0] if word.startswith("-") else "a value after a space"
+            raise invalid_argument(f"Flower does not take {what}: write its options --NAME=VALUE")
+    for name, value in _DEFAULTS.items():
+        setattr(options, name, value)
+    try:
+        command.apply_env_options()
+        command.apply_options("wfe flower", words)
+    except (OptionError, OSError, ValueError) as error:
+        raise invalid_argument(f"invalid options for Flower: {error}") from None
+    command.extract_settings()
+    command.setup_logging()
+
+
+def _check_access() -> None:
+    """Whoever reaches Flower can cancel runs and stop workers."""
+    if not all(login.partition(":")[2] for login in options.basic_auth or ()):
+        raise invalid_argument("Flower's login has no password: write it as USER:PASSWORD")
+    if not (options.basic_auth or options.auth or _is_loopback(options.address)):
+        raise invalid_argument(
+            f"Flower needs a login to listen on {options.address or 'every address'}: "
+            "set FLOWER_BASIC_AUTH=USER:PASSWORD"
+        )
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
+
+
+async def _check_redis(url: str) -> None:
+    """Flower would show an empty fleet instead."""
+    async with Store(url):
+        pass
+
+
+def _celery_app(redis_url: str) -> Celery:
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]  # meant for a site's own app, they would override the broker
+    app = Celery("wfe", fixups=[])
+    # Flower takes no tasks, and reads queue lengths only through a transport that it knows.
+    app.conf.update(broker_settings(redis_url), broker_transport=None)
+    return app
+
+
+def _listen(flower: Flower) -> str:
+    """Gives the address to visit."""
+    try:
+        port = flower.start_http_server()
+    except (OSError, OverflowError) as error:
+        place = options.unix_socket or f"{options.address}:{options.port}"
+        raise invalid_argument(f"Flower cannot listen on {place}: {error}") from None
+    scheme = "https" if options.certfile else "http"
+    return options.unix_socket or f"{scheme}://{options.address or '0.0.0.0'}:{port}"
