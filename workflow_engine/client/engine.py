@@ -119,9 +119,9 @@ class Engine:
         meta = await self._runs.meta(check_run_id(run_id))
         return self._adopt(Run(self._runs, self.settings, run_id, meta, is_owned=False))
 
-    def runs(self) -> AsyncIterator[RunSummary]:
-        """Newest first."""
-        return self._runs.newest_first()
+    def runs(self, before: str | None = None) -> AsyncIterator[RunSummary]:
+        """Newest first: all of them, or those that started before the run `before`."""
+        return self._runs.newest_first(before and check_run_id(before))
 
     async def prune(self, older_than: timedelta) -> list[str]:
         """Deletes the runs that ended longer ago than this, and gives their ids."""

@@ -125,8 +125,8 @@ class Runs:
         """How many of the run's cancelled calls have yet to stop."""
         return int(await self._link.request("read_fleet", {"view": "stopping", "runId": run_id}))
 
-    async def newest_first(self) -> AsyncIterator[RunSummary]:
-        request: dict[str, int | str] = {"limit": _RUNS_A_PAGE}
+    async def newest_first(self, before: str | None = None) -> AsyncIterator[RunSummary]:
+        request = codec.present({"limit": _RUNS_A_PAGE, "before": before})
         while page := await self._link.request("read_runs", request):
             for text in page:
                 yield (record := RunSummary.model_validate_json(text))

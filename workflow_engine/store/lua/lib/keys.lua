@@ -7,7 +7,9 @@ local FORMAT = 'wfe:format' -- string: the stored format's version
 local RUNS = 'wfe:runs' -- sorted set: run id by start time
 local ACTIVE = 'wfe:active' -- hash: id of an unsettled run -> its pool
 local START_KEYS = 'wfe:keys' -- hash: idempotency key -> run id
-local FLEET = 'wfe:fleet' -- hash: the ticket counter, and what sweeps remember
+local FLEET = 'wfe:fleet' -- hash: ticket, sweeps, and calls:<queue>, the count of its open calls
+local NOTICES = 'wfe:notices' -- sorted set: JSON of a task event for Flower, by when it is due
+local GATES = 'wfe:gates' -- hash: model with parked calls -> JSON of its limits
 local WORKERS = 'wfe:workers' -- hash: worker id -> JSON of its signs of life
 local OFFERS = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers and models
 local LAST_OFFERS = 'wfe:last-offers' -- hash: queue -> the offer of its newest worker
@@ -26,10 +28,16 @@ local function sent_key(queue)
   return 'wfe:sent:' .. queue
 end
 
--- Sorted set: token of a claim that has a request open to the model -> when it was let through.
--- With ':line', the same for those that wait; with ':pace', when the next may go, which expires.
+-- Sorted set: the notices of the worker's last endings, by time, in case it dies unheard.
+local function endings_key(worker_id)
+  return worker_key(worker_id) .. ':endings'
+end
+
+-- 'seats' is the set of names of the jobs that the model has let in, and 'parked' the sorted set
+-- of those that wait. 'entry', 'request' and 'pause' are times before which no call may be let
+-- in, no request be sent, or neither; they expire.
 local function model_key(model, part)
-  return 'wfe:model:' .. model .. (part or '')
+  return 'wfe:model:' .. model .. ':' .. part
 end
 
 local RUN_PARTS = {
