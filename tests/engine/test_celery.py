@@ -47,7 +47,7 @@ def celery_worker_cluster(fleet, celery_setup_app):
     """One worker for runs and two for agents, from the deployable entry points."""
     nodes = [
         fleet.new_worker(
-            *f"-A workers.{role} worker -c 2 -l info -n {name}@test".split(),
+            *f"-A workers.{role} worker -c 2 -l debug -n {name}@test".split(),
             command=[sys.executable, "-m", "celery"],
             PYTHONPATH=str(ROOT),
         ).spawn()
@@ -75,7 +75,7 @@ async def test_one_runs_calls_are_served_by_two_worker_processes(celery_setup, g
         assert tasks[name] == {start.child_id for start in starts if start.worker == name}
         assert len(tasks[name]) == 2
     for worker in celery_setup.worker_cluster[1:]:
-        worker.assert_log_exists(f"Task wfe.agent[{run.id}")
+        worker.assert_log_exists(f'"runId": "{run.id}", "seq": ')
 
 
 async def test_the_other_worker_takes_over_a_killed_ones_calls(celery_setup, gates, start_gated):

@@ -20,6 +20,9 @@ class Record:
     def permit(self, demand):
         return nullcontext(demand.output_tokens)
 
+    async def slow_down(self, seconds):
+        self.notes.append(("slow down", seconds))
+
     def note(self, role: str, text: str) -> None:
         self.notes.append((role, text))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -20,6 +21,8 @@ _LASTING_KEYS = {
     "wfe:last-offers",
     "wfe:slots",
 }
+# These are emptied by a worker, if there is one: stale messages, and the last words on tasks.
+_AWAITING_A_WORKER = re.compile(r"_kombu\..*|wfe\..*|wfe:(queues|gates|notices|worker:.*:endings)")
 
 
 class Fleet:
@@ -74,8 +77,7 @@ class Fleet:
 
     def leaked_keys(self):
         keys = {key.decode() for key in self.redis.client.scan_iter(count=1000)} - _LASTING_KEYS
-        # A message for a job that is over stays in Celery's queue until a worker discards it.
-        return {key for key in keys if not key.startswith(("_kombu.", "wfe.", "wfe:queues"))}
+        return {key for key in keys if not _AWAITING_A_WORKER.fullmatch(key)}
 
     async def _check_and_empty(self):
         async with self.engine() as engine:
@@ -83,5 +85,6 @@ class Fleet:
                 run = await engine.attach(summary.run_id)
                 await run.dispose()
                 check_ledger([event.to_json() async for event in run.events(follow=False)])
+            assert await engine.store.fleet.queue_depths() == {}
             await engine.prune(timedelta(seconds=-1))
         await until(lambda: not self.leaked_keys(), self.leaked_keys())

@@ -121,7 +121,7 @@ class RedisNode(Node):
 class WorkerNode(Node):
     @property
     def name(self):
-        return self.logs().partition(" ready")[0].split()[-1]
+        return self.logs().partition(" ready")[0].rpartition('"')[2]
 
     def script_processes(self):
         """The children of its fork server: those that run scripts, and the spares."""

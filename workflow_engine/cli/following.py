@@ -1,17 +1,21 @@
 """Following a run to its result: `wfe watch`, `wfe result`, and the rest of `wfe run`."""
 
+import asyncio
 import sys
 
 from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
 from workflow_engine.cli.terminal import print_json, print_value, say
+from workflow_engine.client.fleet_view import holdups
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import End
+
+_HOLDUP_SECONDS = 3
 
 
 async def watch(run_id: str, as_json: bool) -> int:
     async with Engine() as engine:
-        return await follow(await engine.attach(run_id), as_json)
+        return await follow(engine, await engine.attach(run_id), as_json)
 
 
 async def result(run_id: str, wait: bool, as_json: bool) -> int:
@@ -22,7 +26,16 @@ async def result(run_id: str, wait: bool, as_json: bool) -> int:
         return _conclude(await run.result(), as_json)
 
 
-async def follow(run: Run, as_json: bool) -> int:
+async def follow(engine: Engine, run: Run, as_json: bool) -> int:
+    explaining = asyncio.create_task(_explain_holdups(engine, run))
+    try:
+        await _show_progress(run)
+    finally:
+        explaining.cancel()
+    return _conclude(await run.result(), as_json)
+
+
+async def _show_progress(run: Run) -> None:
     if sys.stderr.isatty():
         from workflow_engine.cli.live import show_live
 
@@ -31,7 +44,17 @@ async def follow(run: Run, as_json: bool) -> int:
         async for event in run.events():
             if not isinstance(event, End):
                 say(wording.event_line(event))
-    return _conclude(await run.result(), as_json)
+
+
+async def _explain_holdups(engine: Engine, run: Run) -> None:
+    said: list[str] = []
+    while True:
+        await asyncio.sleep(_HOLDUP_SECONDS)
+        reasons = await holdups(engine, run.id)
+        for reason in reasons:
+            if reason not in said:
+                say(f"waiting: {reason}")
+        said = reasons
 
 
 def _conclude(result: RunResult, as_json: bool) -> int:

@@ -1,6 +1,7 @@
 """The view of a run on a terminal: phases and running agents below, news scrolling above."""
 
 import asyncio
+import sys
 import time
 from collections import Counter
 from itertools import islice
@@ -30,7 +31,7 @@ _STYLES = {
 
 async def show_live(run: Run) -> None:
     board = _Board(run)
-    console = Console(stderr=True, highlight=False)
+    console = Console(file=sys.stderr, highlight=False)
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
 
         def draw() -> None:
@@ -88,7 +89,7 @@ class _Board:
     def render(self) -> Group:
         now = self._ended_at or time.time() * 1000
         name, run_id = self._title
-        figures = [run_id, wording.duration(now - self._started_at), wording.spending(self._usage)]
+        figures = [run_id, wording.duration(now - self._started_at), str(self._usage)]
         heading = Text.assemble((name, "bold"), "  ", (" · ".join(filter(None, figures)), "dim"))
         phases = Table.grid(padding=(0, 2), pad_edge=True)
         for title, counts in list(self._phases.items())[-_MOST_ROWS:]:

@@ -1,4 +1,4 @@
-"""`wfe cancel`, `wfe prune` and `wfe trust`."""
+"""`wfe cancel`, `wfe prune`, `wfe workers` and `wfe trust`."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,10 @@ from pathlib import Path
 
 from workflow_engine.api import Engine
 from workflow_engine.cli import wording
-from workflow_engine.cli.terminal import print_json, say
+from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
+from workflow_engine.client.fleet_view import report_fleet
 from workflow_engine.core.errors import invalid_argument
+from workflow_engine.core.offers import Offer
 from workflow_engine.machine.config import FILE_NAME
 from workflow_engine.machine.files import read_text
 from workflow_engine.machine.trust import trust
@@ -42,6 +44,26 @@ async def prune(run_ids: Sequence[str], older_than: str | None, as_json: bool) -
         say(f"Deleted {wording.count(len(deleted), 'run')}.")
 
 
+async def workers(as_json: bool) -> None:
+    async with Engine() as engine:
+        report = await report_fleet(engine)
+    if as_json:
+        print_json(report.to_json())
+        return
+    if report.workers:
+        print_table(
+            [["WORKER", "POOL", "SLOTS", "ALLOW", "PROVIDERS"], *map(_worker_row, report.workers)]
+        )
+    else:
+        say("No worker is alive. Start one with `wfe worker`.")
+    if report.queues:
+        rows = [
+            [one_line(queue.name), f"{queue.open:,}", f"{queue.slots:,}"] for queue in report.queues
+        ]
+        show("")
+        print_table([["QUEUE", "OPEN", "SLOTS"], *rows])
+
+
 def trust_settings() -> None:
     path = Path(FILE_NAME).absolute()
     trust(path, read_text(path, "settings file"))
@@ -52,3 +74,15 @@ def _parse_age(text: str) -> timedelta:
     if found := re.fullmatch(r"(\d{1,6})([smhdw])", text):
         return timedelta(**{_UNITS[found[2]]: int(found[1])})
     raise invalid_argument(f"{text!r} is no age; write a number and s, m, h, d or w, such as 30d")
+
+
+def _worker_row(worker: Offer) -> list[str]:
+    slots = (f"{count:,} {queue.split('.')[1]}" for queue, count in worker.slots.items())
+    able = worker.abilities
+    return [
+        worker.name,
+        worker.pool,
+        ", ".join(slots),
+        ",".join(able.allow),
+        ", ".join(able.providers),
+    ]

@@ -5,6 +5,7 @@ import json
 from workflow_engine.api import Engine
 from workflow_engine.cli import wording
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
+from workflow_engine.client.fleet_view import holdups
 from workflow_engine.client.reports import CallSummary, report_call, report_run
 from workflow_engine.core.results import RunSummary
 
@@ -39,6 +40,8 @@ async def list_runs(limit: int, as_json: bool) -> None:
 async def show_run(run_id: str, as_json: bool) -> None:
     async with Engine() as engine:
         report = await report_run(engine, run_id)
+        for reason in await holdups(engine, run_id):
+            say(f"waiting: {reason}")
     if as_json:
         print_json(report.to_json())
         return
@@ -53,9 +56,7 @@ async def show_run(run_id: str, as_json: bool) -> None:
     for title, subtotals in [("PHASE", report.by_phase), ("MODEL", report.by_model)]:
         if subtotals:
             show("")
-            rows = [
-                [one_line(s.name, 48), f"{s.calls:,}", wording.spending(s.usage)] for s in subtotals
-            ]
+            rows = [[one_line(s.name, 48), f"{s.calls:,}", str(s.usage)] for s in subtotals]
             print_table([[title, "CALLS", "SPENT"], *rows])
     causes = [f"#{call.seq} failed: {call.error}" for call in report.calls if call.error]
     causes += [f"#{call.seq} edited: {call.branch}" for call in report.calls if call.branch]

@@ -3,9 +3,6 @@
 import asyncio
 from typing import Literal
 
-from celery import signals
-
-from workflow_engine.cli.terminal import say
 from workflow_engine.core.queues import Role
 from workflow_engine.machine.config import load_settings
 from workflow_engine.store.store import Store
@@ -17,7 +14,6 @@ def worker(role: Role | Literal["all"], concurrency: int | None, pool: str) -> i
     settings = load_settings()
     app = create_app(settings, role, pool)
     asyncio.run(_check_redis(str(settings.redis_url)))
-    signals.worker_ready.connect(lambda sender, **_: say(f"{sender.hostname} ready"), weak=False)
     return run_worker(app, role, concurrency)
 
 

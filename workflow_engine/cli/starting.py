@@ -107,7 +107,7 @@ async def _see_through(engine: Engine, run: Run, flags: Flags) -> int:
         run.cancel("by Ctrl-C")
 
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
-    exit_code = await follow(run, flags.as_json)
+    exit_code = await follow(engine, run, flags.as_json)
     if flags.dry_run:
         for phase in (await report_run(engine, run.id)).by_phase:
             say(f"  {one_line(phase.name)}: {wording.count(phase.calls, 'call')}")

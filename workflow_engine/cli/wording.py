@@ -6,7 +6,6 @@ from workflow_engine.cli.terminal import one_line
 from workflow_engine.client.reports import RunReport
 from workflow_engine.core import events
 from workflow_engine.core.results import Totals
-from workflow_engine.core.usage import Usage
 from workflow_engine.core.workspaces import Changes, FolderWorkspace, GitWorkspace
 
 
@@ -38,7 +37,7 @@ def ending(totals: Totals, status: str) -> str:
     if totals.items_dropped:
         parts.append(f"{count(totals.items_dropped, 'item')} dropped")
     status += " (dry run)" if totals.dry_run else ""
-    line = f"{status}: {', '.join(filter(None, [*parts, spending(totals.usage)]))}"
+    line = f"{status}: {', '.join(filter(None, [*parts, str(totals.usage)]))}"
     return "\n".join(filter(None, [line, totals.error, _edits(totals.changes)]))
 
 
@@ -65,13 +64,6 @@ def _edits(changes: Changes | None) -> str:
         changes.problem,
     ]
     return "\n".join(filter(None, lines))
-
-
-def spending(usage: Usage) -> str:
-    if not (usage.input_tokens or usage.output_tokens):
-        return ""
-    cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:,.4f}"
-    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 
 def count(number: int, noun: str) -> str:

@@ -1,16 +1,19 @@
 """Where runs go: the seam between the client and a fleet or an embedded engine."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.offers import Abilities
-from workflow_engine.core.queues import DEFAULT_POOL, queue_name
+from workflow_engine.core.queues import DEFAULT_POOL, queue_name, unserved
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.eligibility import abilities_of, model_refusal, refusal
 from workflow_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class FleetHost:
     def __init__(self, settings: Settings, url: str) -> None:
         self._settings = settings
         self._store = Store(url)
+        self._served: set[str] = set()
 
     async def open(self) -> Store:
         return await self._store.__aenter__()
@@ -58,6 +62,7 @@ class FleetHost:
 
     async def workers(self, pool: str) -> Workers:
         offers = await self._store.fleet.offers()
+        self._served = {queue for offer in offers for queue in offer.slots}
         queue = queue_name("agents", pool)
         agents = [offer.abilities for offer in offers if queue in offer.slots]
         if not agents:  # The run will wait for one, which may be like the last or like this.
@@ -67,7 +72,9 @@ class FleetHost:
         return Workers(agents, [offer.abilities for offer in offers if queue in offer.slots])
 
     async def accept(self, terms: Terms, *, detach: bool) -> None:
-        """A fleet is always ready."""
+        for queue in (queue_name("runs", self.pool), queue_name("agents", terms.pool)):
+            if queue not in self._served:
+                logger.warning("%s", unserved(queue))
 
 
 def _if_all(refusals: Iterable[WorkflowError | None]) -> WorkflowError | None:

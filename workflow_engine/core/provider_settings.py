@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from workflow_engine.core.models import NonEmpty, SettingsTable
 
@@ -24,6 +24,9 @@ class ModelAlias(SettingsTable):
     max_output_tokens: PositiveInt | None = None
     max_retries: NonNegativeInt = 6
     """How often a request that was turned away is sent again."""
+    max_concurrent: PositiveInt | None = None
+    requests_per_minute: PositiveFloat | None = None
+    """These two hold across the fleet."""
     output_mode: OutputMode | None = None
     tools: bool = True
     prices: Prices | None = None

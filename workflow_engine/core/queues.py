@@ -22,3 +22,21 @@ def check_pool(pool: str) -> str:
     if not re.fullmatch(POOL_NAME, pool):
         raise invalid_argument(f"{pool!r} is no pool name: use up to 64 letters, digits, - or _")
     return pool
+
+
+def task_id(run_id: str, seq: int) -> str:
+    """A call's is its `childId`. The run's own, job 0, is the run's id."""
+    return f"{run_id}-{seq}" if seq else run_id
+
+
+def parse_task_id(text: str) -> tuple[str, int] | None:
+    found = re.fullmatch(r"([0-9a-f]{16})(?:-([0-9]{1,9}))?", text)
+    return (found[1], int(found[2] or 0)) if found else None
+
+
+def unserved(queue: str) -> str:
+    _, role, pool = queue.split(".", 2)
+    option = "" if pool == DEFAULT_POOL else f" --pool {pool}"
+    return (
+        f"no live worker serves {queue}, so its jobs wait; start `wfe worker --role {role}{option}`"
+    )

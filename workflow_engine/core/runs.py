@@ -60,6 +60,11 @@ class Terms(JsonModel):
         """None if the call names one that does not exist."""
         return self.agent_types.get(call.agent_type) if call.agent_type else _NO_TYPE
 
+    def model_asked_by(self, call: Call) -> str | None:
+        """The one that it or its type names, "" for the run's own, or None for `shell()`."""
+        named = call.model or (self.agent_type_of(call) or _NO_TYPE).model
+        return None if call.kind == "shell" else named or ""
+
     def rights_of(self, call: Call) -> frozenset[Right]:
         return (self.agent_type_of(call) or _NO_TYPE).narrow(self.rights)
 

@@ -16,3 +16,10 @@ class Usage(JsonModel):
             output_tokens=self.output_tokens + other.output_tokens,
             cost_usd=sum(costs) if costs else None,
         )
+
+    def __str__(self) -> str:
+        """Empty if nothing was used."""
+        if not (self.input_tokens or self.output_tokens):
+            return ""
+        cost = "" if self.cost_usd is None else f", ${self.cost_usd:,.4f}"
+        return f"{self.input_tokens:,} tokens in, {self.output_tokens:,} out{cost}"

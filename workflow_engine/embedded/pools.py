@@ -26,7 +26,7 @@ class PrivatePools:
         return self._folder / f"{pool}.log"
 
     async def clear_dead(self, fleet: Fleet) -> None:
-        pools = await fleet.active_pools() | {path.stem for path in self._folder.glob("*.lock")}
+        pools = {*await fleet.active_pools(), *(path.stem for path in self._folder.glob("*.lock"))}
         for pool in pools:
             if is_free(self._lock(pool)):
                 await fleet.abandon(pool, "the run was interrupted: its process is gone")

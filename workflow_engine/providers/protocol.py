@@ -34,6 +34,9 @@ class Recorder(Protocol):
         """Goes around one model request and its `spend`. Waits until the run's budget has room,
         and gives the output tokens that the request may ask for, or raises BUDGET_EXCEEDED."""
 
+    async def slow_down(self, seconds: float) -> None:
+        """Holds back every worker's requests to this model, which has said that it is busy."""
+
     def note(self, role: str, text: str) -> None:
         """Adds a step to the transcript: what was said on the way, a tool call or its result."""
 

@@ -1,7 +1,9 @@
 """One attempt at one call: from its claim to its fenced finish."""
 
 import asyncio
+import hashlib
 import logging
+import math
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -11,10 +13,13 @@ import msgspec
 
 from workflow_engine.core.errors import WorkflowError, cannot_start, provider_broken
 from workflow_engine.core.offers import Abilities
+from workflow_engine.core.queues import task_id
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.usage import Usage
 from workflow_engine.core.workspaces import FolderWorkspace
 from workflow_engine.policy.eligibility import refusal
+from workflow_engine.providers.model_names import resolve_model
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 from workflow_engine.providers.registry import Providers
 from workflow_engine.providers.tools.commands import run_shell
@@ -22,7 +27,7 @@ from workflow_engine.runtime.claims import Hold
 from workflow_engine.runtime.endings import ending_of, failed, fatal
 from workflow_engine.runtime.recorder import AttemptRecorder
 from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError, Jobs
-from workflow_engine.store.records import Ending, FolderState
+from workflow_engine.store.records import Ending, FolderState, Gate
 from workflow_engine.workspace import (
     Conflict,
     Edit,
@@ -48,9 +53,23 @@ class Means:
     providers: Providers
     jobs: Jobs
 
+    def gate_for(self, terms: Terms, asked: str | None) -> Gate | None:
+        """Aliases of one model at one endpoint share its limits."""
+        name = None if asked is None else self.abilities.model_for(terms, asked)
+        if name is None or self.abilities.kind_for(terms) == "echo":
+            return None
+        alias = resolve_model(self.settings, name)
+        return Gate(
+            model=hashlib.sha256(f"{alias.id} {alias.base_url}".encode()).hexdigest()[:16],
+            seats=alias.max_concurrent or 0,
+            gap_ms=60_000 / (alias.requests_per_minute or math.inf),
+        )
+
 
 class Attempt:
-    def __init__(self, means: Means, hold: Hold, claimed: ClaimedCall, terms: Terms) -> None:
+    def __init__(
+        self, means: Means, hold: Hold, claimed: ClaimedCall, terms: Terms, gate: Gate | None
+    ) -> None:
         self._means = means
         self._hold = hold
         self._call = claimed.call
@@ -58,17 +77,17 @@ class Attempt:
         self._terms = terms
         self._rights = terms.rights_of(claimed.call)
         self._place = RunWorkspace(terms.workspace, hold.claim.run_id, means.settings)
-        self._recorder = AttemptRecorder(means.jobs, hold.claim, terms)
+        self._recorder = AttemptRecorder(means.jobs, hold.claim, terms, gate)
         self._edit: Edit | None = None
         self._folder: FolderState | None = None
 
-    async def make(self) -> Ending:
+    async def make(self) -> tuple[Ending, Usage | None]:
         with closing(self._recorder):
             async with self._hold.until_revoked():
                 ending = await self._work()
         while True:
             with suppress(HeadMovedError):
-                return await self._finish(ending)
+                return await self._finish(ending), self._recorder.usage
 
     async def _work(self) -> Ending:
         try:
@@ -150,10 +169,10 @@ class Attempt:
         assignment = Assignment(
             call=call,
             run_id=self._hold.claim.run_id,
-            child_id=f"{self._hold.claim.run_id}-{call.seq}",
+            child_id=task_id(self._hold.claim.run_id, call.seq),
             recorder=self._recorder,
             parent=terms.parent,
-            model=abilities.model_for(terms, call.model or agent_type.model),
+            model=abilities.model_for(terms, terms.model_asked_by(call)),
             folder=folder,
             rights=self._rights,
             instructions=agent_type.instructions,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from redis import RedisError
 
 from workflow_engine.core.offers import Offer
+from workflow_engine.store.records import Notice
 from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -16,11 +17,17 @@ _BEAT_SECONDS = 0.2
 
 
 class Heartbeat:
-    """Calls back on the loop that made it: with a revoked token, or with None if any may be."""
+    """Calls back on the loop that made it. `on_revoked` gets a token, or None if any may be."""
 
     def __init__(
-        self, url: str, worker_id: str, offer: Offer, on_revoked: Callable[[str | None], None]
+        self,
+        url: str,
+        worker_id: str,
+        offer: Offer,
+        on_revoked: Callable[[str | None], None],
+        on_notice: Callable[[Notice], None],
     ) -> None:
+        self._on_notice = on_notice
         self._url = url
         self._worker_id = worker_id
         self._offer = offer
@@ -52,10 +59,17 @@ class Heartbeat:
             while True:
                 await asyncio.sleep(_BEAT_SECONDS)
                 try:
-                    if await self._store.fleet.beat(self._worker_id, self._offer, is_first=False):
-                        self._tell(None)
+                    await self._beat_once()
                 except RedisError:
                     logger.exception("a heartbeat failed")
+
+    async def _beat_once(self) -> None:
+        fleet = self._store.fleet
+        was_thought_dead, notices = await fleet.beat(self._worker_id, self._offer, is_first=False)
+        if was_thought_dead:
+            self._tell(None)
+        for notice in notices:
+            self._worker_loop.call_soon_threadsafe(self._on_notice, notice)
 
     def _tell(self, token: bytes | None) -> None:
         self._worker_loop.call_soon_threadsafe(self._on_revoked, token.decode() if token else None)

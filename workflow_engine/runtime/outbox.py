@@ -121,6 +121,7 @@ class Outbox:
             call=codec.as_text(call),
             digest=digest,
             queue=queue_name("agents", self._pool_of(call)),
+            model=self._run.terms.model_asked_by(call),
             ends_reuse=may_matter and self._run.record.resumed_from is not None,
         )
         self._reuse.hold(order, rank)

@@ -11,7 +11,7 @@ from workflow_engine.core.values import well_formed
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Demand
 from workflow_engine.store.jobs import Jobs
-from workflow_engine.store.records import Claim, Reservation, Step
+from workflow_engine.store.records import Claim, Gate, Reservation, Step
 
 _REPORT_AFTER_SECONDS = 0.1
 _LONGEST_STEP = 20_000
@@ -19,13 +19,14 @@ _LONGEST_TRANSCRIPT = 1_000_000
 
 
 class AttemptRecorder:
-    def __init__(self, jobs: Jobs, claim: Claim, terms: Terms) -> None:
+    def __init__(self, jobs: Jobs, claim: Claim, terms: Terms, gate: Gate | None) -> None:
         self.model: str | None = None
         self.usage: Usage | None = None
         self.transcript: list[Step] = []
         self.deadline: asyncio.Timeout | None = None
         self._jobs = jobs
         self._terms = terms
+        self._gate = gate
         self._is_capped = bool(terms.budget or terms.max_cost)
         self._claim = claim
         self._room = _LONGEST_TRANSCRIPT
@@ -45,20 +46,25 @@ class AttemptRecorder:
 
     @asynccontextmanager
     async def permit(self, demand: Demand) -> AsyncIterator[int]:
-        if not self._is_capped:
-            yield demand.output_tokens
-            return
+        tokens = demand.output_tokens
         with self._clock_stopped():
-            tokens = await self._jobs.reserve(self._claim, self._reservation(demand))
-        if not tokens:
-            raise budget_exceeded()
+            if self._is_capped:
+                tokens = await self._jobs.reserve(self._claim, self._reservation(demand))
+            if not tokens:
+                raise budget_exceeded()
+            if self._gate:
+                await self._jobs.pace(self._gate)
         # A request that is cancelled keeps its reservation, which is then charged in full.
         try:
             yield tokens
         except Exception:
-            await self._jobs.report(self._claim, self.usage, ends_request=True)
+            await self._end_request()
             raise
-        await self._jobs.report(self._claim, self.usage, ends_request=True)
+        await self._end_request()
+
+    async def slow_down(self, seconds: float) -> None:
+        if self._gate:
+            await self._jobs.pause(self._gate, seconds)
 
     def note(self, role: str, text: str) -> None:
         if self._room <= 0:
@@ -73,6 +79,10 @@ class AttemptRecorder:
     def close(self) -> None:
         if self._reporter:
             self._reporter.cancel()
+
+    async def _end_request(self) -> None:
+        if self._is_capped:
+            await self._jobs.report(self._claim, self.usage, ends_request=True)
 
     def _reservation(self, demand: Demand) -> Reservation:
         if not self._terms.max_cost:

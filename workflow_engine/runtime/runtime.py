@@ -5,9 +5,11 @@ import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
+from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.offers import Offer
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.usage import Usage
 from workflow_engine.policy.eligibility import refusal
 from workflow_engine.providers.registry import Providers
 from workflow_engine.runtime.attempt import Attempt, Means
@@ -16,10 +18,11 @@ from workflow_engine.runtime.driver import drive
 from workflow_engine.runtime.heartbeat import Heartbeat
 from workflow_engine.runtime.housekeeping import keep_house
 from workflow_engine.runtime.screen import Screen
+from workflow_engine.runtime.watcher import Watcher
 from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
 from workflow_engine.store.jobs import FencedError
 from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import SCRIPT_JOB, Ending, Entry
+from workflow_engine.store.records import SCRIPT_JOB, Ending, Entry, Outcome
 from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -32,7 +35,9 @@ class Runtime:
     """`run_script` and `run_call` give None for a message whose job is not theirs to do,
     and raise `RevokedError` for a job that they began and did not see to its end."""
 
-    def __init__(self, settings: Settings, offer: Offer, sandbox: Sandbox | None) -> None:
+    def __init__(
+        self, settings: Settings, offer: Offer, sandbox: Sandbox | None, watcher: Watcher
+    ) -> None:
         worker_id, url = new_id(), str(settings.redis_url)
         self.store = Store(url)
         self._settings = settings
@@ -41,7 +46,9 @@ class Runtime:
         self._means = Means(settings, offer.abilities, self._providers, self.store.jobs)
         self._screen = Screen(self.store, offer)
         self._claims = Claims(self.store, worker_id, offer.name)
-        self._heartbeat = Heartbeat(url, worker_id, offer, self._on_revoked)
+        self._heartbeat = Heartbeat(url, worker_id, offer, self._on_revoked, watcher.ended)
+        self._watcher = watcher
+        self._name = offer.name
         self._in_doubt = asyncio.Event()
         self._is_stopping = False
         self._resources = AsyncExitStack()
@@ -82,6 +89,9 @@ class Runtime:
                 await self._screen.turn_down(hold.claim, run.terms, error)
                 return None
             self._claims.grant(hold)
+            self._watcher.began(
+                run_id, SCRIPT_JOB, {"name": run.record.name, "parent": run.terms.parent}
+            )
             if self._is_stopping:
                 hold.revoke()
             try:
@@ -97,22 +107,43 @@ class Runtime:
             await self.store.jobs.release(hold.claim, reason, is_loss=is_loss)
             raise RevokedError(reason)
 
-    async def run_call(self, run_id: str, seq: int) -> Ending | None:
+    async def run_call(
+        self, run_id: str, seq: int, model: str | None
+    ) -> tuple[Ending, Usage | None] | None:
         if await self._claims.is_at_work_on(run_id, seq):
             return None
         terms = await self._screen.terms_to_serve(run_id, seq)
         if terms is None:
             return None
         with self._claims.hold(run_id, seq) as hold:
-            claimed = await self.store.jobs.claim_call(hold.claim)
+            gate = self._means.gate_for(terms, model)
+            claimed = await self.store.jobs.claim_call(hold.claim, gate)
             if claimed is None:
                 return None
             self._claims.grant(hold)
+            call = claimed.call
+            model = None if model is None else self._means.abilities.model_for(terms, model)
+            facts = {
+                "label": call.label,
+                "phase": call.phase,
+                "model": model,
+                "parent": terms.parent,
+            }
+            self._watcher.began(run_id, seq, facts)
             try:
-                return await Attempt(self._means, hold, claimed, terms).make()
+                return await Attempt(self._means, hold, claimed, terms, gate).make()
             except (RevokedError, FencedError):
                 await self.store.jobs.release(hold.claim, "its worker shut down", is_loss=False)
                 raise RevokedError from None
+
+    async def revoke(self, run_id: str, seq: int) -> None:
+        """Cancels a run, or fails one of its calls."""
+        cause = "its Celery task was revoked"
+        with suppress(WorkflowError):  # there is no such run
+            if seq == SCRIPT_JOB:
+                await self.store.runs.stop(run_id, Outcome.cancelled(cause))
+            else:
+                await self.store.jobs.fail_call(run_id, seq, cause, self._name)
 
     def _on_revoked(self, token: str | None) -> None:
         if token:

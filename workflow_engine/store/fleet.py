@@ -8,22 +8,25 @@ from workflow_engine.core.queues import Role, queue_name
 from workflow_engine.store import codec
 from workflow_engine.store.feed import Listener
 from workflow_engine.store.link import Link
-from workflow_engine.store.records import Claim
+from workflow_engine.store.records import Claim, Notice
 
 
 class Fleet:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    async def beat(self, worker_id: str, offer: Offer, *, is_first: bool) -> bool:
-        """Whether the worker had to join, being new or given up for dead."""
+    async def beat(
+        self, worker_id: str, offer: Offer, *, is_first: bool
+    ) -> tuple[bool, list[Notice]]:
+        """Whether the worker had to join, being new or given up for dead; and notices to send."""
         request = {
             "workerId": worker_id,
             "worker": offer.name,
             "offer": codec.as_text(offer),
             "isFirst": is_first,
         }
-        return bool(await self._link.insist("beat", request))
+        has_joined, notices = await self._link.insist("beat", request)
+        return bool(has_joined), [codec.decode(text, Notice) for text in notices]
 
     def present(self, worker_id: str, on_revoked: Listener) -> AbstractContextManager[None]:
         """The subscription that shows the worker to be alive, and names tokens it has lost."""
@@ -50,10 +53,19 @@ class Fleet:
         text = await self._link.request("read_fleet", {"view": "lastOffer", "queue": queue})
         return Offer.model_validate_json(text) if text else None
 
-    async def active_pools(self) -> set[str]:
-        """The pools that have unsettled runs."""
+    async def queue_depths(self) -> dict[str, int]:
+        """The open calls of each agents' queue that has any: waiting, queued or running."""
+        counts = codec.as_dict(await self._link.request("read_fleet", {"view": "counts"}))
+        return {
+            name.removeprefix("calls:"): int(count)
+            for name, count in counts.items()
+            if name.startswith("calls:")
+        }
+
+    async def active_pools(self) -> list[str]:
+        """The pool of each unsettled run."""
         pools = await self._link.request("read_fleet", {"view": "activePools"})
-        return {pool.decode() for pool in pools}
+        return [pool.decode() for pool in pools]
 
     async def abandon(self, pool: str, cause: str) -> None:
         queues = [queue_name(role, pool) for role in get_args(Role)]

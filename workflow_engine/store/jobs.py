@@ -21,6 +21,7 @@ from workflow_engine.store.records import (
     Ending,
     Firing,
     FolderState,
+    Gate,
     Note,
     Order,
     Outcome,
@@ -72,14 +73,29 @@ class Jobs:
             Terms.model_validate_json(terms),
         )
 
-    async def claim_call(self, claim: Claim) -> ClaimedCall | None:
-        match await self._link.insist("claim", claim):
+    async def claim_call(self, claim: Claim, gate: Gate | None = None) -> ClaimedCall | None:
+        """None if another has the call, or if it has been parked until its model has room."""
+        match await self._write("claim", claim, gate=gate):
             case [call, *head]:
                 return ClaimedCall(codec.decode(call, Call), head[0].decode() if head else None)
         return None
 
     async def pass_on(self, run_id: str, seq: int) -> None:
         await self._link.insist("pass_on", {"runId": run_id, "seq": seq})
+
+    async def fail_call(self, run_id: str, seq: int, cause: str, worker: str) -> None:
+        request = {"runId": run_id, "seq": seq, "cause": cause, "worker": worker}
+        await self._link.insist("fail_call", request)
+
+    async def pace(self, gate: Gate) -> None:
+        """Waits until the model may be sent another request."""
+        has_waited = False
+        while wait_ms := await self._link.insist("pace", {"gate": gate, "hasWaited": has_waited}):
+            await asyncio.sleep(abs(wait_ms) / 1000)
+            has_waited = wait_ms > 0  # after a pause, it needs a new turn
+
+    async def pause(self, gate: Gate, seconds: float) -> None:
+        await self._link.insist("pace", {"gate": gate, "pauseMs": seconds * 1000})
 
     async def renew(self, claim: Claim) -> bool:
         """Takes the job back if it was queued again and nobody has claimed it since."""

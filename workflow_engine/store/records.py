@@ -1,12 +1,13 @@
 """What goes into the transitions and comes out of them."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.events import CallOutcome
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import RunSummary, StopReason
 from workflow_engine.core.usage import Usage
+from workflow_engine.core.values import well_formed
 from workflow_engine.core.workspaces import Landed
 from workflow_engine.store.codec import Record
 
@@ -30,6 +31,7 @@ class RunRecord(RunSummary):
     notes: int
     open: int
     """Calls that have not ended."""
+    agent_queues: dict[str, bool]
     head: str | None = None
     folder: FolderState | None = None
     digest: str | None = None
@@ -58,6 +60,11 @@ class Outcome(Record, kw_only=True):
     """Whether calls that are running may finish, since they are paid for."""
     is_orphaned: bool = False
     """Whether nobody is left to publish the run's branch."""
+
+    @classmethod
+    def cancelled(cls, reason: str) -> Self:
+        error = well_formed(f"workflow run cancelled: {reason}")
+        return cls(stop_reason="cancelled", error=error, error_code=ErrorCode.CANCELLED)
 
 
 class Ending(Record, kw_only=True):
@@ -98,6 +105,8 @@ class Order(Record, kw_only=True, tag="call"):
     call: str
     digest: str
     queue: str
+    model: str | None = None
+    """The one it names, "" for the run's, or None for `shell()`."""
     ends_reuse: bool = False
     reused: Reused | None = None
 
@@ -147,6 +156,7 @@ class Entry(Record, kw_only=True):
     branch: str | None = None
     wrote: bool = False
     reason: str | None = None
+    stop_reason: StopReason | None = None
     timer: int = 0
     delay_ms: int = 0
     clock: int | None = None
@@ -162,6 +172,22 @@ class Reservation(Record, kw_only=True):
     token_cost: float
     is_only_check: bool = False
     """Asks whether anything is left, and takes none of it."""
+
+
+class Gate(Record, kw_only=True):
+    """A model's limits across the fleet. 0 is none."""
+
+    model: str
+    seats: int
+    gap_ms: float
+
+
+class Notice(Record, kw_only=True):
+    """What became of a Celery task."""
+
+    id: str
+    event: Literal["succeeded", "failed", "revoked", "retried"]
+    cause: str | None = None
 
 
 class Step(Record, kw_only=True):

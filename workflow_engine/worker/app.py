@@ -21,12 +21,13 @@ from workflow_engine.core.queues import (
 )
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.eligibility import abilities_of
-from workflow_engine.providers.registry import validate_providers
 from workflow_engine.runtime.runtime import Runtime
 from workflow_engine.script.sandbox import Sandbox
+from workflow_engine.worker.announcer import Announcer
 from workflow_engine.worker.consumer import Consumer, second_queue
+from workflow_engine.worker.logs import set_up_logging
 from workflow_engine.worker.pool import AsyncioPool
-from workflow_engine.worker.tasks import register_tasks
+from workflow_engine.worker.tasks import Tasks
 from workflow_engine.worker.transport import broker_settings
 
 DEFAULT_SLOTS: dict[Role, int] = {"runs": 1000, "agents": 32}
@@ -46,7 +47,6 @@ def create_app(
     if settings.redis_url is None:
         message = "a worker needs WFE_REDIS_URL, such as redis://localhost:6379/0"
         raise WorkflowError(ErrorCode.SETTINGS_INVALID, message)
-    validate_providers(settings)
     queues: dict[Role, str] = {
         "agents": queue_name("agents", check_pool(pool)),
         "runs": queue_name("runs", runs_pool),
@@ -72,47 +72,40 @@ def create_app(
     )
     for other in other_roles:
         app.steps["consumer"].add(second_queue(queues[other], DEFAULT_SLOTS[other]))
-    step = _runtime_step(settings, pool, {role: queues[role] for role in roles})
-    app.steps["worker"].add(step)
-    register_tasks(app, lambda: step.runtime)
+    offer = Offer(name="", pool=pool, slots={}, abilities=abilities_of(settings))
+    own_queues = {role: queues[role] for role in roles}
+    app.steps["worker"].add(_runtime_step(settings, Tasks(app), offer, own_queues))
+    signals.setup_logging.connect(set_up_logging)
     return app
 
 
-class _RuntimeStep(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Starts after the pool, and stops after the consumer, so it sees every task out."""
+def _runtime_step(settings: Settings, tasks: Tasks, offer: Offer, queues: dict[Role, str]) -> type:
+    class RuntimeStep(bootsteps.StartStopStep):  # type: ignore[misc]
+        """Starts after the pool, and stops after the consumer, so it sees every task out."""
 
-    requires = ("celery.worker.components:Pool",)
-    runtime: Runtime
+        requires = ("celery.worker.components:Pool",)
 
-    def stop(self, w: Any) -> None:
-        w.pool.run(self.runtime.stop(must_hurry=lambda: state.should_terminate is not None))
-
-    terminate = stop
-
-
-def _runtime_step(settings: Settings, pool: str, queues: dict[Role, str]) -> type[_RuntimeStep]:
-    class Step(_RuntimeStep):
         def start(self, w: Any) -> None:
-            slots = {role: DEFAULT_SLOTS[role] for role in queues} | {
-                next(iter(queues)): w.concurrency
-            }
-            for role, count in slots.items():
-                w.pool.limit_task(_TASKS[role], count)
+            offer.name = w.hostname
+            for index, (role, queue) in enumerate(queues.items()):
+                offer.slots[queue] = DEFAULT_SLOTS[role] if index else w.concurrency
+                w.pool.limit_task(_TASKS[role], offer.slots[queue])
             _allow_many_open_files()
             _wake_on_signal(w)
-            offer = Offer(
-                name=w.hostname,
-                pool=pool,
-                slots={queues[role]: count for role, count in slots.items()},
-                abilities=abilities_of(settings),
-            )
-            w.pool.run(self._start_runtime(offer))
+            tasks.announcer = Announcer(w)
+            w.pool.run(self._start_runtime())
 
-        async def _start_runtime(self, offer: Offer) -> None:
-            Step.runtime = Runtime(settings, offer, Sandbox() if "runs" in queues else None)
-            await Step.runtime.start()
+        def stop(self, w: Any) -> None:
+            w.pool.run(tasks.runtime.stop(must_hurry=lambda: state.should_terminate is not None))
 
-    return Step
+        terminate = stop
+
+        async def _start_runtime(self) -> None:
+            sandbox = Sandbox() if "runs" in queues else None
+            tasks.runtime = Runtime(settings, offer, sandbox, tasks.announcer)
+            await tasks.runtime.start()
+
+    return RuntimeStep
 
 
 def _allow_many_open_files() -> None:

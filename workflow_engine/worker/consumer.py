@@ -1,13 +1,17 @@
 """Celery's consumer, tuned for long tasks and short waits. It uses private hooks."""
 
+import logging
 from typing import Any
 
 from celery import bootsteps
 from celery.worker import consumer, state
 from kombu import Connection, Queue
 from kombu import Consumer as QueueConsumer
+from kombu.common import ignore_errors
 
 from workflow_engine.store.connection import RECONNECT_SECONDS
+
+logger = logging.getLogger(__name__)
 
 _FLUSH_EVENTS_SECONDS = 0.25
 _MOST_BUFFERED_EVENTS = 1000
@@ -18,6 +22,10 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         # Neither is of use here, and they add a second to start-up.
         options = worker_options | {"without_mingle": True, "without_gossip": True}
         super().__init__(*args, worker_options=options, **kwargs)
+
+    def on_ready(self) -> None:
+        logger.info("%s ready", self.hostname)
+        super().on_ready()
 
     def ensure_connected(self, conn: Connection) -> Connection:
         """Celery's own back-off grows to half a minute."""
@@ -49,6 +57,13 @@ def second_queue(name: str, slots: int) -> type[bootsteps.ConsumerStep]:
         def start(self, c: Consumer) -> None:
             self._on_message = c.create_task_handler()
             super().start(c)
+
+        def stop(self, c: Consumer) -> None:
+            # The stock step needs `c.connection`, which is None once that has been lost.
+            for queue_consumer in self.consumers or ():
+                ignore_errors(c, queue_consumer.cancel)
+
+        shutdown = stop
 
         def get_consumers(self, channel: Any) -> list[QueueConsumer]:
             queues = [Queue(name, no_declare=True)]

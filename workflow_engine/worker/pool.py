@@ -47,9 +47,6 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def terminate_job(self, pid: int, signal: int | None = None) -> None:
-        """Does nothing: a revoked task is stopped through the ledger, like any other."""
-
     async def _trace(
         self,
         tracer: Callable[..., object],

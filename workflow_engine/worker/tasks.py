@@ -1,47 +1,83 @@
-"""The two Celery tasks. They only tell Celery, and so Flower, what the runtime did."""
+"""The two Celery tasks, and what revoking them means. The runtime does the work."""
 
+import logging
+import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any
 
 from celery import Celery
-from celery.exceptions import Ignore, Retry, Terminated
+from celery.utils.functional import maybe_list
+from celery.worker.control import control_command, ok
 
-from workflow_engine.core.queues import AGENT_TASK, RUN_TASK
+from workflow_engine.core.queues import AGENT_TASK, RUN_TASK, parse_task_id, task_id
+from workflow_engine.core.usage import Usage
 from workflow_engine.runtime.claims import RevokedError
 from workflow_engine.runtime.runtime import Runtime
+from workflow_engine.store.records import SCRIPT_JOB, Notice
+from workflow_engine.worker.announcer import Announcer
 from workflow_engine.worker.bridge import wait_for
+from workflow_engine.worker.logs import current_job
 
-_T = TypeVar("_T")
-_LONGEST_CAUSE = 200
-
-
-class Failed(Exception):
-    """The run or the call ended badly. The ledger has the whole cause."""
+logger = logging.getLogger(__name__)
 
 
-def register_tasks(app: Celery, runtime: Callable[[], Runtime]) -> None:
-    @app.task(name=RUN_TASK, throws=(Failed, Terminated), shared=False)  # type: ignore[untyped-decorator]
-    def run(run_id: str) -> str:
-        end = _outcome_of(runtime().run_script(run_id))
-        if end.error_code == "CANCELLED":
-            raise Terminated(end.error)
-        if end.error:
-            raise Failed(end.error[:_LONGEST_CAUSE])
-        return "completed"
+class Tasks:
+    """Registered when the app is made, and given their runtime when the worker starts."""
 
-    @app.task(name=AGENT_TASK, throws=(Failed, Terminated), shared=False)  # type: ignore[untyped-decorator]
-    def agent(run_id: str, seq: int) -> str:
-        ending = _outcome_of(runtime().run_call(run_id, seq))
-        if ending.error:
-            raise Failed(ending.error[:_LONGEST_CAUSE])
-        return "completed"
+    runtime: Runtime
+    announcer: Announcer
+
+    def __init__(self, app: Celery) -> None:
+        def run(run_id: str) -> str:
+            return wait_for(self._do(run_id, SCRIPT_JOB, lambda: self._run(run_id)))
+
+        def agent(run_id: str, seq: int, model: str | None = None) -> str:
+            return wait_for(self._do(run_id, seq, lambda: self._call(run_id, seq, model)))
+
+        def revoke(state: Any, task_id: str | list[str], **_: object) -> object:
+            """Cancel these runs, and fail these calls."""
+            pool = state.consumer.pool
+            for job in filter(None, map(parse_task_id, maybe_list(task_id))):
+                pool.loop.call_soon_threadsafe(pool.spawn, self.runtime.revoke(*job))
+            return ok("revoked in the ledger")
+
+        app.task(run, name=RUN_TASK, shared=False, send_events=False)
+        app.task(agent, name=AGENT_TASK, shared=False, send_events=False)
+        # Celery's own would only discard the message, which the ledger would send again.
+        control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")(revoke)
+
+    async def _do(self, run_id: str, seq: int, work: Callable[[], Awaitable[Notice | None]]) -> str:
+        current_job.set((run_id, seq))
+        began = time.monotonic()
+        with suppress(RevokedError):
+            notice = await work()
+            if notice is None:
+                return "not claimed"
+            self.announcer.ended(notice, time.monotonic() - began)
+            is_routine = seq != SCRIPT_JOB and notice.event == "succeeded"
+            logger.log(logging.DEBUG if is_routine else logging.INFO, "%s", notice.event)
+            return notice.event
+        logger.info("stopped")
+        return "stopped"
+
+    async def _run(self, run_id: str) -> Notice | None:
+        if (end := await self.runtime.run_script(run_id)) is None:
+            return None
+        if end.stop_reason == "completed":
+            return Notice(id=run_id, event="succeeded", cause=_summary(None, end.usage))
+        is_cancelled = end.stop_reason == "cancelled"
+        return Notice(id=run_id, event="revoked" if is_cancelled else "failed", cause=end.error)
+
+    async def _call(self, run_id: str, seq: int, model: str | None) -> Notice | None:
+        if (made := await self.runtime.run_call(run_id, seq, model)) is None:
+            return None
+        ending, usage = made
+        cause = ending.error or _summary(ending.model, usage)
+        return Notice(
+            id=task_id(run_id, seq), event="failed" if ending.error else "succeeded", cause=cause
+        )
 
 
-def _outcome_of(job: Awaitable[_T | None]) -> _T:
-    try:
-        outcome = wait_for(job)
-    except RevokedError as error:
-        raise Retry(str(error) or "stopped") from None
-    if outcome is None:
-        raise Ignore
-    return outcome
+def _summary(model: str | None, usage: Usage | None) -> str:
+    return ", ".join(filter(None, ["completed", model, str(usage or "")]))

@@ -50,6 +50,15 @@ def worker(role: Any, concurrency: int | None, pool: str) -> int:
 
 
 @click.command()
+@json_option
+def workers(as_json: bool) -> int | None:
+    """List the live workers, and what each queue holds."""
+    from workflow_engine.cli import operating
+
+    return wait_for(operating.workers(as_json))
+
+
+@click.command()
 def trust() -> None:
     """Allow this folder's wfe.toml, as it is now, to set anything."""
     from workflow_engine.cli import operating
@@ -57,4 +66,4 @@ def trust() -> None:
     operating.trust_settings()
 
 
-COMMANDS = [cancel, prune, worker, trust]
+COMMANDS = [cancel, prune, worker, workers, trust]

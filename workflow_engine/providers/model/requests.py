@@ -4,6 +4,7 @@ import asyncio
 from decimal import Decimal
 
 from pydantic_ai import ModelAPIError, ModelHTTPError, ModelMessage, ModelResponse, ModelSettings
+from pydantic_ai.exceptions import ModelRateLimitError
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_core import to_json
@@ -74,6 +75,8 @@ class Requests(WrapperModel):
                 if pause is None or retries == self._endpoint.alias.max_retries:
                     raise
                 cause = self._endpoint.redact(error.message)
+                if isinstance(error, ModelRateLimitError):
+                    await self._recorder.slow_down(pause)
             self._recorder.note("retry", f"sending again in {pause:.1f} s after: {cause}")
             await asyncio.sleep(pause)
             retries += 1

@@ -7,6 +7,7 @@ const { clip } = require("text");
 
 const LONGEST_NAME = 1024;
 const LONGEST_TIMEOUT_MS = 2 ** 48;
+const POOL_NAME = /^[\w-]{1,64}$/;
 
 // A rule takes an option's value and gives it back as JSON text, or throws.
 
@@ -20,6 +21,13 @@ function name(value, option) {
     throw wrongType(option, `a string of 1 to ${LONGEST_NAME} characters`, value);
   }
   return stringify(toWellFormed(value));
+}
+
+function pool(value, option) {
+  if (typeof value !== "string" || !POOL_NAME.test(value)) {
+    throw wrongType(option, "a name of up to 64 letters, digits, - or _", value);
+  }
+  return stringify(value);
 }
 
 function isolation(value, option) {
@@ -66,9 +74,9 @@ const RULES = {
     isolation,
     agentType: name,
     timeoutMs: milliseconds,
-    pool: name,
+    pool,
   },
-  shell: { __proto__: null, label: caption, phase: caption, timeoutMs: milliseconds, pool: name },
+  shell: { __proto__: null, label: caption, phase: caption, timeoutMs: milliseconds, pool },
 };
 
 function ruleFor(hook, key) {

@@ -1,5 +1,5 @@
 -- A worker's heartbeat. Every beat may also sweep: queue the jobs of dead workers again, and
--- send lost messages again. Replies with 1 if the worker was not known, or no longer.
+-- send lost messages again. Replies with whether the worker had to join, and then any notices.
 --
 -- A worker is dead once its subscription has been gone for ABSENCE, as after kill -9,
 -- or once it has been silent for LEASE, as when it is frozen or cut off.
@@ -8,6 +8,8 @@ local SWEEP_EVERY = 100
 local ABSENCE = 600
 local LEASE = 10000
 local OUTAGE = 1500 -- no sweep for this long means that nobody could reach Redis
+local ANNOUNCED_WITHIN = 2000 -- of an ending, by its own worker
+local MOST_NOTICES = 1000
 local CLAIM_WITHIN = 2000 -- of a message leaving its queue
 
 local function join(request)
@@ -95,6 +97,18 @@ local function sweep(is_first_beat)
   for queue, mark in hash_items(QUEUES) do
     resend_lost(queue, cjson.decode(mark), reaped)
   end
+  for _, model in ipairs(redis.call('HKEYS', GATES)) do
+    unpark(model)
+  end
+end
+
+local function take_notices(worker_id)
+  redis.call('ZREMRANGEBYSCORE', endings_key(worker_id), 0, now - ANNOUNCED_WITHIN)
+  local notices = redis.call('ZRANGEBYSCORE', NOTICES, 0, now, 'LIMIT', 0, MOST_NOTICES)
+  if #notices > 0 then
+    redis.call('ZREM', NOTICES, unpack(notices))
+  end
+  return notices
 end
 
 return each_request(function(request)
@@ -104,5 +118,5 @@ return each_request(function(request)
     join(request)
   end
   sweep(request.isFirst)
-  return is_new and 1
+  return { is_new and 1 or 0, request.isFirst and {} or take_notices(request.workerId) }
 end)

@@ -21,10 +21,15 @@ return each_request(function(request)
   if not job then
     return
   end
-  if job.token == request.token then
+  if job.token == request.token and job.state ~= 'parked' then
     -- Its worker is back from the dead, or did not hear the reply.
     job.losses = job.losses - (job.state == 'queued' and 1 or 0)
   elseif job.state == 'queued' and not request.renewal then
+    if request.gate and not passes(request.gate, run, job) then
+      unassign(run, job)
+      park(run, job, request.gate)
+      return admit(run)
+    end
     begin_attempt(run, job, request)
   else
     return

@@ -17,12 +17,14 @@ local function accept(run, order)
     run.agentsStarted = run.agentsStarted + 1
     local job = new_job(order.seq, order.queue)
     job.label, job.phase, job.endsReuse = order.label, order.phase, order.endsReuse
+    job.model = order.model
     return job
   end
 end
 
 local function dispatch(run, job)
   run.open, run.agentQueues[job.queue] = run.open + 1, true
+  count_open(job.queue, 1)
   save_job(run, job)
   redis.call('RPUSH', run_key(run.runId, 'waiting'), job.seq)
 end

@@ -21,6 +21,6 @@ return each_request(function(request)
   if request.transcript then
     redis.call('HSET', run_key(run.runId, 'transcripts'), job.seq, request.transcript)
   end
-  end_call(run, job, request.ending)
+  end_call(run, job, request.ending, true)
   move_on(run)
 end)

@@ -10,6 +10,10 @@ function views.lastOffer(request)
   return redis.call('HGET', LAST_OFFERS, request.queue)
 end
 
+function views.counts()
+  return redis.call('HGETALL', FLEET)
+end
+
 function views.activePools()
   return redis.call('HVALS', ACTIVE)
 end

@@ -8,6 +8,7 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 local runs, fresh_entries = {}, {}
+local when_done = {} -- argument -> function to call with it, once every request is served
 
 local function get_json(key, field)
   local text = redis.call('HGET', key, field)
@@ -76,6 +77,9 @@ local function each_request(transition)
   local replies = {}
   for i, request in ipairs(ARGV) do
     replies[i] = transition(cjson.decode(request)) or false
+  end
+  for argument, follow_up in pairs(when_done) do
+    follow_up(argument)
   end
   for run_id, run in pairs(runs) do
     if run then

@@ -1,5 +1,6 @@
 -- The life of a job, and the ends of calls and runs.
 --
+--                v-> parked, while its model has no room
 --   waiting -> queued -> running -> gone from the run's jobs
 --                ^----------'  when its worker is lost or hands it back
 --
@@ -31,6 +32,7 @@ end
 
 local function end_attempt(run, job)
   unassign(run, job)
+  leave_gate(run, job)
   leave_line(run, job)
   end_reservation(run, job, false)
 end
@@ -43,8 +45,10 @@ local function call_entry(run, job, type, fields)
 end
 
 -- A call that no worker ever claimed has no start, and so gets no end.
-local function end_call(run, job, ending)
+local function end_call(run, job, ending, is_its_own)
+  notify_end(run, job, ending.outcome, ending.error, is_its_own)
   end_attempt(run, job)
+  count_open(job.queue, -1)
   redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
   run.open = run.open - 1
   if job.state ~= 'waiting' then
@@ -57,18 +61,21 @@ local function end_call(run, job, ending)
   end
 end
 
-local function cancel_call(run, job)
+-- Ends a call from outside, and tells its worker to stop.
+local function abort_call(run, job, ending)
   if job.state == 'running' then
     local stopping = run_key(run.runId, 'stopping')
     redis.call('SADD', stopping, job.token)
     redis.call('PEXPIRE', stopping, run.graceMs)
   end
   revoke_claim(job)
-  end_call(run, job, { outcome = 'cancelled' })
+  end_call(run, job, ending)
 end
 
 local function settle(run)
-  unassign(run, get_job(run, SCRIPT_JOB))
+  local script = get_job(run, SCRIPT_JOB)
+  notify_end(run, script, run.stopReason, run.error, true)
+  unassign(run, script)
   redis.call('DEL', run_key(run.runId, 'jobs'))
   redis.call('HDEL', ACTIVE, run.runId)
   run.status, run.endedAt = run.interrupted and 'interrupted' or run.stopReason, now
@@ -123,7 +130,7 @@ local function stop(run, outcome)
   for _, text in hash_items(run_key(run.runId, 'jobs')) do
     local job = cjson.decode(text)
     if job.seq ~= SCRIPT_JOB and not (outcome.drain and job.state == 'running') then
-      cancel_call(run, job)
+      abort_call(run, job, { outcome = 'cancelled' })
     end
   end
   move_on(run)
@@ -135,8 +142,7 @@ local function give_up(run, job, reason)
   if job.seq == SCRIPT_JOB then
     stop(run, { stopReason = 'error', errorCode = 'RESOURCE_LIMIT', error = cause, isOrphaned = true })
   else
-    revoke_claim(job)
-    end_call(run, job, { outcome = 'failed', error = cause })
+    abort_call(run, job, { outcome = 'failed', error = cause })
     move_on(run)
   end
 end
@@ -147,10 +153,11 @@ local function requeue(run, job, reason, is_loss)
   if job.losses >= run.maxAttempts then
     give_up(run, job, reason)
   elseif run.stopReason and job.seq ~= SCRIPT_JOB then
-    cancel_call(run, job)
+    abort_call(run, job, { outcome = 'cancelled' })
     move_on(run)
   else
     end_attempt(run, job)
+    notify_retry(run, job)
     send(run, job)
   end
 end

@@ -9,21 +9,20 @@ local function save_job(run, job)
   set_json(run_key(run.runId, 'jobs'), job.seq, job)
 end
 
--- Celery's task protocol 2, in kombu's envelope. Flower shows the two reprs; prompts stay out.
+-- Celery's task protocol 2, in kombu's envelope. It only names the job.
 local function celery_message(run, job, ticket)
   local headers = { lang = 'py', root_id = run.runId, ticket = ticket }
-  local args
+  local args, kwargs = nil, {}
   if job.seq == SCRIPT_JOB then
     headers.task, headers.id, args = 'wfe.run', run.runId, { run.runId }
-    headers.kwargsrepr = cjson.encode({ name = run.name, parent = run.parent })
   else
     headers.task, headers.id = 'wfe.agent', job_name(run.runId, job.seq)
     headers.parent_id, args = run.runId, { run.runId, job.seq }
-    headers.kwargsrepr = cjson.encode({ label = job.label, phase = job.phase, parent = run.parent })
+    kwargs = { model = job.model }
   end
-  headers.argsrepr = cjson.encode(args)
+  headers.argsrepr, headers.kwargsrepr = cjson.encode(args), cjson.encode(kwargs)
   return cjson.encode({
-    body = '[' .. headers.argsrepr .. ',{},{}]',
+    body = '[' .. headers.argsrepr .. ',' .. headers.kwargsrepr .. ',{}]',
     headers = headers,
     properties = {
       correlation_id = headers.id,
@@ -45,15 +44,22 @@ local function send(run, job)
   redis.call('HSETNX', QUEUES, job.queue, '{}')
 end
 
+local function count_open(queue, change)
+  if redis.call('HINCRBY', FLEET, 'calls:' .. queue, change) == 0 then
+    redis.call('HDEL', FLEET, 'calls:' .. queue)
+  end
+end
+
+-- Parked calls count against a cap that the user set, and not against the workers' slots.
 local function slots_of(run)
   if run.maxConcurrent > 0 then
     return run.maxConcurrent
   end
-  local slots = 0
+  local slots = run.parked or 0
   for queue in pairs(run.agentQueues) do
     slots = slots + (redis.call('HGET', SLOTS, queue) or 0)
   end
-  return math.max(slots, 1)
+  return math.max(slots, (run.parked or 0) + 1)
 end
 
 -- Sends waiting calls while the run has free slots. No run ever has more calls in a queue

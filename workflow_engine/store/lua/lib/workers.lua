@@ -20,7 +20,10 @@ local function remove_worker(worker_id, reason, is_loss)
   if offer then
     count_slots(offer, -1)
   end
-  redis.call('DEL', worker_key(worker_id))
+  if is_loss then
+    redis.call('ZUNIONSTORE', NOTICES, 2, NOTICES, endings_key(worker_id), 'AGGREGATE', 'MAX')
+  end
+  redis.call('DEL', worker_key(worker_id), endings_key(worker_id))
   redis.call('HDEL', WORKERS, worker_id)
   redis.call('HDEL', OFFERS, worker_id)
 end

@@ -1,0 +1,84 @@
+-- A model's limits, across the fleet. A call that its model cannot take yet is parked here,
+-- where it holds no worker's slot, and so keeps no other model's calls waiting.
+-- A gate is { model, seats, gapMs }, from the settings of the worker that asks; 0 is no limit.
+
+local LOOK_AHEAD = 400 -- covers the time between sweeps
+
+local function time_of(model, part)
+  return tonumber(redis.call('GET', model_key(model, part))) or 0
+end
+
+local function set_time(model, part, time_ms)
+  local text = string.format('%.3f', time_ms)
+  redis.call('SET', model_key(model, part), text, 'PX', math.ceil(time_ms - now) + 1)
+end
+
+local function take_seat(gate, run_id, seq)
+  local model = gate.model
+  local busy_until = math.max(time_of(model, 'entry'), time_of(model, 'request')) - LOOK_AHEAD
+  if math.max(busy_until, time_of(model, 'pause')) > now then
+    return false
+  end
+  if gate.seats > 0 then
+    if redis.call('SCARD', model_key(model, 'seats')) >= gate.seats then
+      return false
+    end
+    redis.call('SADD', model_key(model, 'seats'), job_name(run_id, seq))
+  end
+  if gate.gapMs > 0 then
+    set_time(model, 'entry', math.max(now, time_of(model, 'entry')) + gate.gapMs)
+  end
+  return true
+end
+
+-- Each run's calls take places one apart, starting from the front, so runs take turns.
+local function park(run, job, gate)
+  local parked = model_key(gate.model, 'parked')
+  local front = tonumber(redis.call('ZRANGE', parked, 0, 0, 'WITHSCORES')[2]) or 0
+  run.places = run.places or {}
+  run.places[gate.model] = front == 0 and 1 or math.max(front, run.places[gate.model] or 0) + 1
+  redis.call('ZADD', parked, run.places[gate.model], job_name(run.runId, job.seq))
+  set_json(GATES, gate.model, gate)
+  job.state, job.gate = 'parked', gate.model
+  save_job(run, job)
+  run.parked = (run.parked or 0) + 1
+end
+
+local function unpark(model)
+  local gate, parked = get_json(GATES, model), model_key(model, 'parked')
+  while gate do
+    local name = redis.call('ZRANGE', parked, 0, 0)[1]
+    if not name then
+      return redis.call('HDEL', GATES, model)
+    end
+    local run_id, seq = split_job_name(name)
+    if not take_seat(gate, run_id, seq) then
+      return
+    end
+    redis.call('ZREM', parked, name)
+    local run = edit_run(run_id)
+    run.parked = run.parked - 1
+    send(run, get_job(run, seq))
+  end
+end
+
+-- Whether the job may be claimed now. If not, it is for the caller to park it.
+local function passes(gate, run, job)
+  if not job.gate and redis.call('HEXISTS', GATES, gate.model) == 0 then
+    job.gate = take_seat(gate, run.runId, job.seq) and gate.model or nil
+  end
+  return job.gate
+end
+
+local function leave_gate(run, job)
+  if job.state == 'parked' then
+    redis.call('ZREM', model_key(job.gate, 'parked'), job_name(run.runId, job.seq))
+    run.parked = run.parked - 1
+  elseif job.gate then
+    redis.call('SREM', model_key(job.gate, 'seats'), job_name(run.runId, job.seq))
+  end
+  if job.gate then
+    when_done[job.gate] = unpark
+  end
+  job.gate = nil
+end
