@@ -28,12 +28,19 @@ def new_connection(url: str) -> AbstractConnection:
         )
         connection: AbstractConnection = pool.make_connection()
     except (ValueError, TypeError):
-        raise WorkflowError(
-            ErrorCode.SETTINGS_INVALID,
-            "WFE_REDIS_URL is no Redis URL: write redis://[:PASSWORD@]HOST:PORT/DB, "
-            "rediss://… or unix:///PATH, with odd characters in the password percent-encoded",
-        ) from None
+        raise _no_url() from None
+    # A bare / or # in a password ends the host early, and `address` would show the rest.
+    if "@" in url and not {"host", "path"} & pool.connection_kwargs.keys():
+        raise _no_url()
     return connection
+
+
+def _no_url() -> WorkflowError:
+    return WorkflowError(
+        ErrorCode.SETTINGS_INVALID,
+        "WFE_REDIS_URL is no Redis URL: write redis://[:PASSWORD@]HOST:PORT/DB, "
+        "rediss://… or unix:///PATH, with odd characters in the password percent-encoded",
+    )
 
 
 def address(url: str) -> str:

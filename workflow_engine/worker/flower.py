@@ -5,21 +5,27 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from ipaddress import ip_address
 
 from celery import Celery
 from flower import command, urls
 from flower.app import Flower
+from flower.views import BaseHandler
 from flower.views.monitor import Metrics
+from redis.asyncio import Redis
 from tornado.options import Error as OptionError
 from tornado.options import options
 from tornado.web import authenticated
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+from workflow_engine.core.queues import DEFAULT_POOL, queue_name
 from workflow_engine.core.settings import Settings
+from workflow_engine.store.connection import address
 from workflow_engine.store.store import Store
 from workflow_engine.worker.transport import broker_settings
 
+_DEFAULT_QUEUES = [queue_name("agents", DEFAULT_POOL), queue_name("runs", DEFAULT_POOL)]
 _DEFAULTS = {
     "address": "127.0.0.1",
     "conf": os.devnull,  # Flower would run any flowerconfig.py that came with a clone
@@ -38,8 +44,7 @@ def run_flower(settings: Settings, words: Sequence[str], say: Callable[[str], No
     _check_access()
     asyncio.run(_check_redis(settings.redis_url))
     asyncio.set_event_loop(asyncio.new_event_loop())
-    Metrics.get = authenticated(Metrics.get)  # Flower leaves this one page open
-    flower = Flower(capp=_celery_app(settings.redis_url), options=options, **urls.settings)
+    flower = _build(settings.redis_url)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         say(f"Flower ready at {_listen(flower)}")
@@ -76,11 +81,11 @@ def _check_access() -> None:
         )
 
 
-def _is_loopback(address: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
-        return ip_address(address).is_loopback
+        return ip_address(host).is_loopback
     except ValueError:
-        return address == "localhost"
+        return host == "localhost"
 
 
 async def _check_redis(url: str) -> None:
@@ -89,13 +94,30 @@ async def _check_redis(url: str) -> None:
         pass
 
 
-def _celery_app(redis_url: str) -> Celery:
+def _build(redis_url: str) -> Flower:
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]  # meant for a site's own app, they would override the broker
     app = Celery("wfe", fixups=[])
-    # Flower takes no tasks, and reads queue lengths only through a transport that it knows.
-    app.conf.update(broker_settings(redis_url), broker_transport=None)
-    return app
+    app.conf.update(broker_settings(redis_url), task_default_queue=_DEFAULT_QUEUES[0])
+    flower = Flower(capp=app, options=options, **urls.settings)
+    flower.broker_uri = address(redis_url)
+    BaseHandler.get_broker = lambda _: _Broker(redis_url)
+    Metrics.get = authenticated(Metrics.get)  # Flower leaves this page open to all
+    return flower
+
+
+@dataclass(frozen=True)
+class _Broker:
+    """Measures queues. Flower's own knows neither our transport, nor a socket's database."""
+
+    url: str
+
+    async def queues(self, names: Sequence[str]) -> list[dict[str, object]]:
+        async with Redis.from_url(self.url, socket_timeout=3) as redis:
+            return [
+                {"name": name, "messages": await redis.llen(name)}
+                for name in sorted({*names, *_DEFAULT_QUEUES})
+            ]
 
 
 def _listen(flower: Flower) -> str:

@@ -1,10 +1,13 @@
 """kombu's Redis transport, for a system whose ledger owns delivery. It uses private hooks."""
 
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import quote, urlsplit
 
 from kombu.transport import redis, virtual
 from kombu.utils.json import loads
+from redis.connection import UnixDomainSocketConnection, parse_url
+
+from workflow_engine.store.connection import new_connection
 
 _LARGEST_FETCH = 100
 
@@ -42,23 +45,40 @@ class Transport(redis.Transport):  # type: ignore[misc]
     Channel = Channel
 
 
+class _SocketChannel(Channel):
+    connection_class = UnixDomainSocketConnection
+
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        params: dict[str, Any] = self._filter_tcp_connparams(**super()._connparams(asynchronous))
+        del params["port"]
+        params["path"] = params.pop("host")
+        return params
+
+
+class SocketTransport(Transport):
+    """Its host is a socket's path. A redis+socket:// URL would bring back the stock transport."""
+
+    Channel = _SocketChannel
+
+
 def broker_settings(redis_url: str) -> dict[str, object]:
-    """kombu spells sockets and TLS otherwise than redis-py, and verifies no certificate unasked."""
-    parts = urlsplit(redis_url)
-    query = dict(parse_qsl(parts.query))
-    tls = None
-    if parts.scheme == "unix":
-        database = urlencode({"virtual_host": query.get("db", 0)})
-        url = f"redis+socket://{parts.netloc}{parts.path}?{database}"
+    """The password stays out of the URL, which Celery shows to whoever inspects a worker."""
+    new_connection(redis_url)  # refuses a bad URL
+    parts: dict[str, Any] = dict(parse_url(redis_url))
+    if "path" in parts:
+        transport, place = SocketTransport.__name__, quote(parts["path"], safe="")
     else:
-        url = f"redis://{parts.netloc}/{query.get('db') or parts.path.strip('/') or 0}"
-    if parts.scheme == "rediss":
+        transport, place = Transport.__name__, urlsplit(redis_url).netloc.rpartition("@")[2]
+    tls = None
+    if urlsplit(redis_url).scheme == "rediss":  # kombu verifies no certificate unasked
         tls = {"ssl_cert_reqs": "required", "ssl_check_hostname": True}
-        tls |= {name: value for name, value in query.items() if name.startswith("ssl_")}
+        tls |= {name: value for name, value in parts.items() if name.startswith("ssl_")}
     return {
-        "broker_url": url,
+        "broker_url": f"redis://{place}/{parts.get('db', 0)}",
+        "broker_user": parts.get("username"),
+        "broker_password": parts.get("password"),
         "broker_use_ssl": tls,
-        "broker_transport": f"{__name__}:Transport",
+        "broker_transport": f"{__name__}:{transport}",
         "broker_transport_options": {
             "socket_timeout": 10,
             "socket_connect_timeout": 3,
