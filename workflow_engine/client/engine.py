@@ -14,6 +14,7 @@ from workflow_engine.client.options import Options, StartOptions, check_options
 from workflow_engine.client.placing import check_unchanged, look_at_folder, place
 from workflow_engine.client.planning import Plan, inspect, plan_program, plan_terms
 from workflow_engine.client.run import Run, cancellation
+from workflow_engine.client.schedules import Schedules
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.runs import check_run_id, new_id
@@ -61,6 +62,10 @@ class Engine:
         if self._store is None:
             raise RuntimeError("the engine is not open: use it inside `async with Engine()`")
         return self._store
+
+    @property
+    def schedules(self) -> Schedules:
+        return Schedules(self)
 
     def on(self, event_type: str, listener: Listener) -> Callable[[], object]:
         """Listens to the runs started or attached here; "*" is every type. Gives the way off."""

@@ -1,10 +1,11 @@
-"""What a worker does now and then: frees its disk, and deletes old runs if asked to."""
+"""What a worker does now and then: fires schedules, frees its disk, and deletes old runs."""
 
 import asyncio
 import logging
 
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.pruning import prune
+from workflow_engine.runtime.scheduler import Scheduler
 from workflow_engine.store.store import Store
 from workflow_engine.workspace import tidy
 
@@ -14,6 +15,10 @@ _EVERY_SECONDS = 600
 
 
 async def keep_house(store: Store, settings: Settings) -> None:
+    await asyncio.gather(Scheduler(store, settings).keep_firing(), _keep_tidy(store, settings))
+
+
+async def _keep_tidy(store: Store, settings: Settings) -> None:
     while True:
         try:
             if settings.retention_days:

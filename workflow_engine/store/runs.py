@@ -17,6 +17,7 @@ from workflow_engine.store.feed import run_channel
 from workflow_engine.store.ledger import LedgerReader
 from workflow_engine.store.link import Link
 from workflow_engine.store.records import Entry, FolderState, Outcome, RunPart, RunRecord, Step
+from workflow_engine.store.schedules import Draft
 
 _RUNS_A_PAGE = 500
 
@@ -36,8 +37,12 @@ class Runs:
         resumed_from: str | None = None,
         folder: FolderState | None = None,
         outcome: Outcome | None = None,
+        fired: Draft | None = None,
     ) -> str:
-        """Gives `run_id`, or the id of the run that has `key` already."""
+        """Gives `run_id`, or the id of the run that has `key` already.
+
+        `fired` is saved in the same step. If it is out of date, nothing starts and the id is empty.
+        """
         git = terms.workspace if isinstance(terms.workspace, GitWorkspace) else None
         record = {
             "runId": run_id,
@@ -73,6 +78,7 @@ class Runs:
             "event": codec.as_text(codec.present(event)),
             "queue": queue_name("runs", pool),
             "outcome": outcome,
+            "fired": fired and fired.as_swap(),
         }
         started: bytes = await self._link.request("start", codec.present(request))
         return started.decode()

@@ -6,6 +6,7 @@ from workflow_engine.store.fleet import Fleet
 from workflow_engine.store.jobs import Jobs
 from workflow_engine.store.link import Link
 from workflow_engine.store.runs import Runs
+from workflow_engine.store.schedules import Schedules
 
 
 class Store:
@@ -16,6 +17,7 @@ class Store:
         self.runs = Runs(self._link)
         self.jobs = Jobs(self._link)
         self.fleet = Fleet(self._link)
+        self.schedules = Schedules(self._link)
         self.is_durable = False
         """Whether Redis keeps an append-only file."""
 

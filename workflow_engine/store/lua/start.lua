@@ -1,11 +1,15 @@
 -- Creates a run and queues its script. Replies with the run's id, which is an earlier
--- run's if that one was started with the same key.
+-- run's if that one was started with the same key. A schedule's run is created only together
+-- with the record of its fire, and the reply is empty if another worker was first.
 
 return each_request(function(request)
   local run = request.record
   local earlier = run.key and redis.call('HGET', START_KEYS, run.key)
   if earlier or edit_run(run.runId) then
     return earlier or run.runId
+  end
+  if request.fired and not swap_schedule(request.fired) then
+    return ''
   end
 
   run.status, run.startedAt, run.usage, run.agentQueues = 'queued', now, {}, {}

@@ -15,6 +15,7 @@ local OFFERS = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers a
 local LAST_OFFERS = 'wfe:last-offers' -- hash: queue -> the offer of its newest worker
 local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
 local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
+local SCHEDULES = 'wfe:schedules' -- sorted set: schedule name by when a worker should next look
 
 -- Hash: token -> job name. Also the channel that revokes the worker's claims, whose
 -- subscription is the worker's sign of presence.
@@ -38,6 +39,23 @@ end
 -- in, no request be sent, or neither; they expire.
 local function model_key(model, part)
   return 'wfe:model:' .. model .. ':' .. part
+end
+
+-- Hash: record (JSON that changes, with the recent fires), program, terms.
+local function schedule_key(name)
+  return 'wfe:schedule:' .. name
+end
+
+-- Writes both keys of a schedule, provided that its record is still the one that was read.
+local function swap_schedule(swap)
+  if redis.call('HGET', schedule_key(swap.name), 'record') ~= (swap.old or false) then
+    return false
+  end
+  if swap.new ~= swap.old then
+    redis.call('HSET', schedule_key(swap.name), 'record', swap.new)
+  end
+  redis.call('ZADD', SCHEDULES, swap.nextLook or '+inf', swap.name)
+  return true
 end
 
 local RUN_PARTS = {

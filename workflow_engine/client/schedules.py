@@ -1,0 +1,165 @@
+"""`engine.schedules`: adds and steers schedules. Workers fire them."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack, get_args
+
+from workflow_engine.client.options import StartOptions
+from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+from workflow_engine.core.runs import new_id
+from workflow_engine.core.schedules import (
+    Fire,
+    Overlap,
+    Schedule,
+    ScheduleSummary,
+    Source,
+    check_name,
+    schedule_not_found,
+)
+from workflow_engine.core.settings import Settings
+from workflow_engine.core.timing import check_timing
+from workflow_engine.core.workspaces import FolderWorkspace, Workspace
+from workflow_engine.policy.schedules import read_schedule
+from workflow_engine.policy.webhooks import check_webhook
+from workflow_engine.store.schedules import Draft
+from workflow_engine.workspace import choose_workspace
+from workflow_engine.workspace.git import Git
+
+if TYPE_CHECKING:
+    from workflow_engine.client.engine import Engine
+
+_FOR_ONE_RUN = ("key", "signal", "detach")
+_POLL_SECONDS = 0.1
+_TRIGGER_PATIENCE_MS = 30_000
+
+
+class Schedules:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._store = engine.store
+
+    async def add(
+        self,
+        name: str,
+        script: str,
+        *,
+        cron: str | None = None,
+        tz: str | None = None,
+        every: str | None = None,
+        overlap: Overlap = "skip",
+        webhook: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> ScheduleSummary:
+        """Makes every check of a start, and stores the script as it is now."""
+        require_fleet(self._engine.settings)
+        _check_choices(name, overlap, options)
+        now = await self._store.schedules.now()
+        timing = check_timing(cron, tz, every, now)
+        plan = await self._engine.plan(script, **options)
+        plan.terms.parent = plan.terms.parent or f"schedule:{name}"
+        workspace = plan.terms.workspace
+        schedule = Schedule(
+            name=name,
+            workflow=plan.program.meta.name,
+            timing=timing,
+            overlap=overlap,
+            source=await _source(name, workspace, options) if workspace else None,
+            webhook=None if webhook is None else check_webhook(webhook),
+            added_at=now,
+        )
+        schedule.resume(now)
+        if not await self._store.schedules.add(Draft(schedule, now), plan.program, plan.terms):
+            raise invalid_argument(
+                f"there is a schedule {name!r} already; `wfe schedule remove {name}` first"
+            )
+        return schedule.summary()
+
+    async def list(self) -> list[ScheduleSummary]:
+        """By name. An embedded engine has none."""
+        names = await self._store.schedules.names()
+        drafts = await asyncio.gather(*(read_schedule(self._store, name) for name in names))
+        return [draft.schedule.summary() for draft in drafts if draft]
+
+    async def get(self, name: str) -> ScheduleSummary:
+        return (await self._read(name)).schedule.summary()
+
+    async def pause(self, name: str) -> ScheduleSummary:
+        """A run that is going goes on."""
+        return await self._change(name, lambda draft: draft.schedule.pause())
+
+    async def resume(self, name: str) -> ScheduleSummary:
+        """Nothing catches up for the pause."""
+        return await self._change(name, lambda draft: draft.schedule.resume(draft.now))
+
+    async def trigger(self, name: str) -> Fire:
+        """Fires now, even if paused, under the overlap policy. Gives a fire that is still
+        waiting if an earlier run is in its way, or no worker takes it up in time."""
+        fire_id = new_id()
+
+        def admit(draft: Draft) -> None:
+            if all(fire.id != fire_id for fire in draft.schedule.fires):  # a reply can be lost
+                draft.schedule.admit(Fire(id=fire_id, time=draft.now, cause="trigger"))
+
+        await self._change(name, admit)
+        while True:
+            draft = await self._read(name)
+            fire = next((fire for fire in draft.schedule.fires if fire.id == fire_id), None)
+            if fire is None:  # another schedule has taken its name
+                raise schedule_not_found(name)
+            is_about_to_start = fire.status == "waiting" and draft.schedule.startable
+            is_in_time = draft.now < fire.time + _TRIGGER_PATIENCE_MS
+            if not (is_about_to_start and is_in_time and await self._store.fleet.offers()):
+                return fire
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def remove(self, name: str) -> None:
+        """Its runs go on, and its branch stays."""
+        await self._read(name)
+        await self._store.schedules.remove(name)
+
+    async def _read(self, name: str) -> Draft:
+        if draft := await read_schedule(self._store, check_name(name)):
+            return draft
+        raise schedule_not_found(name)
+
+    async def _change(self, name: str, edit: Callable[[Draft], None]) -> ScheduleSummary:
+        while True:
+            edit(draft := await self._read(name))
+            if await self._store.schedules.save(draft):
+                return draft.schedule.summary()
+
+
+def require_fleet(settings: Settings) -> None:
+    if not settings.redis_url:
+        raise WorkflowError(
+            ErrorCode.SETTINGS_INVALID,
+            "schedules need WFE_REDIS_URL, since something must be running to fire them; "
+            "set it, and start a `wfe worker`",
+        )
+
+
+def _check_choices(name: str, overlap: Overlap, options: StartOptions) -> None:
+    check_name(name)
+    if overlap not in get_args(Overlap):
+        raise invalid_argument(f"overlap is one of {', '.join(get_args(Overlap))}, not {overlap!r}")
+    if given := [option for option in _FOR_ONE_RUN if options.get(option)]:
+        raise invalid_argument(f"{given[0]} is for a single run; leave it out of a schedule")
+    if options.get("branch") and not options.get("allow"):
+        raise invalid_argument(
+            "--branch is for a schedule that writes; add --allow, or read a branch with "
+            "--workspace URL#BRANCH"
+        )
+
+
+async def _source(name: str, workspace: Workspace, options: StartOptions) -> Source:
+    if isinstance(workspace, FolderWorkspace):
+        return Source(workspace=workspace, address=workspace.path)
+    if not (asked := str(options.get("workspace") or "")):
+        current = await Git.as_user(Path.cwd()).ask("branch", "--show-current")
+        asked = f"{workspace.url}#{current or ''}"
+    branch = (workspace.branch or f"wfe/schedule/{name}") if workspace.writable else None
+    # The plan's checks did not cover the ref and the branch that were filled in here.
+    await choose_workspace(asked, cwd=Path.cwd(), fleet=True, branch=branch, writes=bool(branch))
+    ref = asked.partition("#")[2] or "HEAD"
+    return Source(workspace=workspace, address=f"{workspace.url}#{ref}", branch=branch)

@@ -1,0 +1,175 @@
+"""A schedule, and the rules by which its fires start, wait or are skipped."""
+
+import re
+from itertools import islice
+from typing import Literal
+
+from workflow_engine.core.errors import WorkflowError, invalid_argument
+from workflow_engine.core.models import JsonModel
+from workflow_engine.core.results import RunSummary
+from workflow_engine.core.timing import Timing, latest
+from workflow_engine.core.workspaces import Workspace
+
+Overlap = Literal["skip", "queue", "replace", "allow"]
+"""What a fire does while the run of an earlier one is going."""
+
+FIRES_KEPT = 50
+_TIMES_SHOWN = 5
+_WATCH_MS = 1000
+_LONGEST_REASON = 1000
+
+
+class Fire(JsonModel):
+    id: str
+    time: int
+    """When it was due or triggered, which is its script's first `Date.now()`."""
+    cause: Literal["due", "catch-up", "trigger"]
+    status: Literal["waiting", "skipped", "running", "completed", "failed", "cancelled"] = "waiting"
+    """waiting → skipped, failed or running → completed, failed or cancelled."""
+    run_id: str | None = None
+    reason: str | None = None
+    """Why it was skipped, failed or was cancelled."""
+    webhook: str | None = None
+    """What came of reporting its failure."""
+
+    def skip(self, reason: str) -> None:
+        self.status, self.reason = "skipped", reason
+
+    def fail(self, reason: str) -> None:
+        self.status, self.reason = "failed", reason[:_LONGEST_REASON]
+
+    def follow(self, run: RunSummary) -> None:
+        """A run whose branch did not move has failed too, since the next cannot go on from it."""
+        if run.status == "cancelled":
+            self.status, self.reason = "cancelled", run.error
+        elif run.settled and (problem := run.error or (run.changes and run.changes.problem)):
+            self.fail(problem)
+        elif run.settled:
+            self.status = "completed"
+
+
+class ScheduleSummary(JsonModel):
+    name: str
+    workflow: str
+    when: str
+    """In words."""
+    overlap: Overlap
+    paused: bool
+    workspace: str | None = None
+    branch: str | None = None
+    webhook: str | None = None
+    next_times: list[int]
+    fires: list[Fire]
+    """Newest first."""
+
+
+class Source(JsonModel):
+    """What each fire pins anew."""
+
+    workspace: Workspace
+    """As it was when the schedule was added."""
+    address: str
+    """A folder, or URL#REF."""
+    branch: str | None = None
+
+
+class Schedule(JsonModel):
+    name: str
+    workflow: str
+    timing: Timing
+    overlap: Overlap
+    source: Source | None = None
+    webhook: str | None = None
+    """A name, since the URL is the workers' own setting."""
+    added_at: int
+    next_time: int | None = None
+    """None while it is paused."""
+    fires: list[Fire] = []
+    """Oldest first."""
+
+    @property
+    def waiting(self) -> list[Fire]:
+        return [fire for fire in self.fires if fire.status == "waiting"]
+
+    @property
+    def running(self) -> list[Fire]:
+        return [fire for fire in self.fires if fire.status == "running"]
+
+    @property
+    def unreported(self) -> list[Fire]:
+        failed = [fire for fire in self.fires if fire.status == "failed"]
+        return [fire for fire in failed if self.webhook and not fire.webhook]
+
+    @property
+    def startable(self) -> Fire | None:
+        is_free = self.overlap == "allow" or not self.running
+        return self.waiting[0] if self.waiting and is_free else None
+
+    def come_due(self, now: int, fire_id: str) -> None:
+        """However many times have passed, only the latest fires."""
+        if self.next_time is not None and self.next_time <= now:
+            time = latest(self.timing, now)
+            is_late = time > self.next_time
+            self.admit(Fire(id=fire_id, time=time, cause="catch-up" if is_late else "due"))
+            self.next_time = next(self.timing.after(now))
+
+    def admit(self, fire: Fire) -> None:
+        if self.overlap == "skip" and self.running:
+            fire.skip(f"run {self.running[0].run_id} was still going")
+        elif self.overlap in ("skip", "queue") and self.waiting:
+            fire.skip("an earlier fire was still waiting")
+        elif self.overlap == "replace":
+            self._skip_waiting("a later fire replaced it")
+        fires, unfinished = [*self.fires, fire], self._unfinished
+        self.fires = [old for old in fires[:-FIRES_KEPT] if old in unfinished] + fires[-FIRES_KEPT:]
+
+    def pause(self) -> None:
+        self.next_time = None
+        self._skip_waiting("the schedule was paused")
+
+    def resume(self, now: int) -> None:
+        self.next_time = self.next_time or next(self.timing.after(now))
+
+    def next_look(self, now: int) -> int | None:
+        """When a worker next has something to do for it."""
+        if self.startable:
+            return now
+        times = [self.next_time, now + _WATCH_MS if self._unfinished else None]
+        return min(filter(None, times), default=None)
+
+    def summary(self) -> ScheduleSummary:
+        times = self.timing.after(self.next_time - 1) if self.next_time else ()
+        return ScheduleSummary(
+            name=self.name,
+            workflow=self.workflow,
+            when=str(self.timing),
+            overlap=self.overlap,
+            paused=self.next_time is None,
+            workspace=self.source.address if self.source else None,
+            branch=self.source.branch if self.source else None,
+            webhook=self.webhook,
+            next_times=list(islice(times, _TIMES_SHOWN)),
+            fires=self.fires[::-1],
+        )
+
+    @property
+    def _unfinished(self) -> list[Fire]:
+        return self.waiting + self.running + self.unreported
+
+    def _skip_waiting(self, reason: str) -> None:
+        for fire in self.waiting:
+            fire.skip(reason)
+
+
+def check_name(name: str) -> str:
+    """Names become part of Redis keys and git refs."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise invalid_argument(
+            f"{name!r} is no schedule name: use up to 64 letters, digits, - or _, "
+            "and begin with a letter or digit"
+        )
+    return name
+
+
+def schedule_not_found(name: str) -> WorkflowError:
+    return invalid_argument(f"there is no schedule {name!r}; `wfe schedule list` shows them")

@@ -1,0 +1,18 @@
+"""Where a schedule meets its runs."""
+
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.store.schedules import Draft
+from workflow_engine.store.store import Store
+
+
+async def read_schedule(store: Store, name: str) -> Draft | None:
+    """With its fires as their runs stand now."""
+    draft = await store.schedules.read(name)
+    for fire in draft.schedule.running if draft else ():
+        try:
+            fire.follow(await store.runs.record(str(fire.run_id)))
+        except WorkflowError as error:
+            if error.code != ErrorCode.RUN_NOT_FOUND:
+                raise
+            fire.status, fire.reason = "cancelled", "its run was deleted before its end was seen"
+    return draft
