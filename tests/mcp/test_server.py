@@ -1,0 +1,123 @@
+"""The official client, over stdio to the real `wfe mcp`."""
+
+import asyncio
+import json
+import signal
+import subprocess
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from tests.support.lab import META
+from tests.support.nodes import WFE
+from tests.support.waiting import until
+
+
+def connect(lab, *flags):
+    words = ["mcp", *flags]
+    return Client(StdioServerParameters(command=str(WFE), args=words, env=lab.env, cwd=lab.folder))
+
+
+async def data_of(client, name, **arguments):
+    reply = await client.call_tool(name, arguments)
+    assert not reply.is_error, reply.content
+    return reply.structured_content
+
+
+async def test_a_model_fixes_a_refused_script_sees_progress_and_gets_awkward_results(lab, model):
+    lab.write(".wfe/workflows/hi.js", 'export const meta = {name: "hi", description: "Greets"}')
+    seen = []
+
+    async def on_progress(progress, total, message):
+        seen.append((progress, message))
+
+    async with connect(lab, "--workspace", ".", "--allow", "write", "--budget", "900") as client:
+        guide = (await client.list_tools()).tools[0].description
+        assert f"work in {lab.folder}. Their rights: read, write." in guide
+        assert "900 output tokens" in guide
+        assert "- hi: Greets" in guide
+
+        script = 'phase("Ask"); await agent("one");\nreturn await agent("two", {labl: "x"})'
+        refused = await client.call_tool("workflow", {"meta": META, "script": script})
+        assert refused.is_error
+        assert "workflow:2" in refused.content[0].text
+        assert "labl" in refused.content[0].text
+        assert not model.stats()["prompts"]
+
+        fixed = {"meta": META, "script": script.replace("labl", "label")}
+        reply = await client.call_tool("workflow", fixed, progress_callback=on_progress)
+        data = reply.structured_content
+        assert (data["result"], data["agentsStarted"], data["agentsFailed"]) == ("re: two", 2, 0)
+        assert data["usage"]["outputTokens"] == 10
+        last = f"run {data['runId']}; Ask; 2 calls ended, 0 running"
+        await until(lambda: (len(seen), last) in seen, "the last progress")
+
+        for script, text in [
+            ('log("😀"[0]); return {["😀"[0]]: "😀"[1]}', r'{"\ud83d":"\ude00"}'),
+            (
+                "let v = 1; for (let i = 0; i < 199; i++) v = [v]; return v",
+                f"{'[' * 199}1{']' * 199}",
+            ),
+        ]:
+            assert (await data_of(client, "workflow", meta=META, script=script))["result"] == text
+
+        huge = await client.call_tool(
+            "workflow", {"meta": META, "script": "return 'x'.repeat(1e7)"}
+        )
+        assert len(huge.content[0].text) <= 50_000
+        assert "was cut" in huge.content[0].text
+        assert huge.structured_content["page"]["totalChars"] == 10_000_002
+
+
+async def test_cancelling_the_call_cancels_the_run_even_if_the_host_then_leaves(lab, gates):
+    async with connect(lab, "--provider", "sh") as client:
+        arguments = {"meta": META, "script": gates.prelude + "await gated('a')"}
+        call = asyncio.create_task(client.call_tool("workflow", arguments))
+        await gates.reached("a")
+        call.cancel()
+        await asyncio.wait([call])
+    await until(lambda: not gates.still_running(), "the call to stop")
+    assert [run["status"] for run in lab.json("list")] == ["cancelled"]
+
+
+@pytest.mark.parametrize(("where", "how"), [("lab", "close"), ("lab", "kill"), ("fleet", "close")])
+async def test_runs_outlive_the_server_and_the_next_one_finds_them(request, gates, where, how):
+    lab = request.getfixturevalue(where)
+    if where == "fleet":
+        lab.add_worker()
+        lab = lab.lab
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    hello["clientInfo"] = {"name": "test", "version": "1"}
+    messages = [
+        {"id": 0, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+    ]
+    for tool in ("workflow", "workflow_start"):
+        arguments = {"meta": META, "script": f"{gates.prelude} return await gated('{tool}')"}
+        params = {"name": tool, "arguments": arguments}
+        messages.append({"id": tool, "method": "tools/call", "params": params})
+
+    with lab.spawn("mcp", "--provider", "sh", stdin=subprocess.PIPE) as server:
+        for message in messages:
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+        await gates.reached("workflow", "workflow_start")
+        if how == "kill":
+            server.kill()
+        stdout, stderr = server.communicate()  # It ends although the gates are shut.
+    assert (server.returncode, stderr) == (-signal.SIGKILL if how == "kill" else 0, "")
+    assert {json.loads(line)["jsonrpc"] for line in stdout.splitlines()} == {"2.0"}
+
+    gates.open()
+    async with connect(lab) as client:
+        results = {
+            (await data_of(client, "workflow_result", runId=run["runId"], wait=True))["result"]
+            for run in (await data_of(client, "workflow_status"))["runs"]
+        }
+    assert results == {"workflow", "workflow_start"}
+    assert gates.counts() == {"workflow": 1, "workflow_start": 1}
+
+
+def test_an_unknown_right_is_refused_before_serving(lab):
+    done = lab.wfe("mcp", "--allow", "everything", stdin=subprocess.DEVNULL)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "'write' or 'shell'" in done.stderr

@@ -1,0 +1,1 @@
+"""The tools for models, served over MCP."""

@@ -1,0 +1,110 @@
+"""What a model is told: short enough to read, and fit for any JSON parser."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from workflow_engine.client.reports import RunReport
+from workflow_engine.core.errors import WorkflowError, invalid_argument
+from workflow_engine.core.values import well_formed
+
+LONGEST_TEXT = 50_000
+
+_ROOM_FOR_ADVICE = 400
+_ENVELOPE_LEVELS = 16
+_MOST_LISTED = 5
+_LONGEST_LINE = 250
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """For the model: at most 50,000 characters."""
+    data: Json
+    """The same, for a program."""
+    is_error: bool = False
+
+
+def plain(data: Json) -> Reply:
+    return Reply(as_json(data), data)
+
+
+def refusal(error: WorkflowError) -> Reply:
+    message = well_formed(_cut(error.message, LONGEST_TEXT - _ROOM_FOR_ADVICE))
+    data = {"errorCode": error.code.value, "error": message}
+    return Reply(f"{error.code}: {message}", data, is_error=True)
+
+
+def unfinished(facts: Json) -> Reply:
+    advice = (
+        "The run did not complete. To go on without paying again for its finished calls, call "
+        f'workflow_resume with runId "{facts["runId"]}", and a fixed script if it was at fault.'
+    )
+    return Reply(f"{as_json(facts)}\n{advice}", facts | {"advice": advice}, is_error=True)
+
+
+def page(facts: Json, result: str, offset: int) -> Reply:
+    """The value of the JSON text `result` if all of it can be sent, or else a page of the text."""
+    if offset >= len(result):
+        raise invalid_argument(f"the result has {len(result):,} characters; lower the offset")
+    head = f"{as_json(facts)}\nResult:\n"
+    end = offset + LONGEST_TEXT - len(head) - _ROOM_FOR_ADVICE
+    part = result[offset:end]
+    if part == result and _is_portable(result):
+        return Reply(head + result, facts | {"result": json.loads(result)})
+    place = {"offset": offset, "totalChars": len(result)}
+    if end >= len(result):
+        return Reply(head + part, facts | {"result": part, "page": place})
+    advice = (
+        f"The result was cut at character {end:,} of {len(result):,}. For the rest, call "
+        f'workflow_result with runId "{facts["runId"]}" and offset {end}.'
+    )
+    data = facts | {"result": part, "page": place | {"nextOffset": end}, "advice": advice}
+    return Reply(f"{head}{part}\n[{advice}]", data)
+
+
+def details(report: RunReport) -> Json:
+    """The first few calls that are running or have failed, and causes of dropped items."""
+    lists = {
+        "running": [f"#{call.seq} {call.label}" for call in report.calls if not call.outcome],
+        "failures": [
+            f"#{call.seq} {call.label[:80]}: {call.error}"
+            for call in report.calls
+            if call.outcome == "failed"
+        ],
+        "dropped": report.dropped,
+    }
+    return {
+        name: [_cut(line, _LONGEST_LINE) for line in lines[:_MOST_LISTED]]
+        for name, lines in lists.items()
+        if lines
+    }
+
+
+def bounded(facts: Json) -> Json:
+    """A script writes these two. JSON may take six characters for each of theirs."""
+    widths = {"name": 100, "error": 4_000}
+    return facts | {key: _cut(facts[key], width) for key, width in widths.items() if key in facts}
+
+
+def as_json(value: object) -> str:
+    # Half of a surrogate pair has no UTF-8, but this spells it as its JSON escape.
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _is_portable(text: str) -> bool:
+    """A strict parser drops a whole message for half a surrogate pair, or for deep nesting."""
+    try:
+        from_json("[" * _ENVELOPE_LEVELS + text + "]" * _ENVELOPE_LEVELS)
+    except ValueError:
+        return False
+    return True
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[:width]}… (cut)"
