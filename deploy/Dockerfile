@@ -1,0 +1,17 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t workflow-engine .
+FROM python:3.11-slim-trixie
+
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends git openssh-client tini \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --create-home wfe
+
+RUN --mount=target=/source pip install --no-cache-dir /source
+
+WORKDIR /opt/wfe
+COPY workers workers
+
+USER 10001
+# tini reaps the orphans that agents' commands leave.
+ENTRYPOINT ["tini", "--"]
+CMD ["wfe", "worker"]
