@@ -63,7 +63,7 @@ async def test_stored_format_1_opens_whole(fleet, engine):
     assert (result.value, result.agents_failed, result.items_dropped) == (["é😀", None, None], 1, 1)
     assert (await event_of(ended, "agent-end", seq=2)).error.endswith("code 3")
 
-    fleet.add_worker(SAMPLE_OPEN="1")
+    fleet.add_worker()
     assert (await going.result()).value == ["one", "two"]
     resumed = await engine.resume(ended.id)
     assert (await resumed.result()).value == result.value

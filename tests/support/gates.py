@@ -16,9 +16,9 @@ class Gates:
         self._log = folder / "begun"
         self._log.touch()
         self.prelude = f"""
-            const gated = (name, options) => agent(`cd '{folder}'; echo ${{name}} $$ >> begun
-                until [ -e ${{name}} ] || [ -e all ]; do sleep 0.02; done; echo ${{name}}`,
-                {{label: name, ...options}});
+            const gate = name => `cd '{folder}'; echo ${{name}} $$ >> begun
+                until [ -e ${{name}} ] || [ -e all ]; do sleep 0.02; done; echo ${{name}}`;
+            const gated = (name, options) => agent(gate(name), {{label: name, ...options}});
         """
 
     def open(self, *names):
