@@ -80,6 +80,7 @@ def _print(schedule: ScheduleSummary, as_json: bool) -> None:
     if as_json:
         print_json(schedule.to_json())
         return
+    next_times = ", ".join(map(wording.moment, schedule.next_times[:3]))
     facts = {
         "schedule": schedule.name,
         "workflow": one_line(schedule.workflow),
@@ -88,7 +89,7 @@ def _print(schedule: ScheduleSummary, as_json: bool) -> None:
         "workspace": schedule.workspace,
         "branch": schedule.branch,
         "webhook": schedule.webhook,
-        "next": ", ".join(map(wording.moment, schedule.next_times[:3])) or "paused",
+        "next": "paused" if schedule.paused else f"{next_times} (local time)",
     }
     print_table([[title, fact] for title, fact in facts.items() if fact])
 

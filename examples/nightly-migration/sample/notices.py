@@ -1,0 +1,5 @@
+from datetime import datetime
+
+
+def copyright_line():
+    return f"(c) {datetime.utcnow().year}"
