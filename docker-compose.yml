@@ -41,15 +41,15 @@ services:
     <<: *worker
     command: celery -A workers.runs worker --hostname runs@%h --loglevel info
     env_file:
-      - { path: deploy/secrets/git.env, required: false }
+      - { path: deploy/secrets/workers.env, required: false }
     stop_grace_period: 30s
 
   agents:
     <<: *worker
     command: celery -A workers.agents worker --hostname agents@%h --loglevel info --concurrency 32
     env_file:
-      - { path: deploy/secrets/git.env, required: false }
-      - { path: deploy/secrets/models.env, required: false }
+      - { path: deploy/secrets/workers.env, required: false }
+      - { path: deploy/secrets/agents.env, required: false }
     stop_grace_period: 61m # longer than shutdown_grace_ms
     scale: 2
 

@@ -9,14 +9,18 @@ resources:
   - kubernetes/runs.yaml
   - kubernetes/agents.yaml
   - kubernetes/flower.yaml
+  - kubernetes/api.yaml
+  - kubernetes/scaling.yaml # needs KEDA
 
 images:
   - { name: workflow-engine, newName: registry.example.com/workflow-engine, newTag: 0.1.0 }
 
-# A change to any of these files restarts the pods that use it.
+# Their names end in a hash, so that a change restarts the pods that use them.
 configMapGenerator:
   - { name: settings, files: [wfe.toml] }
 secretGenerator:
   - { name: passwords, envs: [secrets/passwords.env] }
-  - { name: git, envs: [secrets/git.env] }
-  - { name: models, envs: [secrets/models.env] }
+  - { name: workers, envs: [secrets/workers.env] }
+  - { name: agents, envs: [secrets/agents.env] }
+  # Kustomize would not know to rename this one in KEDA's objects.
+  - { name: api, envs: [secrets/api.env], options: { disableNameSuffixHash: true } }

@@ -24,8 +24,8 @@ spec:
             - { name: WFE_CONFIG, value: /etc/wfe/wfe.toml }
             - { name: WFE_HEALTH_FILE, value: /tmp/health }
           envFrom:
-            - secretRef: { name: git }
-            - secretRef: { name: models }
+            - secretRef: { name: workers }
+            - secretRef: { name: agents }
           # Neither probe asks Redis: a worker waits out an outage, and keeps its work.
           startupProbe:
             exec:

@@ -25,7 +25,7 @@ spec:
             - { name: WFE_CONFIG, value: /etc/wfe/wfe.toml }
             - { name: WFE_HEALTH_FILE, value: /tmp/health }
           envFrom:
-            - secretRef: { name: git }
+            - secretRef: { name: workers }
           # Neither probe asks Redis: a worker waits out an outage, and keeps its work.
           startupProbe:
             exec:

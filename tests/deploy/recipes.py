@@ -17,8 +17,9 @@ from workflow_engine.machine.programs import find_or_install
 
 ROOT = Path(__file__).parents[2]
 REDIS_PASSWORD, FLOWER_PASSWORD = "redis0secret", "flower0secret"
+API_TOKEN = "api0secret0of0some0length"
 PASSWORDS = f"REDIS_PASSWORD={REDIS_PASSWORD}\nFLOWER_PASSWORD={FLOWER_PASSWORD}\n"
-SECRETS = {"models.env": "MOCK_KEY=dummy\n", "git.env": "GIT_ASKPASS=true\n"}
+SECRETS = {"agents.env": "MOCK_KEY=dummy\n", "workers.env": "GIT_ASKPASS=true\n"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def copy_project(folder):
     shutil.copy(ROOT / "docker-compose.yml", folder)
     (folder / ".env").write_text(PASSWORDS)
     (folder / "deploy/secrets").mkdir()
-    for name, text in {"passwords.env": PASSWORDS, **SECRETS}.items():
+    files = SECRETS | {"passwords.env": PASSWORDS, "api.env": f"API_TOKEN={API_TOKEN}"}
+    for name, text in files.items():
         (folder / "deploy/secrets" / name).write_text(text)
     return folder
 

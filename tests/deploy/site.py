@@ -5,27 +5,29 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.deploy.recipes import REDIS_PASSWORD, ROOT
+from tests.deploy.recipes import API_TOKEN, REDIS_PASSWORD, ROOT
 from tests.support.lab import Lab, clean_environment
 from tests.support.nodes import WFE, Node, free_port, redis_program
 
 
 class _Server(Node):
     def is_ready(self):
-        return re.search(r" ready|Ready to accept|Uvicorn running|Serving", self.logs())
+        return re.search(r" ready|Ready to accept|^http://", self.logs(), re.MULTILINE)
 
 
 class Site:
     def __init__(self, folder, services, settings):
         self.services = services
         self._folder = folder
-        self._ports = {port: str(free_port()) for port in ("6379", "5555")}
-        self._settings = Lab(folder / "etc", settings).config
+        self._ports = {port: str(free_port()) for port in ("6379", "5555", "8377")}
+        etc = Lab(folder / "etc", settings)
+        self._settings, self._token = etc.config, etc.write("token", API_TOKEN)
         redis_url = self.localize(f"redis://:{REDIS_PASSWORD}@redis:6379/0")
         self.client = Lab(folder / "client", WFE_REDIS_URL=redis_url)
         self.nodes = {name: self._node(name) for name in services}
 
     def __enter__(self):
+        self.nodes["redis"].start()
         return self
 
     def __exit__(self, *_):
@@ -34,7 +36,6 @@ class Site:
                 node.kill()
 
     def start(self, *names):
-        self.nodes["redis"].start()
         for node in [self.nodes[name].spawn() for name in names]:
             node.ready()
 
@@ -46,8 +47,10 @@ class Site:
         changes = {
             "/opt/wfe/.venv/bin/": "",
             "/etc/wfe/wfe.toml": str(self._settings),
+            "/run/api/API_TOKEN": str(self._token),
             "/tmp/health": str(self._folder / name / "health"),
             "redis:6379": f"127.0.0.1:{self._ports['6379']}",
+            "api.wfe": "127.0.0.1",
             "redis-cli": f"redis-cli -p {self._ports['6379']}",
             "0.0.0.0": "127.0.0.1",
             **self._ports,

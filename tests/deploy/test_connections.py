@@ -107,7 +107,9 @@ def test_celerys_commands_inspect_and_stop_a_worker(urls, tmp_path, spawn):
 
     assert celery("inspect ping") == {"ok": "pong"}
     assert celery("inspect active") == []
-    assert celery("inspect conf")["task_default_queue"] == "wfe.agents.gpu"
+    with broker(url) as app:
+        [queue] = app.control.inspect(limit=1, timeout=60).active_queues()["one@test"]
+    assert queue["name"] == "wfe.agents.gpu"
     subprocess.run([*CELERY, "control", "shutdown"], env=lab.env)  # Celery sends no reply to it
     assert worker.process.wait(60) == 0
     assert MARK not in worker.logs()

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import httpx2
 import kubernetes_validate
 import pytest
 import redis
@@ -73,6 +74,26 @@ def test_the_probe_fails_a_frozen_worker_but_not_one_whose_redis_is_away(kind, p
 
         worker.thaw()
         wait_until(lambda: site.passes_probe("agents"))
+
+
+def test_the_autoscalers_metric_counts_every_open_call_and_is_zero_when_idle(project, tmp_path):
+    def open_calls():
+        bearer = {"Authorization": f"Bearer {recipes.API_TOKEN}"}
+        page = httpx2.get(site.localize(source["url"]), headers=bearer, timeout=60, trust_env=False)
+        return page.text.partition(source["valueLocation"])[2].partition("\n")[0].strip()
+
+    [scaler] = [item for item in recipes.manifests(project) if item["kind"] == "ScaledObject"]
+    source = scaler["spec"]["triggers"][0]["metadata"]
+    with Site(tmp_path, recipes.kubernetes(project), "") as site:
+        site.start("runs", "api")
+        script = site.client.write("wide.js", "await parallel(Array(100).fill(() => agent('hi')))")
+        run_id = site.client.json("run", script, "--provider=echo", "--detach")["runId"]
+        wait_until(lambda: open_calls() == "100.0")
+
+        site.start("agents")
+        assert site.client.json("result", run_id, "--wait")["agentsStarted"] == 100
+        # KEDA takes a missing series for an error, and would never scale down.
+        assert open_calls() == "0.0"
 
 
 @pytest.mark.parametrize("kind", KINDS)
