@@ -1,0 +1,1 @@
+"""`wfe serve`: the HTTP API and the pages."""

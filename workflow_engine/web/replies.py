@@ -1,0 +1,60 @@
+"""JSON replies, and the one shape of a refusal."""
+
+import json
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.models import JsonModel
+
+_STATUS_OF_CODE = {
+    ErrorCode.RUN_NOT_FOUND: HTTPStatus.NOT_FOUND,
+    ErrorCode.RESOURCE_LIMIT: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    ErrorCode.STORE_UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+_CODE_OF_STATUS: dict[int, ErrorCode] = {
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: ErrorCode.RESOURCE_LIMIT,
+}
+
+
+class Refusal(JsonModel):
+    error_code: ErrorCode
+    error: str
+
+
+class Json(JSONResponse):
+    def render(self, content: object) -> bytes:
+        # Escaped to ASCII, since a value may hold half a surrogate pair, which has no UTF-8.
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def http_refusal(error: HTTPException) -> Json:
+    code = _CODE_OF_STATUS.get(error.status_code, ErrorCode.INVALID_ARGUMENT)
+    return Json({"errorCode": code, "error": error.detail}, error.status_code, error.headers)
+
+
+def word_refusals(app: FastAPI) -> None:
+    @app.exception_handler(WorkflowError)
+    async def by_the_engine(_: Request, error: WorkflowError) -> Json:
+        status = _STATUS_OF_CODE.get(error.code, HTTPStatus.BAD_REQUEST)
+        return Json({"errorCode": error.code, "error": error.message}, status)
+
+    @app.exception_handler(HTTPException)
+    async def by_a_route(_: Request, error: HTTPException) -> Json:
+        return http_refusal(error)
+
+    @app.exception_handler(UnicodeEncodeError)
+    async def by_the_store(_: Request, error: UnicodeEncodeError) -> Json:
+        half = error.object[error.start]
+        message = f"the request holds {half!a}, half a surrogate pair, where only text can go"
+        return http_refusal(HTTPException(HTTPStatus.BAD_REQUEST, message))
+
+    @app.exception_handler(RequestValidationError)
+    async def by_a_schema(_: Request, error: RequestValidationError) -> Json:
+        found = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+        message = f"invalid request: {'; '.join(found)}"
+        return http_refusal(HTTPException(HTTPStatus.BAD_REQUEST, message))

@@ -1,0 +1,154 @@
+"""The API. Each route is one call of the client, and its docstring goes into the spec."""
+
+import json
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Header, HTTPException, Path, Query, Response
+from sse_starlette import EventSourceResponse
+
+from workflow_engine.api import Run, RunResult
+from workflow_engine.client.options import StartOptions
+from workflow_engine.client.reports import RunReport, report_call, report_run
+from workflow_engine.core.results import RunSummary
+from workflow_engine.core.schedules import ScheduleSummary
+from workflow_engine.web.bodies import AnsweredCall, Cancel, Links, Resume, RunPage, Start
+from workflow_engine.web.replies import Json
+from workflow_engine.web.resuming import grant_for_resume
+from workflow_engine.web.site import ThisSite
+
+# The pattern is for the spec alone: the client checks ids, and finds no run for a bad one.
+RunId = Annotated[str, Path(alias="runId", json_schema_extra={"pattern": "^[0-9a-f]{16}$"})]
+Key = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=256,
+        description="A second request with this key gives the first one's run.",
+    ),
+]
+
+router = APIRouter(prefix="/api")
+
+
+@router.post("/runs", status_code=HTTPStatus.CREATED, response_model=RunSummary)
+async def start_run(site: ThisSite, body: Start, key: Key = None) -> Json:
+    """Starts a run, with the rights, workspace, provider, model and caps of the server."""
+    options = site.grant | body.options() | StartOptions(key=key)
+    return await _created(await site.engine.start(body.script, **options))
+
+
+@router.get("/runs", response_model=RunPage)
+async def list_runs(
+    site: ThisSite,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    before: Annotated[str | None, Query(description="Only runs older than this one.")] = None,
+) -> Json:
+    """Newest first."""
+    if before is not None:
+        await site.engine.attach(before)  # An unknown id would lead back to the first page.
+    page = RunPage(runs=[])
+    async for run in site.engine.runs(before):
+        if len(page.runs) == limit:
+            page.next = page.runs[-1].run_id
+            break
+        page.runs.append(run)
+    return Json(page.to_json())
+
+
+@router.get("/runs/{runId}", response_model=RunReport)
+async def show_run(site: ThisSite, run_id: RunId) -> Json:
+    """A run with every call that has started, and subtotals by phase and by model."""
+    return Json((await report_run(site.engine, run_id)).to_json())
+
+
+@router.get("/runs/{runId}/status", response_model=RunSummary)
+async def show_status(site: ThisSite, run_id: RunId) -> Json:
+    """A run's status and totals. Cheap enough to poll."""
+    run = await site.engine.attach(run_id)
+    return Json((await run.status()).to_json())
+
+
+@router.get("/runs/{runId}/calls/{seq}", response_model=AnsweredCall)
+async def show_call(
+    site: ThisSite, run_id: RunId, seq: Annotated[int, Path(ge=1, lt=2**31)]
+) -> Json:
+    """A call's prompt, transcript, answer and failure cause."""
+    report = await report_call(site.engine, run_id, seq)
+    return Json(report.to_json() | {"answer": json.loads(report.answer or "null")})
+
+
+@router.get("/runs/{runId}/result", response_model=RunResult)
+async def show_result(site: ThisSite, run_id: RunId) -> Json:
+    """The result of a run that has ended. Until then, 409."""
+    run = await site.engine.attach(run_id)
+    if not (summary := await run.status()).settled:
+        message = f"run {run_id} is still {summary.status}; follow its events to wait for the end"
+        raise HTTPException(HTTPStatus.CONFLICT, message)
+    return Json((await run.result()).to_json())
+
+
+@router.get(
+    "/runs/{runId}/events",
+    response_class=Response,
+    responses={
+        200: {"content": {"text/event-stream": {}}},
+        204: {"description": "The run has ended, and there is nothing after Last-Event-ID."},
+    },
+)
+async def follow_events(
+    site: ThisSite, run_id: RunId, after: Annotated[int, Header(alias="Last-Event-ID", ge=0)] = 0
+) -> Response:
+    """Server-sent events up to `workflow/end`. Each one's data is an event as JSON."""
+    run = await site.engine.attach(run_id)
+    record = await site.engine.store.runs.record(run_id)
+    if record.settled and after >= record.length:
+        return Response(status_code=HTTPStatus.NO_CONTENT)  # stops an EventSource for good
+    return EventSourceResponse(_messages(run, after), sep="\n")
+
+
+@router.post("/runs/{runId}/cancel", response_model=RunSummary)
+async def cancel_run(site: ThisSite, run_id: RunId, body: Cancel | None = None) -> Json:
+    """Cancels a run on every machine. One that has an outcome keeps it."""
+    run = await site.engine.attach(run_id)
+    await run.cancel((body or Cancel()).reason)
+    return Json((await run.status()).to_json())
+
+
+@router.post("/runs/{runId}/resume", status_code=HTTPStatus.CREATED, response_model=RunSummary)
+async def resume_run(
+    site: ThisSite, run_id: RunId, body: Resume | None = None, key: Key = None
+) -> Json:
+    """Starts a run that reuses this one's results. 403 if this had more than the server grants."""
+    body = body or Resume()
+    options = await grant_for_resume(site, run_id) | body.options() | StartOptions(key=key)
+    return await _created(
+        await site.engine.resume(run_id, body.script, force=body.force, **options)
+    )
+
+
+@router.get("/schedules", response_model=list[ScheduleSummary])
+async def list_schedules(site: ThisSite) -> Json:
+    """By name, each with its next times and its latest fires."""
+    return Json([schedule.to_json() for schedule in await site.engine.schedules.list()])
+
+
+@router.get("/links", response_model=Links)
+async def show_links(site: ThisSite) -> Json:
+    """Where the pages link to."""
+    return Json(Links(flower_url=site.flower_url).to_json())
+
+
+async def _created(run: Run) -> Json:
+    summary = await run.status()
+    return Json(summary.to_json(), HTTPStatus.CREATED, {"Location": f"/api/runs/{run.id}"})
+
+
+async def _messages(run: Run, after: int) -> AsyncIterator[bytes]:
+    """One write for each batch, since a long run has tens of thousands of events."""
+    async for batch in run.events_after(after):
+        yield "".join(
+            f"id: {position}\ndata: {event.model_dump_json(exclude_none=True)}\n\n"
+            for position, event in batch.items()
+        ).encode()

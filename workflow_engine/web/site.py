@@ -1,0 +1,25 @@
+"""What every route is given."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from workflow_engine.api import Engine
+from workflow_engine.client.options import StartOptions
+
+
+@dataclass(frozen=True)
+class Site:
+    engine: Engine
+    grant: StartOptions
+    """What the server's flags give to runs. No request adds to it."""
+    flower_url: str | None
+
+
+async def _site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+ThisSite = Annotated[Site, Depends(_site_of)]

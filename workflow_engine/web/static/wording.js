@@ -1,0 +1,43 @@
+// Counts, times and values in words.
+
+const LONGEST_TEXT = 200_000;
+
+const numbers = new Intl.NumberFormat("en");
+const moments = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+export const number = (value) => numbers.format(value);
+
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export const moment = (ms) => moments.format(ms);
+
+export function duration(ms) {
+  if (ms < 1000) return `${Math.max(Math.round(ms), 0)} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 60) return `${minutes} min ${Math.floor(ms / 1000) % 60} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export const took = ({ startedAt, endedAt }) => duration((endedAt ?? Date.now()) - startedAt);
+
+export function tokens(usage) {
+  const total = usage ? usage.inputTokens + usage.outputTokens : 0;
+  return total ? number(total) : "–";
+}
+
+export const inAndOut = (usage) =>
+  `${number(usage.inputTokens)} in, ${number(usage.outputTokens)} out`;
+
+export function cost(usage) {
+  const dollars = usage?.costUsd;
+  return dollars === undefined ? "–" : `$${dollars.toFixed(dollars < 1 ? 4 : 2)}`;
+}
+
+/** Text as it is, and anything else as JSON. Laying out megabytes would freeze the page. */
+export function valueText(value) {
+  const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
+  if (text.length <= LONGEST_TEXT) return text;
+  const rest = count(text.length - LONGEST_TEXT, "more character");
+  return `${text.slice(0, LONGEST_TEXT)}\n\n… and ${rest}, which the API and wfe give in full.`;
+}
