@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from celery import shared_task
 
 from workflow_engine.api import Engine
-from workflow_engine.cli.scripts import find_script
+from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.options import StartOptions
 
 
@@ -26,5 +26,5 @@ def start_run(task: Any, *previous: object, script: str, **options: Unpack[Start
 
 async def _start(name: str, options: StartOptions) -> str:
     async with Engine() as engine:
-        script, options["file"] = find_script(name, engine.settings.limits)
+        script, options["file"] = Catalog(engine.settings.limits).find(name)
         return (await engine.start(script, **options)).id

@@ -207,6 +207,7 @@ async def test_a_worker_with_a_retention_prunes(fleet, engine):
     ("options", "code", "text"),
     [
         ({"meta": None}, "META_INVALID", "invalid meta"),
+        ({"meta": META | {"whenToUse": "\ud83d"}}, "META_INVALID", "whenToUse"),
         ({"args": {"a": [float("nan")]}}, "INVALID_ARGUMENT", "args.a[0]"),
         ({"subagent_provider": "nope"}, "AGENT_START", "unknown provider 'nope'"),
         ({"subagent_provider": None}, "AGENT_START", "no model is configured"),

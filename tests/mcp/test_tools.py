@@ -184,9 +184,9 @@ async def test_ralph_goes_round_until_its_limit(tools):
 @pytest.mark.parametrize(
     ("limits", "options", "excess"),
     [
-        ({}, {"allow": ["shell"]}, "the shell right"),
-        ({}, {"workspace": "."}, "another workspace"),
-        ({}, {"subagent_provider": "sh"}, "its own provider"),
+        ({}, {"allow": ["shell"]}, "--allow shell"),
+        ({}, {"workspace": "."}, "--workspace /"),
+        ({}, {"subagent_provider": "sh"}, "--provider sh"),
         ({"max_items_per_call": 5000}, {}, "a higher max_items_per_call"),
     ],
 )
@@ -199,9 +199,9 @@ async def test_resume_refuses_a_run_that_had_more(fleet, tools, limits, options,
     assert earlier.run_id not in (await tools.call("workflow_status", {})).text
 
 
-async def test_resume_gives_the_granted_budget_provider_and_cap(fleet, engine):
+async def test_resume_gives_the_granted_budget_and_cap(fleet, engine):
     async with fleet.engine(max_total_agents=5000) as elsewhere:
-        more = {"budget": 10**6, "subagent_provider": "echo"}
+        more = {"budget": 10**6, "subagent_provider": "sh"}
         earlier = await (await elsewhere.start("return budget.total", meta=META, **more)).result()
     tools = WorkflowTools(engine, budget=50, subagent_provider="sh")
     data = (await tools.call("workflow_resume", {"runId": earlier.run_id})).data

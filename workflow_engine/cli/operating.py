@@ -1,6 +1,5 @@
 """`wfe cancel`, `wfe prune`, `wfe workers` and `wfe trust`."""
 
-import re
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -11,11 +10,10 @@ from workflow_engine.cli.terminal import one_line, print_json, print_table, say,
 from workflow_engine.client.fleet_view import report_fleet
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.offers import Offer
+from workflow_engine.core.timing import seconds_in
 from workflow_engine.machine.config import FILE_NAME
 from workflow_engine.machine.files import read_text
 from workflow_engine.machine.trust import trust
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 async def cancel(run_id: str, reason: str, as_json: bool) -> None:
@@ -33,7 +31,7 @@ async def cancel(run_id: str, reason: str, as_json: bool) -> None:
 async def prune(run_ids: Sequence[str], older_than: str | None, as_json: bool) -> None:
     if not run_ids and older_than is None:
         raise invalid_argument("say what to delete: runs by id, or an age, as in --older-than 30d")
-    age = None if older_than is None else _parse_age(older_than)
+    age = None if older_than is None else timedelta(seconds=seconds_in(older_than))
     async with Engine() as engine:
         for run_id in run_ids:
             await engine.delete(run_id)
@@ -68,12 +66,6 @@ def trust_settings() -> None:
     path = Path(FILE_NAME).absolute()
     trust(path, read_text(path, "settings file"))
     say(f"{path} is trusted until it changes.")
-
-
-def _parse_age(text: str) -> timedelta:
-    if found := re.fullmatch(r"(\d{1,6})([smhdw])", text):
-        return timedelta(**{_UNITS[found[2]]: int(found[1])})
-    raise invalid_argument(f"{text!r} is no age; write a number and s, m, h, d or w, such as 30d")
 
 
 def _worker_row(worker: Offer) -> list[str]:

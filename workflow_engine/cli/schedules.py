@@ -4,16 +4,16 @@ from typing import Any
 
 from workflow_engine.api import Engine
 from workflow_engine.cli import exits, wording
-from workflow_engine.cli.scripts import find_script
 from workflow_engine.cli.starting import Flags
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
+from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.schedules import require_fleet
 from workflow_engine.core.schedules import Fire, ScheduleSummary
 
 
 async def add(name: str, script_name: str, choices: dict[str, Any], flags: Flags) -> None:
     engine = _on_fleet(flags.engine())
-    script, path = find_script(script_name, engine.settings.limits)
+    script, path = Catalog(engine.settings.limits).find(script_name)
     options = flags.options(engine.settings.limits, path)
     async with engine:
         _print(await engine.schedules.add(name, script, **choices, **options), flags.as_json)

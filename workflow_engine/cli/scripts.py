@@ -1,34 +1,18 @@
 """Scripts on disk: `wfe check` and `wfe workflows`."""
 
-import os
 from contextlib import nullcontext
 from dataclasses import asdict
-from pathlib import Path
 
 from workflow_engine.api import Engine
 from workflow_engine.cli import exits
 from workflow_engine.cli.terminal import one_line, print_json, say, show
 from workflow_engine.client.catalog import Catalog
-from workflow_engine.core.errors import invalid_argument
-from workflow_engine.core.limits import Limits
 from workflow_engine.machine.config import load_settings
-
-
-def find_script(name: str, limits: Limits) -> tuple[str, Path]:
-    """The text and the path of a file, or else of a saved workflow."""
-    catalog, path = Catalog(limits), Path(name)
-    if not os.path.exists(path) or path.is_dir():  # noqa: PTH110 (it takes any text)
-        if name not in catalog.workflows:
-            raise invalid_argument(
-                f"there is no file or saved workflow {name!r}; `wfe workflows` lists those"
-            )
-        path = catalog.workflows[name]
-    return catalog.read(path).text, path
 
 
 async def check(name: str, provider: str | None, force_model: str | None, as_json: bool) -> int:
     engine = Engine()
-    script, path = find_script(name, engine.settings.limits)
+    script, path = Catalog(engine.settings.limits).find(name)
     # Only a fleet has anything to ask Redis: which models its workers know.
     async with engine if engine.settings.redis_url else nullcontext():
         problems = await engine.check(

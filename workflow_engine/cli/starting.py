@@ -10,12 +10,11 @@ from typing import cast
 from workflow_engine.api import Engine, Run
 from workflow_engine.cli import exits, wording
 from workflow_engine.cli.following import follow
-from workflow_engine.cli.scripts import find_script
 from workflow_engine.cli.terminal import one_line, print_json, say, show
+from workflow_engine.cli.terms import TermsFlags
 from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.options import StartOptions
 from workflow_engine.client.reports import report_run
-from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
 from workflow_engine.machine.files import read_text
@@ -24,50 +23,23 @@ _ROOM_FOR_INDENTS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Flags:
+class Flags(TermsFlags):
     args: str | None
     args_file: Path | None
     meta: str | None
-    provider: str | None
-    model: str | None
-    force_model: str | None
-    workspace: str | None
-    branch: str | None
-    allow: str | None
-    pool: str | None
-    budget: int | None
-    max_cost: float | None
     dry_run: bool
-    max_concurrent_agents: int | None
-    max_total_agents: int | None
     key: str | None
     detach: bool
     as_json: bool
 
-    def engine(self) -> Engine:
-        return Engine(
-            max_concurrent_agents=self.max_concurrent_agents,
-            max_total_agents=self.max_total_agents,
-        )
-
     def options(self, limits: Limits, file: Path | None) -> StartOptions:
-        options = StartOptions(
-            subagent_provider=self.provider,
-            model=self.model,
-            force_model=self.force_model,
-            workspace=self.workspace,
-            branch=self.branch,
-            pool=self.pool,
-            budget=self.budget,
-            max_cost=self.max_cost,
+        options = cast(StartOptions, self.grant()) | StartOptions(
             dry_run=self.dry_run,
             key=self.key,
             detach=self.detach,
             file=file,
             inputs=[self.args_file] if self.args_file else [],
         )
-        if self.allow is not None:  # The engine checks the words.
-            options["allow"] = cast("list[Right]", self.allow.replace(",", " ").split())
         if self.meta is not None:
             options["meta"] = _parse(self.meta, "invalid meta: --meta", ErrorCode.META_INVALID)
         if self.args is not None and self.args_file:
@@ -81,7 +53,7 @@ class Flags:
 
 async def run(name: str, flags: Flags) -> int:
     engine = flags.engine()
-    script, path = find_script(name, engine.settings.limits)
+    script, path = Catalog(engine.settings.limits).find(name)
     options = flags.options(engine.settings.limits, path)
     async with engine:
         return await _see_through(engine, await engine.start(script, **options), flags)

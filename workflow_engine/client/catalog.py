@@ -1,5 +1,6 @@
 """Finds saved workflows and agent types: in the project, the user's folder, and this package."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from workflow_engine.client.agent_files import BUILT_IN_TYPES, AgentFile
 from workflow_engine.core.agent_types import AgentType
-from workflow_engine.core.errors import WorkflowError
+from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.meta import Meta, validate_meta
 from workflow_engine.core.runs import Script
@@ -29,8 +30,17 @@ class Catalog:
 
     def read(self, path: Path) -> Script:
         text = read_text(path, "script", most=self._limits.max_script_bytes + 1)
-        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-        return Script(text=text, file=well_formed(str(shown)))
+        return Script(text=text, file=name_of(path))
+
+    def find(self, name: str) -> tuple[str, Path]:
+        """The text and the path of a file, or else of a saved workflow."""
+        is_file = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112 (any text)
+        path = Path(name) if is_file else self.workflows.get(name)
+        if path is None:
+            raise invalid_argument(
+                f"there is no file or saved workflow {name!r}; `wfe workflows` lists those"
+            )
+        return self.read(path).text, path
 
     @cached_property
     def workflows(self) -> dict[str, Path]:
@@ -88,6 +98,14 @@ class Catalog:
     def _projects(self) -> list[Path]:
         """The script's own project, and then the current one."""
         return list(dict.fromkeys(map(_project_around, self._starts)))
+
+
+def name_of(path: Path) -> str:
+    """What errors call a script."""
+    around = next(
+        (folder for folder in (_BUNDLED, Path.cwd()) if path.is_relative_to(folder)), None
+    )
+    return well_formed(str(path.relative_to(around) if around else path))
 
 
 def _project_around(start: Path) -> Path:

@@ -13,7 +13,7 @@ from workflow_engine.client.listeners import Listener, Listeners
 from workflow_engine.client.options import Options, StartOptions, check_options
 from workflow_engine.client.placing import check_unchanged, look_at_folder, place
 from workflow_engine.client.planning import Plan, inspect, plan_program, plan_terms
-from workflow_engine.client.run import Run, cancellation
+from workflow_engine.client.run import Run
 from workflow_engine.client.schedules import Schedules
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.results import RunSummary
@@ -21,6 +21,7 @@ from workflow_engine.core.runs import check_run_id, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.pruning import delete_run, prune
 from workflow_engine.script.source import is_saved
+from workflow_engine.store.records import Outcome
 from workflow_engine.store.runs import Runs, digest_of
 from workflow_engine.store.store import Store
 
@@ -168,7 +169,7 @@ class Engine:
             key=options.key,
             resumed_from=resumed_from,
             folder=await look_at_folder(terms),
-            outcome=cancellation(_SIGNALLED) if is_signalled else None,
+            outcome=Outcome.cancelled(_SIGNALLED) if is_signalled else None,
         )
         if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(
             program, terms

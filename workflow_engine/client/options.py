@@ -14,15 +14,9 @@ from workflow_engine.core.models import NonEmpty, SettingsTable, violations
 from workflow_engine.core.queues import POOL_NAME
 
 
-class StartOptions(TypedDict, total=False):
-    meta: Any
-    """`{name, description, …}`. A saved script has its own."""
-    args: Any
-    """Any JSON value. Leave it out for `undefined`."""
-    parent: str | None
-    """The caller's id, to which every child is attributed."""
-    signal: asyncio.Event | None
-    """Cancels the run when it is set."""
+class Grant(TypedDict, total=False):
+    """The options that a server's owner sets for every run."""
+
     subagent_provider: str | None
     model: str | None
     """For calls that name none."""
@@ -37,6 +31,17 @@ class StartOptions(TypedDict, total=False):
     """In output tokens."""
     max_cost: float | None
     """In US dollars."""
+
+
+class StartOptions(Grant, total=False):
+    meta: Any
+    """`{name, description, …}`. A saved script has its own."""
+    args: Any
+    """Any JSON value. Leave it out for `undefined`."""
+    parent: str | None
+    """The caller's id, to which every child is attributed."""
+    signal: asyncio.Event | None
+    """Cancels the run when it is set."""
     dry_run: bool
     file: str | PathLike[str] | None
     """Where the script was read from, for errors and to find the workflows beside it."""

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from workflow_engine.client.catalog import Catalog
+from workflow_engine.client.catalog import Catalog, name_of
 from workflow_engine.client.host import Workers
 from workflow_engine.client.inspection import Inspection, Problem, Reach, check_script
 from workflow_engine.client.options import Options
@@ -85,7 +85,7 @@ def inspect(plan: Plan, options: Options, workers: Workers, earlier: Plan | None
 def _source(script: object, options: Options, limits: Limits) -> Script:
     if not isinstance(script, str):
         raise invalid_argument(f"the script must be its text, not a {type(script).__name__}")
-    file = well_formed(str(options.file or "workflow"))
+    file = name_of(options.file) if options.file else "workflow"
     return Script(text=well_formed(script[: limits.max_script_bytes + 1]), file=file)
 
 

@@ -5,23 +5,16 @@ from collections.abc import AsyncIterator
 from typing import Self
 
 from workflow_engine.client.listeners import Listeners
-from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.events import EVENT_TYPES, Event
 from workflow_engine.core.meta import Meta
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.settings import Settings
-from workflow_engine.core.values import well_formed
 from workflow_engine.policy.branches import Branch
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import Entry, Outcome
 from workflow_engine.store.runs import Runs
 
 _POLL_SECONDS = 0.01
-
-
-def cancellation(reason: str) -> Outcome:
-    error = well_formed(f"workflow run cancelled: {reason}")
-    return Outcome(stop_reason="cancelled", error=error, error_code=ErrorCode.CANCELLED)
 
 
 class Run:
@@ -77,7 +70,7 @@ class Run:
 
     def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
         """Takes effect whether or not it is awaited. A run that has an outcome keeps it."""
-        return asyncio.ensure_future(self._stop(cancellation(reason)))
+        return asyncio.ensure_future(self._stop(Outcome.cancelled(reason)))
 
     async def dispose(self) -> None:
         """Cancels what is left, and waits up to `dispose_grace_ms` for children to stop."""

@@ -5,9 +5,12 @@ from pydantic import ConfigDict, ValidationError
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.models import JsonModel, NonEmpty, violations
 
+# Only a string with a constraint is checked for half a surrogate pair, which cannot be stored.
+_STRICT = ConfigDict(extra="forbid", str_min_length=0)
+
 
 class Phase(JsonModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = _STRICT
 
     title: NonEmpty
     detail: str | None = None
@@ -16,7 +19,7 @@ class Phase(JsonModel):
 
 
 class Meta(JsonModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = _STRICT
 
     name: NonEmpty
     description: NonEmpty

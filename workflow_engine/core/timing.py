@@ -14,6 +14,14 @@ from workflow_engine.core.models import JsonModel
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
+def seconds_in(span: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,6}[smhdw]", span):
+        raise invalid_argument(
+            f"{span!r} is no length of time; write a number and s, m, h, d or w, such as 30d"
+        )
+    return int(span[:-1]) * _SECONDS[span[-1]]
+
+
 class Cron(JsonModel):
     cron: str
     tz: str
@@ -36,7 +44,7 @@ class Interval(JsonModel):
         return f"Every {self.every}"
 
     def after(self, time: int) -> Iterator[int]:
-        step = int(self.every[:-1]) * _SECONDS[self.every[-1]] * 1000
+        step = seconds_in(self.every) * 1000
         return count(time + step - (time - self.since) % step, step)
 
 

@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from workflow_engine.api import Engine
-from workflow_engine.tool.grant import Grant
+from workflow_engine.client.options import Grant
 from workflow_engine.tool.replies import Reply
 from workflow_engine.tool.tools import WorkflowTools
 

@@ -23,7 +23,18 @@ from workflow_engine.store.connection import (
 
 logger = logging.getLogger(__name__)
 
-_LIBRARY = ("keys", "batch", "queue", "lines", "spending", "gates", "notices", "jobs", "workers")
+_LIBRARY = (
+    "keys",
+    "batch",
+    "queue",
+    "lines",
+    "spending",
+    "gates",
+    "notices",
+    "jobs",
+    "workers",
+    "schedules",
+)
 _MOST_REQUESTS = 200
 _MOST_BYTES = 4 * 1024 * 1024
 _SLOWEST_BYTES_PER_SECOND = 100_000

@@ -11,14 +11,13 @@ from pydantic import ValidationError
 
 from workflow_engine.api import Engine, Run
 from workflow_engine.client.catalog import Catalog
-from workflow_engine.client.options import StartOptions, check_options
+from workflow_engine.client.grants import granted_terms, resume_options
+from workflow_engine.client.options import Grant, StartOptions, check_options
 from workflow_engine.client.reports import report_run
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.models import violations
-from workflow_engine.core.runs import Terms, check_run_id
 from workflow_engine.tool import replies, requests
 from workflow_engine.tool.definitions import Definition, define, means_of
-from workflow_engine.tool.grant import Grant, resume_options
 from workflow_engine.tool.progress import OnProgress, follow
 from workflow_engine.tool.replies import Json, Reply
 
@@ -43,7 +42,7 @@ class WorkflowTools:
 
     async def definitions(self) -> list[Definition]:
         try:
-            means = means_of(await self._granted_terms())
+            means = means_of(await granted_terms(self._engine, self._grant))
         except WorkflowError as error:  # It may pass, as uncommitted work on a fleet does.
             means = f"When this was written, runs here were refused: {error}."
         return define(means, self._catalog())
@@ -117,9 +116,8 @@ class WorkflowTools:
         return await self._engine.start(script, **options)
 
     async def _resume(self, request: requests.Resume) -> Run:
-        run_id = check_run_id(request.run_id)
-        earlier = await self._engine.store.runs.terms(run_id)
-        granted = resume_options(run_id, earlier, await self._granted_terms())
+        run_id = request.run_id
+        granted = await resume_options(self._engine, run_id, self._grant)
         options = granted | self._options(request)
         return await self._engine.resume(run_id, request.script, force=request.force, **options)
 
@@ -159,10 +157,6 @@ class WorkflowTools:
             if (searched := searched + 1) == _RUNS_SEARCHED or len(found) == _RUNS_LISTED:
                 break
         return found
-
-    async def _granted_terms(self) -> Terms:
-        options = self._grant | StartOptions(meta={"name": "empty", "description": "Never run"})
-        return (await self._engine.plan("", **options)).terms
 
     def _catalog(self) -> Catalog:
         return Catalog(self._engine.settings.limits)

@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from workflow_engine.client.grants import BeyondGrantError
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.models import JsonModel
 
@@ -41,17 +42,12 @@ def word_refusals(app: FastAPI) -> None:
     @app.exception_handler(WorkflowError)
     async def by_the_engine(_: Request, error: WorkflowError) -> Json:
         status = _STATUS_OF_CODE.get(error.code, HTTPStatus.BAD_REQUEST)
+        status = HTTPStatus.FORBIDDEN if isinstance(error, BeyondGrantError) else status
         return Json({"errorCode": error.code, "error": error.message}, status)
 
     @app.exception_handler(HTTPException)
     async def by_a_route(_: Request, error: HTTPException) -> Json:
         return http_refusal(error)
-
-    @app.exception_handler(UnicodeEncodeError)
-    async def by_the_store(_: Request, error: UnicodeEncodeError) -> Json:
-        half = error.object[error.start]
-        message = f"the request holds {half!a}, half a surrogate pair, where only text can go"
-        return http_refusal(HTTPException(HTTPStatus.BAD_REQUEST, message))
 
     @app.exception_handler(RequestValidationError)
     async def by_a_schema(_: Request, error: RequestValidationError) -> Json:

@@ -9,13 +9,13 @@ from fastapi import APIRouter, Header, HTTPException, Path, Query, Response
 from sse_starlette import EventSourceResponse
 
 from workflow_engine.api import Run, RunResult
+from workflow_engine.client.grants import resume_options
 from workflow_engine.client.options import StartOptions
 from workflow_engine.client.reports import RunReport, report_call, report_run
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.schedules import ScheduleSummary
 from workflow_engine.web.bodies import AnsweredCall, Cancel, Links, Resume, RunPage, Start
 from workflow_engine.web.replies import Json
-from workflow_engine.web.resuming import grant_for_resume
 from workflow_engine.web.site import ThisSite
 
 # The pattern is for the spec alone: the client checks ids, and finds no run for a bad one.
@@ -122,7 +122,8 @@ async def resume_run(
 ) -> Json:
     """Starts a run that reuses this one's results. 403 if this had more than the server grants."""
     body = body or Resume()
-    options = await grant_for_resume(site, run_id) | body.options() | StartOptions(key=key)
+    granted = await resume_options(site.engine, run_id, site.grant)
+    options = granted | body.options() | StartOptions(key=key)
     return await _created(
         await site.engine.resume(run_id, body.script, force=body.force, **options)
     )

@@ -12,10 +12,9 @@ from typing import cast
 import uvicorn
 
 from workflow_engine.api import Engine
-from workflow_engine.client.options import StartOptions, check_options
-from workflow_engine.core.calls import Right
+from workflow_engine.client.options import Grant, StartOptions, check_options
 from workflow_engine.core.errors import invalid_argument
-from workflow_engine.machine.config import load_settings
+from workflow_engine.core.limits import Limits
 from workflow_engine.machine.files import read_text
 from workflow_engine.web.app import create_app
 from workflow_engine.web.guard import Rules, is_loopback
@@ -31,38 +30,6 @@ class Flags:
     token_file: Path | None
     no_token: bool
     flower_url: str | None
-    provider: str | None
-    model: str | None
-    force_model: str | None
-    workspace: str | None
-    allow: str
-    pool: str | None
-    budget: int | None
-    max_cost: float | None
-    max_concurrent_agents: int | None
-    max_total_agents: int | None
-
-    def engine(self) -> Engine:
-        limits = load_settings(
-            max_concurrent_agents=self.max_concurrent_agents, max_total_agents=self.max_total_agents
-        ).limits
-        # Each limit is set by name, or a resumed run would keep a higher one of its own.
-        return Engine(**limits.model_dump())
-
-    def grant(self) -> StartOptions:
-        grant = StartOptions(
-            subagent_provider=self.provider,
-            model=self.model,
-            force_model=self.force_model,
-            workspace=self.workspace,
-            allow=cast("list[Right]", self.allow.replace(",", " ").split()),
-            pool=self.pool,
-            budget=self.budget,
-            max_cost=self.max_cost,
-            detach=True,  # so that stopping the server stops no run
-        )
-        check_options(grant)
-        return grant
 
     def token(self) -> str | None:
         if self.no_token:
@@ -85,10 +52,15 @@ class Flags:
         return self.flower_url and self.flower_url.rstrip("/")
 
 
-async def serve(flags: Flags, announce: Callable[[str], None]) -> None:
+async def serve(
+    flags: Flags, limits: Limits, grant: Grant, announce: Callable[[str], None]
+) -> None:
     """`announce` is given the link to the pages, once requests are accepted."""
-    site = Site(flags.engine(), flags.grant(), flags.flower())
-    limits = site.engine.settings.limits
+    # Detached, so that stopping the server stops no run.
+    options = cast(StartOptions, grant) | StartOptions(detach=True)
+    check_options(options)
+    # Each limit is set by name, or a resumed run would keep a higher one of its own.
+    site = Site(Engine(**limits.model_dump()), options, flags.flower())
     rules = Rules(
         token=flags.token(),
         is_local=is_loopback(flags.host),

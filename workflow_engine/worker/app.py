@@ -2,10 +2,12 @@
 
 import os
 import resource
+import warnings
 from contextlib import suppress
 from typing import Any, Literal
 
 from celery import Celery, bootsteps, signals
+from celery.exceptions import SecurityWarning
 from celery.worker import state
 from kombu import Queue
 
@@ -75,6 +77,7 @@ def create_app(
     offer = Offer(name="", pool=pool, slots={}, abilities=abilities_of(settings))
     own_queues = {role: queues[role] for role in roles}
     app.steps["worker"].add(_runtime_step(settings, Tasks(app), offer, own_queues))
+    warnings.simplefilter("ignore", SecurityWarning)  # about root, and meant for pickle
     signals.setup_logging.connect(set_up_logging)
     return app
 

@@ -1,6 +1,7 @@
 """Celery's consumer, tuned for long tasks and short waits. It uses private hooks."""
 
 import logging
+import warnings
 from typing import Any
 
 from celery import bootsteps
@@ -26,6 +27,11 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def on_ready(self) -> None:
         logger.info("%s ready", self.hostname)
         super().on_ready()
+
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        # It warns at length that tasks outlive a lost connection, which is what we want.
+        with warnings.catch_warnings(action="ignore"):
+            super().on_connection_error_after_connected(exc)
 
     def ensure_connected(self, conn: Connection) -> Connection:
         """Celery's own back-off grows to half a minute."""

@@ -46,18 +46,6 @@ local function schedule_key(name)
   return 'wfe:schedule:' .. name
 end
 
--- Writes both keys of a schedule, provided that its record is still the one that was read.
-local function swap_schedule(swap)
-  if redis.call('HGET', schedule_key(swap.name), 'record') ~= (swap.old or false) then
-    return false
-  end
-  if swap.new ~= swap.old then
-    redis.call('HSET', schedule_key(swap.name), 'record', swap.new)
-  end
-  redis.call('ZADD', SCHEDULES, swap.nextLook or '+inf', swap.name)
-  return true
-end
-
 local RUN_PARTS = {
   'run', -- hash: record (JSON that changes), meta, program, terms, value
   'ledger', -- stream of JSON entries with ids 0-1, 0-2, ...; also their channel

@@ -1,0 +1,90 @@
+"""Flower's picture of the tasks agrees with the ledger."""
+
+import base64
+import json
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+
+from tests.support.lab import META
+from tests.support.nodes import WFE, free_port
+from tests.support.waiting import event_of, events_of, until, wait_until
+
+STATES = {"completed": "SUCCESS", "failed": "FAILURE", "error": "FAILURE", "cancelled": "REVOKED"}
+
+
+class Flower:
+    def __init__(self, fleet):
+        self._port = free_port()
+        options = [f"--port={self._port}", "--basic-auth=test:dummy"]
+        fleet.add_worker(*options, command=[WFE, "flower"])
+        wait_until(fleet.redis.client.pubsub_numpat, "Flower to listen to events")
+
+    def ask(self, path, data=None):
+        login = {"Authorization": f"Basic {base64.b64encode(b'test:dummy').decode()}"}
+        request = Request(f"http://127.0.0.1:{self._port}/api/{path}", data, login)
+        with build_opener(ProxyHandler({})).open(request) as response:
+            return json.load(response)
+
+    async def agrees_with(self, run):
+        expected = {run.id: STATES[(await run.result()).stop_reason]}
+        expected |= {e.child_id: STATES[e.outcome] for e in await events_of(run, "agent-end")}
+
+        def states():
+            return {id: task["state"] for id, task in self.ask("tasks").items() if run.id in id}
+
+        await until(lambda: states() == expected, expected)
+
+
+@pytest.fixture
+def flower(fleet):
+    return Flower(fleet)
+
+
+async def test_a_task_shows_its_run_phase_label_model_and_tokens(fleet, engine, flower):
+    fleet.add_worker()
+    script = "phase('Scan'); await agent('[[fail]]'); return agent('a\\nsecret', {label: 'L'})"
+    run = await engine.start(script, meta=META)
+    await flower.agrees_with(run)
+
+    tasks = flower.ask(f"tasks?search={run.id}")
+    task = tasks[f"{run.id}-2"]
+    assert json.loads(task["kwargs"]) == {"label": "L", "phase": "Scan", "model": "mock"}
+    assert task["result"] == "completed, openai-chat:mock, 10 tokens in, 5 out"
+    assert task["parent_id"] == run.id and len(tasks[run.id]["children"]) == 2
+    assert "HTTP 400" in tasks[f"{run.id}-1"]["exception"]
+    assert "secret" not in json.dumps(tasks)
+
+
+async def test_no_task_stays_started_after_a_death_or_a_cancel(fleet, flower, gates, start_gated):
+    first = fleet.add_workers("runs", "agents")[1]
+    run = await start_gated(
+        "await agent('true'); await parallel([...'abcd'].map(name => () => gated(name)))",
+        max_concurrent_agents=3,
+    )
+    await gates.reached(*"abc")
+    first.kill()
+    await until(lambda: flower.ask("tasks").get(f"{run.id}-2", {}).get("state") == "RETRY")
+
+    second = fleet.add_worker("--role", "agents", "--concurrency", 1)
+    retried = await event_of(run, "agent-retry")
+    gates.open(retried.label)
+    await event_of(run, "agent-retry", count=2)
+    second.kill()
+    await run.cancel()
+    await flower.agrees_with(run)
+
+
+async def test_revoking_fails_a_call_and_cancels_a_run(fleet, flower, gates, start_gated):
+    fleet.add_worker()
+    run = await start_gated("log(`${await gated('a')}`); await gated('b')")
+    await gates.reached("a")
+    flower.ask(f"task/revoke/{run.id}-1?terminate=true", b"")
+    assert (await event_of(run, "log")).message == "null"
+    await gates.reached("b")
+
+    flower.ask(f"task/revoke/{run.id}", b"")
+
+    assert (await run.result()).stop_reason == "cancelled"
+    await flower.agrees_with(run)
+    await until(lambda: not gates.still_running())

@@ -1,0 +1,64 @@
+"""What a server's owner grants to every run, and no model or request can widen."""
+
+from collections.abc import Iterator
+
+from workflow_engine.client.engine import Engine
+from workflow_engine.client.options import StartOptions, check_options
+from workflow_engine.client.planning import plan_terms
+from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.runs import Terms, check_run_id
+from workflow_engine.core.workspaces import GitWorkspace
+
+
+class BeyondGrantError(WorkflowError):
+    pass
+
+
+async def granted_terms(engine: Engine, grant: StartOptions) -> Terms:
+    options = grant | StartOptions(meta={"name": "empty", "description": "Never run"})
+    return (await engine.plan("", **options)).terms
+
+
+async def resume_options(engine: Engine, run_id: str, grant: StartOptions) -> StartOptions:
+    """A resumed run inherits the terms of one that someone with more to grant may have started.
+
+    That is refused. Narrowing its rights instead would pay again for every call, and changing its
+    provider could run as commands what was written for a model.
+    """
+    earlier = await engine.store.runs.terms(check_run_id(run_id))
+    granted = await granted_terms(engine, grant)
+    options = grant | StartOptions(
+        allow=None,
+        workspace=None,
+        branch=None,
+        max_total_agents=granted.limits.max_total_agents,
+        max_concurrent_agents=granted.limits.max_concurrent_agents,
+    )
+    limits = plan_terms(engine.settings, check_options(options), earlier).limits
+    higher = (
+        f"a higher {name}" for name, most in granted.limits if 0 < most < getattr(limits, name)
+    )
+    if excess := [*_excess(earlier, granted, engine.settings.provider), *higher]:
+        raise BeyondGrantError(
+            ErrorCode.INVALID_ARGUMENT,
+            f"run {run_id} has {', '.join(excess)}, which is not granted here; "
+            f"start afresh, or have its owner run `wfe resume {run_id}`",
+        )
+    return options
+
+
+def _excess(earlier: Terms, granted: Terms, usual_provider: str) -> Iterator[str]:
+    if (provider := earlier.provider or usual_provider) != (granted.provider or usual_provider):
+        yield f"--provider {provider}"
+    for term in ("model", "force_model", "pool"):
+        if (value := getattr(earlier, term)) not in (None, getattr(granted, term)):
+            yield f"--{term.replace('_', '-')} {value}"
+    if rights := sorted({*earlier.rights} - {*granted.rights}):
+        yield f"--allow {','.join(rights)}"
+    if earlier.workspace and _place(earlier) != _place(granted):
+        branch = earlier.workspace.branch if isinstance(earlier.workspace, GitWorkspace) else None
+        yield f"--workspace {earlier.workspace.address}" + (f" --branch {branch}" if branch else "")
+
+
+def _place(terms: Terms) -> object:
+    return terms.workspace and terms.workspace.model_dump(exclude={"base", "writable"})
