@@ -1,0 +1,60 @@
+"""Measures this engine and its peers on the same workloads, and prints a Markdown report.
+
+    python -m benchmarks.compare [--only CONTENDER,...] [WORKLOAD...]
+
+Only one contender is up at a time, so none shares the cores. Machines differ: compare the ratios
+of one report, not the figures of two.
+"""
+
+import argparse
+import asyncio
+import signal
+import sys
+import tempfile
+from importlib import import_module
+from itertools import groupby
+from pathlib import Path
+
+from benchmarks.contenders.processes import no_survivors
+from benchmarks.contenders.report import TITLES, report
+from benchmarks.contenders.workloads import WORKLOADS
+
+
+async def measure(name, workloads):
+    """One contender's samples of each workload that it can run."""
+    module = import_module(f"benchmarks.contenders.{name}")  # Only those chosen need their SDK.
+    samples = {}
+    for setup, group in groupby(workloads, lambda workload: workload.setup):
+        if not (start := getattr(module, setup, None)):
+            continue
+        with tempfile.TemporaryDirectory() as folder, no_survivors():
+            async with start(Path(folder)) as contender:
+                for workload in group:
+                    print(f"{TITLES[name]}: {workload.title}", file=sys.stderr)
+                    samples[workload] = await workload.sample(contender)
+    return samples
+
+
+def parse_arguments():
+    workloads = list(dict.fromkeys(workload.name for workload in WORKLOADS))
+    parser = argparse.ArgumentParser("python -m benchmarks.compare")
+    parser.add_argument("--only", default=",".join(TITLES), help="default: %(default)s")
+    parser.add_argument("workload", nargs="*", default=workloads, help=" ".join(workloads))
+    arguments = parser.parse_args()
+    names = arguments.only.split(",")
+    for chosen, known in [(names, TITLES), (arguments.workload, workloads)]:
+        if unknown := set(chosen) - set(known):
+            parser.error(f"there is no {min(unknown)!r}; choose from {', '.join(known)}")
+    return names, [workload for workload in WORKLOADS if workload.name in arguments.workload]
+
+
+def main():
+    names, workloads = parse_arguments()
+    # An exception ends even a blocking call, and on its way out it ends every process.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    print(report(workloads, {name: asyncio.run(measure(name, workloads)) for name in names}))
+
+
+if __name__ == "__main__":
+    main()

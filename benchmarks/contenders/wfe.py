@@ -1,0 +1,51 @@
+"""This engine, on its default settings but for the number of slots.
+
+Redis has its append-only file on, task events are on, each call is one Celery task, and the
+workers are other processes than this client. Closing the fleet checks every run's ledger.
+"""
+
+import sys
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from benchmarks.contenders.processes import ROOT
+from benchmarks.contenders.scripts import META, SCRIPTS
+from tests.support.fleet import Fleet
+
+WORKER = [sys.executable, "-m", "benchmarks.contenders.wfe_worker"]
+
+
+class Wfe:
+    def __init__(self, fleet, engine):
+        self.fleet, self.engine = fleet, engine
+
+    async def run(self, program, size):
+        script, provider = SCRIPTS[program]
+        self.latest = run = await self.engine.start(
+            script, meta=META, args=size, subagent_provider=provider, workspace="none"
+        )
+        result = await run.result()
+        assert result.stop_reason == "completed", result
+        return result.value
+
+    async def owner(self):
+        with suppress(KeyError):  # The job names no worker until one has claimed it.
+            return self.fleet.owner_of(self.latest)
+
+
+def start_fleet(folder, roles=("runs", "agents")):
+    fleet = Fleet(folder, redis_options=["--appendfsync", "everysec"])
+    workers = [fleet.new_worker(role, command=WORKER, PYTHONPATH=str(ROOT)) for role in roles]
+    for worker in [worker.spawn() for worker in workers]:
+        worker.ready()
+    return fleet
+
+
+@asynccontextmanager
+async def serve(folder, **options):
+    with start_fleet(folder, **options) as fleet:
+        async with fleet.engine() as engine:
+            yield Wfe(fleet, engine)
+
+
+serve_pair = partial(serve, roles=("all", "all"))

@@ -1,0 +1,36 @@
+"""`wfe worker --role ROLE`, with the benchmark's slots and two more providers."""
+
+import asyncio
+import sys
+import time
+
+from benchmarks.contenders import SLOTS, STAMP_SECONDS
+from workflow_engine.cli.serving import worker
+from workflow_engine.providers.protocol import Answer
+from workflow_engine.providers.registry import register_provider
+
+
+class Stateless:
+    def __init__(self, settings, options):
+        pass
+
+    async def aclose(self):
+        pass
+
+
+class Sleeper(Stateless):
+    async def answer(self, assignment):
+        await asyncio.sleep(1)
+        return Answer(assignment.call.prompt)
+
+
+class Stamper(Stateless):
+    async def answer(self, assignment):
+        await asyncio.sleep(STAMP_SECONDS)
+        return Answer(str(time.time()))
+
+
+if __name__ == "__main__":
+    register_provider("sleeper", Sleeper)
+    register_provider("stamper", Stamper)
+    sys.exit(worker(sys.argv[1], SLOTS, "default"))
