@@ -33,5 +33,7 @@ async def serve(folder):
     redis = RedisNode(folder / "redis", "--appendonly", "no").start()
     python_node(folder / "worker", celery_worker.__name__, redis.url).start()
     celery_worker.connect(redis.url)
+    # Or after Ctrl-C, the results that were left would wait 20 s for Redis to come back.
+    app.conf.result_backend_transport_options = {"retry_policy": {"max_retries": 0}}
     with app:
         yield StockCelery()
