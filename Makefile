@@ -34,6 +34,5 @@ chaos: setup
 		$(PYTHON) -m tests.chaos.suite $(RUNS) $(SEED)
 
 bench: setup
-	$(PYTHON) -m benchmarks.workloads
-	$(PYTHON) -m benchmarks.recovery
-	$(PYTHON) -m benchmarks.workspace
+	$(PYTHON) -m pip install --quiet --editable '.[bench]'
+	for name in compare scale commands workspace pages; do $(PYTHON) -m benchmarks.$$name || exit; done

@@ -8,6 +8,7 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+from benchmarks.contenders import SLOTS
 from benchmarks.contenders.processes import ROOT
 from benchmarks.contenders.scripts import META, SCRIPTS
 from tests.support.fleet import Fleet
@@ -33,9 +34,11 @@ class Wfe:
             return self.fleet.owner_of(self.latest)
 
 
-def start_fleet(folder, roles=("runs", "agents")):
+def start_fleet(folder, roles=("runs", "agents"), slots=SLOTS):
     fleet = Fleet(folder, redis_options=["--appendfsync", "everysec"])
-    workers = [fleet.new_worker(role, command=WORKER, PYTHONPATH=str(ROOT)) for role in roles]
+    workers = [
+        fleet.new_worker(role, slots, command=WORKER, PYTHONPATH=str(ROOT)) for role in roles
+    ]
     for worker in [worker.spawn() for worker in workers]:
         worker.ready()
     return fleet

@@ -1,10 +1,10 @@
-"""`wfe worker --role ROLE`, with the benchmark's slots and two more providers."""
+"""`wfe_worker ROLE SLOTS`: `wfe worker`, with three more providers."""
 
 import asyncio
 import sys
 import time
 
-from benchmarks.contenders import SLOTS, STAMP_SECONDS
+from benchmarks.contenders import STAMP_SECONDS
 from workflow_engine.cli.serving import worker
 from workflow_engine.providers.protocol import Answer
 from workflow_engine.providers.registry import register_provider
@@ -24,6 +24,11 @@ class Sleeper(Stateless):
         return Answer(assignment.call.prompt)
 
 
+class Waiter(Stateless):
+    async def answer(self, assignment):
+        await asyncio.Event().wait()
+
+
 class Stamper(Stateless):
     async def answer(self, assignment):
         await asyncio.sleep(STAMP_SECONDS)
@@ -32,5 +37,6 @@ class Stamper(Stateless):
 
 if __name__ == "__main__":
     register_provider("sleeper", Sleeper)
+    register_provider("waiter", Waiter)
     register_provider("stamper", Stamper)
-    sys.exit(worker(sys.argv[1], SLOTS, "default"))
+    sys.exit(worker(sys.argv[1], int(sys.argv[2]), "default"))

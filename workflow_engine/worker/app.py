@@ -1,5 +1,8 @@
 """Builds the Celery app of a worker."""
 
+import msgspec
+from kombu import serialization
+import gc
 import os
 import resource
 import warnings
@@ -62,6 +65,7 @@ def create_app(
         broker_settings(settings.redis_url),
         task_queues=[Queue(main_queue, no_declare=True)],
         task_default_queue=main_queue,
+        event_serializer="wfe",
         task_acks_late=True,
         task_ignore_result=True,
         worker_pool=AsyncioPool,
@@ -78,6 +82,8 @@ def create_app(
     own_queues = {role: queues[role] for role in roles}
     app.steps["worker"].add(_runtime_step(settings, Tasks(app), offer, own_queues))
     warnings.simplefilter("ignore", SecurityWarning)  # about root, and meant for pickle
+    # kombu's own JSON builds a new decoder for each message, and none here has its special types.
+    serialization.register("wfe", msgspec.json.encode, msgspec.json.decode, "application/json")
     signals.setup_logging.connect(set_up_logging)
     return app
 
@@ -97,6 +103,7 @@ def _runtime_step(settings: Settings, tasks: Tasks, offer: Offer, queues: dict[R
             _wake_on_signal(w)
             tasks.announcer = Announcer(w)
             w.pool.run(self._start_runtime())
+            _collect_garbage_seldom()
 
         def stop(self, w: Any) -> None:
             w.pool.run(tasks.runtime.stop(must_hurry=lambda: state.should_terminate is not None))
@@ -116,6 +123,12 @@ def _allow_many_open_files() -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS has a lower limit than it admits to
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit % 2**63, 65_536), hard_limit))
+
+
+def _collect_garbage_seldom() -> None:
+    """By default, a burst of tasks sets off collection after collection of what is still in use."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _wake_on_signal(w: Any) -> None:

@@ -1,5 +1,6 @@
 """Celery's consumer, tuned for long tasks and short waits. It uses private hooks."""
 
+from collections.abc import Callable
 import logging
 import warnings
 from typing import Any
@@ -45,6 +46,10 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         if self.event_dispatcher:
             self.event_dispatcher.buffer_limit = _MOST_BUFFERED_EVENTS
             hub.call_repeatedly(_FLUSH_EVENTS_SECONDS, self._flush_events)
+
+    def call_soon_ack(self, ack: Callable[..., object], *args: object) -> None:
+        """An ack does no I/O here, so it need not wake Celery's loop."""
+        ack(*args)
 
     def on_send_event_buffered(self) -> None:
         """Flushing on a timer, and not after each event, more than doubles throughput."""

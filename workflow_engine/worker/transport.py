@@ -1,10 +1,11 @@
 """kombu's Redis transport, for a system whose ledger owns delivery. It uses private hooks."""
 
+from kombu.asynchronous import get_event_loop
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from kombu.transport import redis, virtual
-from kombu.utils.json import loads
+import msgspec
 from redis.connection import UnixDomainSocketConnection, parse_url
 
 from workflow_engine.store.connection import new_connection
@@ -14,6 +15,12 @@ _LARGEST_FETCH = 100
 
 class _QoS(virtual.QoS):  # type: ignore[misc]
     restore_at_shutdown = False  # sweeps send lost messages again
+
+    def ack(self, delivery_tag: str) -> None:
+        """Only frees a slot, from the pool's thread. Celery's loop sleeps while none is free."""
+        super().ack(delivery_tag)
+        if self.prefetch_count and self.can_consume_max_estimate() <= 1 and (hub := get_event_loop()):
+            hub.call_soon(lambda: None)
 
 
 class Channel(redis.Channel):  # type: ignore[misc]
@@ -30,7 +37,7 @@ class Channel(redis.Channel):  # type: ignore[misc]
         for queue in self.active_queues:
             if count := min(self.qos.can_consume_max_estimate() or 0, _LARGEST_FETCH):
                 for message in self.client.rpop(queue, count) or ():
-                    self.connection._deliver(loads(message), queue)
+                    self.connection._deliver(msgspec.json.decode(message), queue)
         return delivered
 
     def _basic_cancel(self, consumer_tag: str) -> Any:
