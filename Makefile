@@ -7,7 +7,7 @@ SEED := 1
 # The tests that need Linux namespaces are left out, and counted, on other systems.
 SELECT := $(if $(filter Linux,$(shell uname)),,-m "not linux")
 
-.PHONY: setup demo test lint chaos bench
+.PHONY: setup demo test lint browser chaos bench
 
 setup: .venv/installed
 
@@ -25,7 +25,11 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# The system's Chromium or Chrome, or else Playwright's.
+browser: setup
+	command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
+
+test: lint browser
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(SELECT)
 
 # In namespaces of its own, so that its links and its processes end with it.

@@ -34,7 +34,7 @@ class Wfe:
             return self.fleet.owner_of(self.latest)
 
 
-def start_fleet(folder, roles=("runs", "agents"), slots=SLOTS):
+def start_fleet(folder, roles, slots=SLOTS):
     fleet = Fleet(folder, redis_options=["--appendfsync", "everysec"])
     workers = [
         fleet.new_worker(role, slots, command=WORKER, PYTHONPATH=str(ROOT)) for role in roles
@@ -45,8 +45,8 @@ def start_fleet(folder, roles=("runs", "agents"), slots=SLOTS):
 
 
 @asynccontextmanager
-async def serve(folder, **options):
-    with start_fleet(folder, **options) as fleet:
+async def serve(folder, roles=("runs", "agents")):
+    with start_fleet(folder, roles) as fleet:
         async with fleet.engine() as engine:
             yield Wfe(fleet, engine)
 

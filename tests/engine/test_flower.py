@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from tests.support.lab import META
-from tests.support.nodes import WFE, free_port
+from tests.support.nodes import free_port
 from tests.support.waiting import event_of, events_of, until, wait_until
 
 STATES = {"completed": "SUCCESS", "failed": "FAILURE", "error": "FAILURE", "cancelled": "REVOKED"}
@@ -16,8 +16,7 @@ STATES = {"completed": "SUCCESS", "failed": "FAILURE", "error": "FAILURE", "canc
 class Flower:
     def __init__(self, fleet):
         self._port = free_port()
-        options = [f"--port={self._port}", "--basic-auth=test:dummy"]
-        fleet.add_worker(*options, command=[WFE, "flower"])
+        fleet.add_flower(f"--port={self._port}", "--basic-auth=test:dummy")
         wait_until(fleet.redis.client.pubsub_numpat, "Flower to listen to events")
 
     def ask(self, path, data=None):

@@ -63,6 +63,9 @@ class Fleet:
     def add_worker(self, *words, **options):
         return self.new_worker(*words, **options).start()
 
+    def add_flower(self, *options):
+        return self.add_worker(*options, command=[WFE, "flower"])
+
     def add_workers(self, *roles):
         spawned = [self.new_worker("--role", role).spawn() for role in roles]
         return [worker.ready() for worker in spawned]

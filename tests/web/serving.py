@@ -65,8 +65,8 @@ class Server(Node):
 
 @asynccontextmanager
 async def open_browser():
+    # With none on PATH, `make test` has installed Playwright's own.
     program = next(filter(None, map(shutil.which, _BROWSERS)), None)
-    assert program, f"these tests need one of {', '.join(_BROWSERS)} on PATH; install Chromium"
     async with (
         async_playwright() as playwright,
         await playwright.chromium.launch(executable_path=program) as browser,

@@ -1,6 +1,5 @@
 import re
 
-import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
@@ -8,8 +7,6 @@ from tests.support.lab import META
 from tests.support.nodes import free_port
 from tests.support.waiting import PATIENCE
 from tests.web.serving import Server, open_browser
-
-pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 

@@ -1,5 +1,6 @@
 """The entry point: whatever goes wrong, the user gets one message and an exit code."""
 
+import gc
 import logging
 import os
 import sys
@@ -13,6 +14,7 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # by default, collecting takes a tenth of start-up
     logging.basicConfig(format="%(message)s")
     try:
         exit_code = _dispatch()
@@ -20,6 +22,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         exit_code = exits.PIPE_CLOSED
+    gc.freeze()  # and as long again at exit
     sys.exit(exit_code)
 
 

@@ -12,7 +12,7 @@ from workflow_engine.core.runs import Terms, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.embedded.pools import PrivatePools
 from workflow_engine.embedded.server import EmbeddedRedis
-from workflow_engine.embedded.worker_process import WorkerProcess
+from workflow_engine.embedded.worker_process import WorkerProcess, take_worker
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.policy.eligibility import abilities_of
 from workflow_engine.providers.model_names import is_local, resolve_model
@@ -88,7 +88,8 @@ class EmbeddedHost:
         self._pool_lock = self._pool_lock or self._pools.create(self.pool)
         locks = [lock.fileno() for lock in (self._pool_lock, self._redis.share) if lock]
         settings = self._settings.model_copy(update={"redis_url": self._url})
-        self._worker = WorkerProcess(settings, self.pool, self._pools.log(self.pool), locks)
+        self._worker = take_worker()
+        self._worker.assign(self.pool, settings.model_dump_json(exclude_unset=True), locks)
         if self._is_detached:
             self._worker.detach()
 
@@ -96,22 +97,19 @@ class EmbeddedHost:
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             if self._worker and (exit_code := self._worker.exit_code) is not None:
+                cause = f"the embedded worker failed: {self._worker.last_words()}"
                 self._worker.let_go()
                 self._worker = None
                 if exit_code <= 0:  # it was stopped, which is not the same as failing
                     self._start_worker()
                 else:
-                    await self._store.fleet.abandon(self.pool, self._crash())
+                    await self._store.fleet.abandon(self.pool, cause)
             await self._pools.clear_dead(self._store.fleet)
-
-    def _crash(self) -> str:
-        log = self._pools.log(self.pool).read_text(errors="replace")
-        return "the embedded worker failed: " + log.strip().rpartition("\n")[2]
 
     async def _close_pool(self) -> None:
         if self._worker:
             if not self._is_detached:
-                await self._worker.stop()
+                await asyncio.to_thread(self._worker.stop)
             self._worker.let_go()
         if self._pool_lock:
             self._pool_lock.close()

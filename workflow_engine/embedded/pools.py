@@ -22,16 +22,12 @@ class PrivatePools:
         draft.rename(self._lock(pool))
         return lock
 
-    def log(self, pool: str) -> Path:
-        return self._folder / f"{pool}.log"
-
     async def clear_dead(self, fleet: Fleet) -> None:
         pools = {*await fleet.active_pools(), *(path.stem for path in self._folder.glob("*.lock"))}
         for pool in pools:
             if is_free(self._lock(pool)):
                 await fleet.abandon(pool, "the run was interrupted: its process is gone")
                 self._lock(pool).unlink(missing_ok=True)
-                self.log(pool).unlink(missing_ok=True)
 
     def _lock(self, pool: str) -> Path:
         return self._folder / f"{pool}.lock"

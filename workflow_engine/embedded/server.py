@@ -33,6 +33,7 @@ _OPTIONS = {
     "appendonly": "yes",
     "appendfsync": "always",  # every call is paid for, and far slower than a disk
     "aof-use-rdb-preamble": "no",  # plain commands open in any version of Redis or Valkey
+    "auto-aof-rewrite-min-size": "4mb",  # every command starts by loading the file
     "save": "",
     "loglevel": "warning",
     "hz": "100",  # how soon it notices that it should stop

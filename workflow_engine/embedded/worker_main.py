@@ -1,4 +1,4 @@
-"""The embedded worker: `worker_main POOL LOCK_FD...`, with its settings on standard input.
+"""The embedded worker. Its standard input is a socket, which brings its locks, pool and settings.
 
 When that input ends, its engine is gone, and it stops paying for calls at once.
 Only a line that says `detach` makes it see its runs to their end.
@@ -7,6 +7,7 @@ Only a line that says `detach` makes it see its runs to their end.
 import asyncio
 import os
 import signal
+import socket
 import sys
 import threading
 
@@ -16,12 +17,18 @@ from workflow_engine.worker.app import create_app
 from workflow_engine.worker.launch import run_worker
 
 _SLOTS = 10_000  # each run has a cap of its own
+_MOST_LOCKS = 2
 _POLL_SECONDS = 0.2
 
 
-def main(pool: str, *locks: str) -> None:
+def main() -> None:
+    channel = socket.socket(fileno=sys.stdin.fileno())
+    is_wanted, locks, _, _ = socket.recv_fds(channel, 1, _MOST_LOCKS)
+    if not is_wanted:
+        return
     for lock in locks:
-        os.set_inheritable(int(lock), False)
+        os.set_inheritable(lock, False)
+    pool = sys.stdin.buffer.readline().decode().strip()
     settings = Settings.model_validate_json(sys.stdin.buffer.readline())
     threading.Thread(target=_follow_engine, args=(settings.redis_url, pool), daemon=True).start()
     app = create_app(settings, pool=pool, runs_pool=pool)
@@ -41,7 +48,3 @@ async def _until_idle(url: str, pool: str) -> None:
     async with Store(url) as store:
         while pool in await store.fleet.active_pools():  # noqa: ASYNC110 (rare and cheap)
             await asyncio.sleep(_POLL_SECONDS)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,7 +1,5 @@
 """Builds the Celery app of a worker."""
 
-import msgspec
-from kombu import serialization
 import gc
 import os
 import resource
@@ -9,10 +7,11 @@ import warnings
 from contextlib import suppress
 from typing import Any, Literal
 
+import msgspec
 from celery import Celery, bootsteps, signals
 from celery.exceptions import SecurityWarning
 from celery.worker import state
-from kombu import Queue
+from kombu import Queue, serialization
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.offers import Offer
@@ -129,6 +128,7 @@ def _collect_garbage_seldom() -> None:
     """By default, a burst of tasks sets off collection after collection of what is still in use."""
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
 
 
 def _wake_on_signal(w: Any) -> None:

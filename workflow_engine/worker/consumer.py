@@ -1,8 +1,8 @@
 """Celery's consumer, tuned for long tasks and short waits. It uses private hooks."""
 
-from collections.abc import Callable
 import logging
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from celery import bootsteps

@@ -32,7 +32,7 @@ _DEFAULTS = {
     "enable_events": False,  # workers send them unasked
     "logging": "warning",
     "purge_offline_workers": 3600,  # each start of a worker has a new name
-    "tasks_columns": "name,uuid,state,args,kwargs,result,started,runtime,worker",
+    "tasks_columns": "name,uuid,state,kwargs,result,started,runtime,worker",
 }
 
 

@@ -1,11 +1,11 @@
 """kombu's Redis transport, for a system whose ledger owns delivery. It uses private hooks."""
 
-from kombu.asynchronous import get_event_loop
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from kombu.transport import redis, virtual
 import msgspec
+from kombu.asynchronous import get_event_loop
+from kombu.transport import redis, virtual
 from redis.connection import UnixDomainSocketConnection, parse_url
 
 from workflow_engine.store.connection import new_connection
@@ -19,7 +19,11 @@ class _QoS(virtual.QoS):  # type: ignore[misc]
     def ack(self, delivery_tag: str) -> None:
         """Only frees a slot, from the pool's thread. Celery's loop sleeps while none is free."""
         super().ack(delivery_tag)
-        if self.prefetch_count and self.can_consume_max_estimate() <= 1 and (hub := get_event_loop()):
+        if (
+            self.prefetch_count
+            and self.can_consume_max_estimate() <= 1
+            and (hub := get_event_loop())
+        ):
             hub.call_soon(lambda: None)
 
 

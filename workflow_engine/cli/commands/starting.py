@@ -23,6 +23,7 @@ def run(script: str, **flags: Any) -> int | None:
     Exit codes: 0 completed; 3 completed, but agents failed or items were dropped; 1 error;
     2 refused before a run existed; 130 cancelled.
     """
+    _start_worker_early()
     from workflow_engine.cli import starting
 
     return wait_for(starting.run(script, starting.Flags(**flags)))
@@ -35,6 +36,7 @@ def run(script: str, **flags: Any) -> int | None:
 @run_options
 def resume(run_id: str, script: Path | None, force: bool, **flags: Any) -> int | None:
     """Start a new run that reuses the results of an earlier one."""
+    _start_worker_early()
     from workflow_engine.cli import starting
 
     return wait_for(starting.resume(run_id, script, force, starting.Flags(**flags)))
@@ -59,6 +61,12 @@ def workflows(as_json: bool) -> None:
     from workflow_engine.cli import scripts
 
     scripts.list_workflows(as_json)
+
+
+def _start_worker_early() -> None:
+    from workflow_engine.embedded.worker_process import start_early
+
+    start_early()
 
 
 COMMANDS = [run, resume, check, workflows]
