@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import signal
+import sys
 
 from tests.support.lab import META
 from tests.support.waiting import event_of, events_of, until
@@ -233,3 +234,20 @@ async def test_what_a_lost_attempt_spent_is_counted(fleet, engine, model):
     fleet.add_worker("--role", "agents")
     result = await run.result()
     assert (result.value, result.usage.output_tokens) == (1, spent + 10)
+
+
+async def test_a_fault_of_the_workers_own_fails_the_call_and_is_not_paid_for_again(
+    fleet, engine, tmp_path
+):
+    program = tmp_path / "worker.py"
+    program.write_text("""if True:
+        from workflow_engine.cli.main import main
+        from workflow_engine.runtime import attempt
+        attempt.ending_of = lambda *_: 1 / 0
+        main()""")
+    worker = fleet.add_worker(command=[sys.executable, program, "worker"])
+    run = await engine.start("return await agent('x')", meta=META, subagent_provider="echo")
+    assert (await run.result()).agents_failed == 1
+    assert "ZeroDivisionError" in (await event_of(run, "agent-end")).error
+    assert await events_of(run, "agent-retry") == []
+    worker.log.write_text("")  # its traceback was expected

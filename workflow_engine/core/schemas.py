@@ -22,7 +22,11 @@ def schema_fault(schema: Schema) -> str | None:
 def mismatch(schema: Schema, value: object) -> str | None:
     """How `value` fails to fit `schema`, or None if it fits."""
     found = []
-    for error in _validator(schema).iter_errors(value):
+    try:
+        errors = _validator(schema).iter_errors(value)
+    except UnicodeEncodeError:
+        return "it holds half of a surrogate pair, which is no character"
+    for error in errors:
         path = "/".join(map(str, error.instance_path))
         found.append(f"at /{path}: {error.message[-_LONGEST_VIOLATION:]}")
         if len(found) == _MOST_VIOLATIONS:

@@ -9,6 +9,10 @@ import os
 import subprocess
 import sys
 import threading
+import time
+
+_REFUSAL_SECONDS = 0.5  # A Redis that fails this soon never will run, and its starter says why.
+_RETRY_SECONDS = 1
 
 
 def main(keeper_lock: int, command: list[str]) -> int:
@@ -25,7 +29,10 @@ def main(keeper_lock: int, command: list[str]) -> int:
             server.terminate()
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
-    while server.wait() <= 0:  # it was stopped, which is not the same as refusing to run
+    began = time.monotonic()
+    while (exit_code := server.wait()) <= 0 or time.monotonic() - began > _REFUSAL_SECONDS:
+        # Redis exits when its disk is full. Its users hold their results until there is room.
+        is_unused.wait(_RETRY_SECONDS if exit_code > 0 else 0)
         with starting:
             if is_unused.is_set():
                 break

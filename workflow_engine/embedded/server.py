@@ -23,6 +23,7 @@ from workflow_engine.machine.programs import find_or_install
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.003
+_START_SECONDS = 30
 _STOP_SECONDS = 5
 _LONGEST_SOCKET_PATH = 100
 _SOCKET = "redis.sock"
@@ -56,13 +57,14 @@ class EmbeddedRedis:
         while not (share := try_lock(self._users, shared=True)):  # noqa: ASYNC110 (a file lock)
             await asyncio.sleep(_POLL_SECONDS)
         self.share = share
-        started = None
+        program = await find_redis()  # first, since installing it can take a while
+        started, deadline = None, time.monotonic() + _START_SECONDS
         while not _is_listening(address):
-            if started and started.returncode is not None:
+            if (started and started.returncode is not None) or time.monotonic() > deadline:
                 raise self._failure()
             if lock := None if started else try_lock(self._keeper):
                 with lock:
-                    started = await self._start_keeper(lock)
+                    started = self._start_keeper(program, lock)
             await asyncio.sleep(_POLL_SECONDS)
         return f"unix://{quote(bytes(address))}"
 
@@ -79,15 +81,12 @@ class EmbeddedRedis:
         has_users = not is_free(self._users) and is_free(self._users, shared=True)
         return not has_users and not is_free(self._keeper)
 
-    async def _start_keeper(self, lock: BinaryIO) -> subprocess.Popen[bytes]:
-        program = await find_redis()
+    def _start_keeper(self, program: Path, lock: BinaryIO) -> subprocess.Popen[bytes]:
         options = [word for name, value in _OPTIONS.items() for word in (f"--{name}", value)]
-        return self._spawn(lock.fileno(), [str(program), *options])
-
-    def _spawn(self, lock_fd: int, command: list[str]) -> subprocess.Popen[bytes]:
+        lock_fd = lock.fileno()
         with self._log.open("wb") as log:
             process = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, str(lock_fd), *command],
+                [sys.executable, "-I", "-S", keeper.__file__, str(lock_fd), program, *options],
                 cwd=self._folder,
                 env={},
                 stdin=subprocess.DEVNULL,

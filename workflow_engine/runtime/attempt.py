@@ -1,32 +1,26 @@
 """One attempt at one call: from its claim to its fenced finish."""
 
 import asyncio
-import hashlib
 import logging
-import math
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from workflow_engine.core.errors import WorkflowError, cannot_start, provider_broken
-from workflow_engine.core.offers import Abilities
 from workflow_engine.core.queues import task_id
 from workflow_engine.core.runs import Terms
-from workflow_engine.core.settings import Settings
 from workflow_engine.core.usage import Usage
 from workflow_engine.core.workspaces import FolderWorkspace
 from workflow_engine.policy.eligibility import refusal
-from workflow_engine.providers.model_names import resolve_model
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
-from workflow_engine.providers.registry import Providers
 from workflow_engine.providers.tools.commands import run_shell
 from workflow_engine.runtime.claims import Hold
 from workflow_engine.runtime.endings import ending_of, failed, fatal
+from workflow_engine.runtime.means import Means
 from workflow_engine.runtime.recorder import AttemptRecorder
-from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError, Jobs
+from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError
 from workflow_engine.store.records import Ending, FolderState, Gate
 from workflow_engine.workspace import (
     Conflict,
@@ -42,28 +36,6 @@ logger = logging.getLogger(__name__)
 # These keep to a call's rights. Any other program can write wherever it runs.
 _OBEDIENT_KINDS = ("model", "echo", "claude-code", "codex", "dsh")
 _JSON_GROWTH = 16  # of a command's two outputs, at worst, once they are escaped
-
-
-@dataclass(frozen=True)
-class Means:
-    """What a worker brings to each of its attempts."""
-
-    settings: Settings
-    abilities: Abilities
-    providers: Providers
-    jobs: Jobs
-
-    def gate_for(self, terms: Terms, asked: str | None) -> Gate | None:
-        """Aliases of one model at one endpoint share its limits."""
-        name = None if asked is None else self.abilities.model_for(terms, asked)
-        if name is None or self.abilities.kind_for(terms) == "echo":
-            return None
-        alias = resolve_model(self.settings, name)
-        return Gate(
-            model=hashlib.sha256(f"{alias.id} {alias.base_url}".encode()).hexdigest()[:16],
-            seats=alias.max_concurrent or 0,
-            gap_ms=60_000 / (alias.requests_per_minute or math.inf),
-        )
 
 
 class Attempt:
@@ -103,6 +75,12 @@ class Attempt:
             return fatal(error)
         except GitError as error:
             return failed(f"its edits could not be committed: {error}")
+        except FencedError:
+            raise
+        except Exception as error:  # Another attempt would be paid for, and fail in the same way.
+            logger.exception("the attempt failed")
+            self._edit = None
+            return failed(f"its worker failed with {error!r}")
         if self._edit and not self._rights:
             self._edit = None
             return failed("it edited files, but may not; pass --allow write", ending.value)
@@ -145,9 +123,7 @@ class Attempt:
             if deadline.expired():
                 setting = "timeoutMs" if timeout_ms == call.timeout_ms else "agent_timeout_ms"
                 return failed(f"timed out after {timeout_ms:,} ms ({setting})")
-            logger.exception(
-                "run %s, call %d: its provider raised", self._hold.claim.run_id, call.seq
-            )
+            logger.exception("the provider raised")
             raise provider_broken(f"its provider raised {error!r}") from None
         return ending_of(reply, call, limits)
 

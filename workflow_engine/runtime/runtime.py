@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.offers import Offer
@@ -12,17 +12,18 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.core.usage import Usage
 from workflow_engine.policy.eligibility import refusal
 from workflow_engine.providers.registry import Providers
-from workflow_engine.runtime.attempt import Attempt, Means
+from workflow_engine.runtime.attempt import Attempt
 from workflow_engine.runtime.claims import Claims, RevokedError
 from workflow_engine.runtime.driver import drive
 from workflow_engine.runtime.heartbeat import Heartbeat
 from workflow_engine.runtime.housekeeping import keep_house
+from workflow_engine.runtime.means import Means
 from workflow_engine.runtime.screen import Screen
 from workflow_engine.runtime.watcher import Watcher
 from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
 from workflow_engine.store.jobs import FencedError
 from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import SCRIPT_JOB, Ending, Entry, Outcome
+from workflow_engine.store.records import SCRIPT_JOB, Claim, Ending, Entry, Outcome
 from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -94,18 +95,8 @@ class Runtime:
             )
             if self._is_stopping:
                 hold.revoke()
-            try:
-                async with hold.until_revoked():
-                    return await drive(self.store, self._sandbox, self._settings, hold.claim, run)
-            except (RevokedError, FencedError, RewoundError):
-                reason, is_loss = "it was handed over", False
-            except ScriptProcessDied:
-                reason, is_loss = "its script's process was killed", True
-            except Exception as error:
-                logger.exception("run %s: its worker failed", run_id)
-                reason, is_loss = f"its worker failed with {error!r}", True
-            await self.store.jobs.release(hold.claim, reason, is_loss=is_loss)
-            raise RevokedError(reason)
+            async with self._released_on_failure(hold.claim), hold.until_revoked():
+                return await drive(self.store, self._sandbox, self._settings, hold.claim, run)
 
     async def run_call(
         self, run_id: str, seq: int, model: str | None
@@ -130,11 +121,8 @@ class Runtime:
                 "parent": terms.parent,
             }
             self._watcher.began(run_id, seq, facts)
-            try:
+            async with self._released_on_failure(hold.claim):
                 return await Attempt(self._means, hold, claimed, terms, gate).make()
-            except (RevokedError, FencedError):
-                await self.store.jobs.release(hold.claim, "its worker shut down", is_loss=False)
-                raise RevokedError from None
 
     async def revoke(self, run_id: str, seq: int) -> None:
         """Cancels a run, or fails one of its calls."""
@@ -144,6 +132,22 @@ class Runtime:
                 await self.store.runs.stop(run_id, Outcome.cancelled(cause))
             else:
                 await self.store.jobs.fail_call(run_id, seq, cause, self._name)
+
+    @asynccontextmanager
+    async def _released_on_failure(self, claim: Claim) -> AsyncIterator[None]:
+        try:
+            yield
+        except (RevokedError, FencedError, RewoundError):
+            reason, is_loss = "its worker handed it over", False
+        except ScriptProcessDied:
+            reason, is_loss = "its script's process was killed", True
+        except Exception as error:
+            logger.exception("the worker failed")
+            reason, is_loss = f"its worker failed with {error!r}", True
+        else:
+            return
+        await self.store.jobs.release(claim, reason, is_loss=is_loss)
+        raise RevokedError(reason)
 
     def _on_revoked(self, token: str | None) -> None:
         if token:

@@ -1,5 +1,6 @@
 """The fork server: loads the engine once, then forks a process for each run. See wire.py."""
 
+import array  # noqa: F401 (socket imports it late in newer Pythons, when no file can be read)
 import ctypes
 import gc
 import os

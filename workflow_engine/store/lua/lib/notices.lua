@@ -9,7 +9,7 @@ local function notice_of(run, job, event, cause)
 end
 
 local function notify_retry(run, job)
-  job.wasRetried = true
+  job.needsNotice = true
   redis.call('ZADD', NOTICES, now, notice_of(run, job, 'retried', job.reason))
 end
 
@@ -19,7 +19,7 @@ local function notify_end(run, job, outcome, cause, is_known_to_its_worker)
   end
   local events = { completed = 'succeeded', cancelled = 'revoked' }
   local notice = notice_of(run, job, events[outcome] or 'failed', cause)
-  if is_known_to_its_worker and job.state == 'running' and not job.wasRetried then
+  if is_known_to_its_worker and job.state == 'running' and not job.needsNotice then
     redis.call('ZADD', endings_key(job.workerId), now, notice)
   else
     redis.call('ZADD', NOTICES, now + OVERTAKING, notice)
