@@ -34,6 +34,7 @@ test: lint browser
 
 # In namespaces of its own, so that its links and its processes end with it.
 chaos: setup
+	$(PYTHON) -c "from tests.support.nodes import redis_program as install; install()"
 	unshare --map-root-user --net --pid --mount-proc --kill-child \
 		$(PYTHON) -m tests.chaos.suite $(RUNS) $(SEED)
 

@@ -13,7 +13,7 @@ import pytest
 from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER
 from tests.support.lab import Lab
-from tests.support.nodes import free_port
+from tests.support.nodes import WFE, free_port
 from tests.support.waiting import wait_until
 
 
@@ -30,7 +30,7 @@ def lab(shared_fleet, tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, workflow_engine.cli.main; print(*sys.modules)"
+    code = "import sys, workflow_engine.cli.dispatch; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"celery", "redis", "pydantic", "asyncio", "rich"} & set(modules)
 
@@ -130,6 +130,9 @@ def test_a_terminal_gets_a_live_view_and_no_escape_code_of_the_scripts(lab):
         ("", ["--meta", '{"name": ""}'], "META_INVALID", "description: required"),
         ("", ["--meta", "{"], "META_INVALID", "--meta is not JSON"),
         ("", ["--args", "{a: 1}"], "INVALID_ARGUMENT", "--args is not JSON"),
+        ("", ["--args", "[" * 100_000], "INVALID_ARGUMENT", "max_value_depth"),
+        ("", ["--args", "9" * 5000], "INVALID_ARGUMENT", "JavaScript would round"),
+        ("export const meta = {0x" + "f" * 5000 + ": 1}", [], "META_INVALID", "invalid meta"),
         ("", ["--args", "NaN"], "INVALID_ARGUMENT", "args is nan"),
         ("", ["--args-file", "absent.json"], "INVALID_ARGUMENT", "absent.json"),
         ("", ["--max-total-agents", "0"], "INVALID_ARGUMENT", "--max-total-agents"),
@@ -157,3 +160,34 @@ def test_an_unreachable_redis_is_named_without_its_password(tmp_path, command):
 
 def test_a_run_id_is_never_taken_for_a_redis_key(lab):
     assert lab.json("events", "x}:run")["errorCode"] == "RUN_NOT_FOUND"
+
+
+@pytest.mark.parametrize(
+    ("surroundings", "exit_code", "stdout"),
+    [
+        ("WFE 2>&-", 0, "é😀\n"),
+        ("WFE >&-", 0, ""),
+        ("PYTHONIOENCODING=latin-1 WFE", 0, "é😀\n"),
+        ("mkdir gone; cd gone; rmdir ../gone; WFE", 2, ""),
+        pytest.param("WFE 2>/dev/full", 0, "é😀\n", marks=pytest.mark.linux),
+        pytest.param("WFE >/dev/full", 1, "", marks=pytest.mark.linux),
+    ],
+)
+def test_odd_streams_and_folders_give_no_traceback(lab, surroundings, exit_code, stdout):
+    command = surroundings.replace("WFE", f"{WFE} run {lab.write('s.js', 'return `é😀`')}")
+    done = subprocess.run(command, shell=True, cwd=lab.folder, env=lab.env, capture_output=True)
+    assert (done.returncode, done.stdout.decode()) == (exit_code, stdout)
+    assert b"Traceback" not in done.stderr
+
+
+def test_a_closed_pipe_ends_the_command_quietly(lab):
+    with lab.spawn("run", lab.write("s.js", "return 1")) as process:
+        process.stdout.close()
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 141
+
+
+def test_a_warning_carries_no_escape_code(lab):
+    lab.write(".wfe/agents/a.md", '---\nname: "x\\e]0;P\\a"\n---\n')
+    said = lab.run("await agent('x', {agentType: 'nope'})").stderr
+    assert "warning: " in said and "\x1b" not in said

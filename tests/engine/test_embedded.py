@@ -118,8 +118,11 @@ def test_closing_the_engine_waits_for_its_runs(lab):
     assert lab.json("list")[0]["status"] == "completed"
 
 
-def test_a_deep_data_folder_works_and_the_current_folder_is_never_imported(tmp_path):
-    lab = Lab(tmp_path, WFE_HOME=str(tmp_path / ("é deep #?" * 15)))
+@pytest.mark.parametrize(
+    "name", ["é deep #?" * 15, pytest.param("\udce9", marks=pytest.mark.linux)], ids=ascii
+)
+def test_an_odd_data_folder_works_and_the_current_folder_is_never_imported(tmp_path, name):
+    lab = Lab(tmp_path, WFE_HOME=str(tmp_path / name))
     lab.write("celery.py", "raise SystemExit(7)")
     assert lab.run("return await agent('x')", "--provider", "echo").stdout == "x\n"
 

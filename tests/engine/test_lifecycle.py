@@ -222,3 +222,12 @@ async def test_a_refusal_leaves_no_run(engine, options, code, text):
         await engine.start("return 1", **ECHO | options)
     assert refusal.value.code == code and text in refusal.value.message
     assert [run async for run in engine.runs()] == []
+
+
+async def test_a_start_that_is_interrupted_leaves_no_run_going(fleet, engine):
+    starting = asyncio.create_task(engine.start("", workspace="none", **ECHO))
+    while not fleet.redis.client.exists("wfe:runs"):  # noqa: ASYNC110
+        await asyncio.sleep(0)  # one turn of the loop, so that the reply has not yet been read
+    assert starting.cancel()
+    await asyncio.wait([starting])
+    assert (await anext(engine.runs())).status == "cancelled"

@@ -13,6 +13,7 @@ from workflow_engine.providers.protocol import Assignment
 class Record:
     spent: list[tuple[str | None, Usage]] = field(default_factory=list)
     notes: list[tuple[str, str]] = field(default_factory=list)
+    pauses: list[float] = field(default_factory=list)
 
     def spend(self, model: str | None, usage: Usage) -> None:
         self.spent.append((model, usage))
@@ -21,7 +22,7 @@ class Record:
         return nullcontext(demand.output_tokens)
 
     async def slow_down(self, seconds):
-        self.notes.append(("slow down", seconds))
+        self.pauses.append(seconds)
 
     def note(self, role: str, text: str) -> None:
         self.notes.append((role, text))

@@ -6,6 +6,7 @@ import pytest
 from tests.schedules import migration
 from tests.schedules.history import YEARLY, fires_of, result_of
 from tests.support.lab import clean_environment
+from tests.support.nodes import redis_program
 from tests.support.repositories import git
 
 
@@ -38,6 +39,7 @@ async def test_a_failed_gate_leaves_the_branch_and_a_merged_one_starts_afresh(
 @pytest.mark.linux
 @pytest.mark.timeout(240)
 def test_three_hosts_change_every_file_once_though_one_is_cut_off(tmp_path):
+    redis_program()  # installs it, while there is a network
     alone = "unshare --map-root-user --net --pid --mount-proc --kill-child"
     done = subprocess.run(
         [*alone.split(), sys.executable, "-m", "tests.schedules.partition", tmp_path],

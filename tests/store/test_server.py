@@ -68,3 +68,14 @@ async def test_stored_format_1_opens_whole(fleet, engine):
     resumed = await engine.resume(ended.id)
     assert (await resumed.result()).value == result.value
     assert [end.seq for end in await events_of(resumed, "agent-end") if end.reused] == [1]
+
+
+async def test_a_run_can_be_cancelled_and_pruned_while_redis_is_full(fleet, gates, start_gated):
+    fleet.add_worker()
+    run = await start_gated("await gated('a')")
+    await gates.reached("a")
+    fleet.redis.client.config_set("maxmemory", 1)
+    assert fleet.lab.json("cancel", run.id)["status"] == "cancelled"
+    assert gates.still_running() == []
+    assert fleet.lab.json("prune", run.id) == {"deleted": [run.id]}
+    fleet.redis.client.config_set("maxmemory", 0)

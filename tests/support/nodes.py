@@ -1,7 +1,6 @@
 """Real Redis servers and real workers, as processes that a test can kill, freeze and restart."""
 
 import asyncio
-import os
 import signal
 import socket
 import subprocess
@@ -29,14 +28,23 @@ def redis_program():
 def free_port():
     """From a range of this process's own, below the one that outgoing connections use,
     so that nothing takes it while its server restarts."""
-    for port in _ports:
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port))
+    for port in _own_ports()[1]:
+        if probe := _bound(port):
+            probe.close()
             return port
     raise AssertionError("no port is free")
 
 
-_ports = iter(range(_first := 10_000 + os.getpid() % 40 * 500, _first + 500))
+@cache
+def _own_ports():
+    """A range is taken for as long as its first port is held."""
+    first, holder = next((p, held) for p in range(10_000, 30_000, 1000) if (held := _bound(p)))
+    return holder, iter(range(first + 1, first + 1000))
+
+
+def _bound(port):
+    with suppress(OSError):
+        return socket.create_server(("127.0.0.1", port))
 
 
 class Node:

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
@@ -7,6 +8,8 @@ from tests.support.lab import META
 from tests.support.nodes import free_port
 from tests.support.waiting import PATIENCE
 from tests.web.serving import Server, open_browser
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 

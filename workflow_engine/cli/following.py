@@ -5,7 +5,7 @@ import sys
 
 from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
-from workflow_engine.cli.terminal import print_json, print_value, say
+from workflow_engine.cli.terminal import flush, print_json, print_value, say
 from workflow_engine.client.fleet_view import holdups
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import End
@@ -62,7 +62,7 @@ def _conclude(result: RunResult, as_json: bool) -> int:
         print_json(result.to_json())
     elif result.stop_reason == "completed":
         print_value(result.value)
-    sys.stdout.flush()
+    flush()
     say(wording.ending(result, result.stop_reason))
     exit_code = _exit_code(result)
     if exit_code != exits.COMPLETED and result.agents_started and not result.dry_run:

@@ -20,6 +20,7 @@ from workflow_engine.core.limits import Limits
 from workflow_engine.machine.files import read_text
 
 _ROOM_FOR_INDENTS = 8
+_MOST_DIGITS = 100  # Python reads no huge integer. One this long is refused later, by its path.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,12 +79,12 @@ async def _see_through(engine: Engine, run: Run, flags: Flags) -> int:
         say("Cancelling. Press Ctrl-C again to leave without waiting.")
         run.cancel("by Ctrl-C")
 
-    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
-    exit_code = await follow(engine, run, flags.as_json)
+    async with run:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
+        exit_code = await follow(engine, run, flags.as_json)
     if flags.dry_run:
         for phase in (await report_run(engine, run.id)).by_phase:
             say(f"  {one_line(phase.name)}: {wording.count(phase.calls, 'call')}")
-    await run.dispose()
     return exit_code
 
 
@@ -101,7 +102,9 @@ def _read_args(path: Path, limits: Limits) -> str:
 
 def _parse(text: str, source: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT) -> object:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return json.loads(text, parse_int=lambda digits: int(digits[:_MOST_DIGITS]))
+    except RecursionError:
+        raise WorkflowError(code, f"{source} is nested far past limits.max_value_depth") from None
+    except ValueError as error:
         hint = 'write JSON such as {"files": ["a.py"]}, with strings in double quotes'
         raise WorkflowError(code, f"{source} is not JSON ({error}); {hint}") from None

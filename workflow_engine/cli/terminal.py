@@ -1,9 +1,11 @@
 """Writing to the terminal. Labels, logs and answers are text, and never commands to it."""
 
 import json
+import logging
+import os
 import re
 import sys
-from contextlib import suppress
+from typing import TextIO
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -18,14 +20,51 @@ def one_line(text: str, width: int = 200) -> str:
     return printable(line if len(line) <= width else f"{line[: width - 1]}…")
 
 
+class OutputError(Exception):
+    """Standard output is closed or full."""
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
+
+
+def prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: PTH123, SIM115 (for good)
+        # A program that reads our JSON expects UTF-8, whatever the locale.
+        stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+        setattr(sys, name, stream)
+    logging.basicConfig(format="%(message)s", handlers=[_Saying()])
+
+
 def say(text: str) -> None:
     """Progress and complaints. A reader that has gone away must not stop a paid run."""
-    with suppress(BrokenPipeError):
+    try:
         print(printable(text), file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
 
 
 def show(text: str) -> None:
-    print(printable(text))
+    _write(printable(text) + "\n")
+
+
+def flush() -> None:
+    _write("", flush=True)
+
+
+def _write(text: str, flush: bool = False) -> None:
+    try:
+        print(text, end="", flush=flush)
+    except OSError as error:
+        _discard(sys.stdout)
+        raise OutputError(error.strerror) from error
+
+
+def _discard(stream: TextIO) -> None:
+    """Or Python would try to flush it again at exit, and change the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_json(value: object, indent: int | None = None) -> None:
@@ -39,7 +78,7 @@ def print_value(value: object) -> None:
     elif sys.stdout.isatty():
         show(value)
     else:
-        print(value.encode(errors="replace").decode())
+        _write(value.encode(errors="replace").decode() + "\n")
 
 
 def print_table(rows: list[list[str]]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Self, Unpack
 from weakref import WeakSet
@@ -161,7 +162,7 @@ class Engine:
         program, terms = plan.program, plan.terms
         await self._host.accept(terms, detach=options.detach)
         is_signalled = options.signal and options.signal.is_set()
-        run_id = await self._runs.start(
+        starting = self._runs.start(
             fresh_id := new_id(),
             program,
             terms,
@@ -171,6 +172,7 @@ class Engine:
             folder=await look_at_folder(terms),
             outcome=Outcome.cancelled(_SIGNALLED) if is_signalled else None,
         )
+        run_id = await self._undone_if_cancelled(asyncio.ensure_future(starting), fresh_id)
         if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(
             program, terms
         ):
@@ -185,6 +187,17 @@ class Engine:
         if is_owned and self._host.is_embedded:
             self._awaited_at_close.add(run)
         return run
+
+    async def _undone_if_cancelled(self, starting: asyncio.Future[str], run_id: str) -> str:
+        """Otherwise a run whose id nobody has would go on spending."""
+        try:
+            return await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            with suppress(WorkflowError, TimeoutError):
+                async with asyncio.timeout(self.settings.limits.dispose_grace_ms / 1000):
+                    await starting
+                    await self._runs.stop(run_id, Outcome.cancelled("its start was interrupted"))
+            raise
 
     def _adopt(self, run: Run) -> Run:
         self._handles.add(run)

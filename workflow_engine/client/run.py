@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Self
 
 from workflow_engine.client.listeners import Listeners
@@ -77,8 +78,10 @@ class Run:
         if self._result is None:
             await self.cancel("it was disposed")
         await self.result()
-        while await self._runs.stopping_calls(self.id):  # noqa: ASYNC110 (the count expires)
-            await asyncio.sleep(_POLL_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.limits.dispose_grace_ms / 1000):
+                while await self._runs.stopping_calls(self.id):  # noqa: ASYNC110 (brief and rare)
+                    await asyncio.sleep(_POLL_SECONDS)
 
     def tell(self, listeners: Listeners) -> asyncio.Task[None]:
         """Gives the listeners every event, before `result()` returns. For the engine."""

@@ -1,8 +1,9 @@
 """Serves an engine's runs on this machine, with the same Redis and Celery code as a fleet."""
 
 import asyncio
+import json
 import logging
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import BinaryIO, get_args
 
 from workflow_engine.client.host import Workers
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _DEFAULT_CONCURRENCY = 16
 _WATCH_SECONDS = 0.25
+_CLOSE_SECONDS = 3
 
 
 class EmbeddedHost:
@@ -49,12 +51,13 @@ class EmbeddedHost:
                 raise WorkflowError(
                     ErrorCode.SETTINGS_INVALID,
                     f"cannot keep runs in {self._folder}: {error.strerror or error}; "
-                    "set WFE_HOME to a folder that you can write to",
+                    "make room, or set WFE_HOME to a folder that you can write to",
                 ) from None
             self._store = await resources.enter_async_context(Store(self._url))
             await self._pools.clear_dead(self._store.fleet)
             resources.push_async_callback(self._close_pool)
-            resources.callback(asyncio.create_task(self._watch()).cancel)
+            for watch in (self._watch, self._watch_disk):
+                resources.callback(asyncio.create_task(watch()).cancel)
             self._resources = resources.pop_all()
         return self._store
 
@@ -89,7 +92,9 @@ class EmbeddedHost:
         locks = [lock.fileno() for lock in (self._pool_lock, self._redis.share) if lock]
         settings = self._settings.model_copy(update={"redis_url": self._url})
         self._worker = take_worker()
-        self._worker.assign(self.pool, settings.model_dump_json(exclude_unset=True), locks)
+        self._worker.assign(
+            self.pool, json.dumps(settings.model_dump(exclude_unset=True), default=str), locks
+        )
         if self._is_detached:
             self._worker.detach()
 
@@ -106,6 +111,18 @@ class EmbeddedHost:
                     await self._store.fleet.abandon(self.pool, cause)
             await self._pools.clear_dead(self._store.fleet)
 
+    async def _watch_disk(self) -> None:
+        """Redis exits when it cannot write, and all that its users see is that it is away."""
+        was_full = False
+        with suppress(OSError):  # the folder has been deleted
+            while True:
+                await asyncio.sleep(_WATCH_SECONDS)
+                if (is_full := self._redis.is_disk_full()) and not was_full:
+                    logger.warning(
+                        "the disk of %s is full; runs go on once it has room", self._folder
+                    )
+                was_full = is_full
+
     async def _close_pool(self) -> None:
         if self._worker:
             if not self._is_detached:
@@ -113,4 +130,5 @@ class EmbeddedHost:
             self._worker.let_go()
         if self._pool_lock:
             self._pool_lock.close()
-            await self._pools.clear_dead(self._store.fleet)
+            with suppress(TimeoutError):  # With Redis away, its next user does this.
+                await asyncio.wait_for(self._pools.clear_dead(self._store.fleet), _CLOSE_SECONDS)

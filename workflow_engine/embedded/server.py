@@ -1,9 +1,11 @@
 """The embedded Redis, which every process with the same data folder shares."""
 
 import asyncio
+import errno
 import hashlib
 import logging
 import os
+import shutil
 import socket
 import stat
 import subprocess
@@ -26,6 +28,7 @@ _POLL_SECONDS = 0.003
 _START_SECONDS = 30
 _STOP_SECONDS = 5
 _LONGEST_SOCKET_PATH = 100
+_LEAST_FREE_BYTES = 64 * 1024
 _SOCKET = "redis.sock"
 _OPTIONS = {
     "port": "0",
@@ -53,6 +56,8 @@ class EmbeddedRedis:
     async def join(self) -> str:
         """Gives its URL, having started it if nobody else has."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.is_disk_full():
+            raise OSError(errno.ENOSPC, "its disk is full")
         address = _short_path(self._folder) / _SOCKET
         while not (share := try_lock(self._users, shared=True)):  # noqa: ASYNC110 (a file lock)
             await asyncio.sleep(_POLL_SECONDS)
@@ -76,6 +81,9 @@ class EmbeddedRedis:
             deadline = time.monotonic() + _STOP_SECONDS
             while self._is_stopping() and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
+
+    def is_disk_full(self) -> bool:
+        return shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES
 
     def _is_stopping(self) -> bool:
         has_users = not is_free(self._users) and is_free(self._users, shared=True)
@@ -115,8 +123,8 @@ def _is_listening(address: Path) -> bool:
 
 
 def _short_path(folder: Path) -> Path:
-    """A socket's path may not be long, so a deep folder is reached through a link."""
-    if len(bytes(folder / _SOCKET)) <= _LONGEST_SOCKET_PATH:
+    """A socket's path must be short and fit in a URL, so other folders are reached by a link."""
+    if len(bytes(folder / _SOCKET)) <= _LONGEST_SOCKET_PATH and str(folder).isprintable():
         return folder
     links = Path(f"/tmp/wfe-{os.getuid()}")
     links.mkdir(mode=0o700, exist_ok=True)

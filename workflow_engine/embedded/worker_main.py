@@ -5,6 +5,7 @@ Only a line that says `detach` makes it see its runs to their end.
 """
 
 import asyncio
+import json
 import os
 import signal
 import socket
@@ -29,7 +30,7 @@ def main() -> None:
     for lock in locks:
         os.set_inheritable(lock, False)
     pool = sys.stdin.buffer.readline().decode().strip()
-    settings = Settings.model_validate_json(sys.stdin.buffer.readline())
+    settings = Settings.model_validate(json.loads(sys.stdin.buffer.readline()))
     threading.Thread(target=_follow_engine, args=(settings.redis_url, pool), daemon=True).start()
     app = create_app(settings, pool=pool, runs_pool=pool)
     # No Flower can reach this Redis.

@@ -85,7 +85,8 @@ def _has_hole(array: Node) -> bool:
 def _number(node: Node) -> int | float:
     text = text_of(node)
     with suppress(ValueError):
-        return int(text, 0)
+        if abs(whole := int(text, 0)) <= 2**53:
+            return whole
     with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number

@@ -35,6 +35,7 @@ _LIBRARY = (
     "workers",
     "schedules",
 )
+_EVEN_WHEN_FULL = ("stop", "settle", "release")  # so that spending can always be stopped
 _MOST_REQUESTS = 200
 _MOST_BYTES = 4 * 1024 * 1024
 _SLOWEST_BYTES_PER_SECOND = 100_000
@@ -159,4 +160,6 @@ def _script(name: str) -> tuple[bytes, str]:
     folder = files(__package__) / "lua"
     parts = [*(folder / "lib" / f"{part}.lua" for part in _LIBRARY), folder / f"{name}.lua"]
     source = b"\n".join(part.read_bytes() for part in parts)
+    if name in _EVEN_WHEN_FULL:
+        source = b"#!lua flags=allow-oom\n" + source
     return source, hashlib.sha1(source, usedforsecurity=False).hexdigest()

@@ -56,6 +56,7 @@ async def test_retry_after_is_read_from_the_response(mock: MockModel) -> None:
     record = Record()
     await ask(mock, "[[busy 1]] [[after 1]]", recorder=record)
     assert record.notes[0][1].startswith("sending again in 1.")
+    assert 1 <= record.pauses[0] < 2
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)

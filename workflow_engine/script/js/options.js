@@ -37,7 +37,7 @@ function isolation(value, option) {
 
 function milliseconds(value, option) {
   if (typeof value !== "number" || !(value > 0 && value <= LONGEST_TIMEOUT_MS)) {
-    throw wrongType(option, "a positive number of milliseconds", value);
+    throw wrongType(option, "a positive number of milliseconds, up to 2 ** 48", value);
   }
   return `${ceil(value)}`;
 }
