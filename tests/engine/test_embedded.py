@@ -130,3 +130,8 @@ def test_an_odd_data_folder_works_and_the_current_folder_is_never_imported(tmp_p
 def test_a_data_folder_that_cannot_be_made_is_explained(tmp_path):
     lab = Lab(tmp_path, WFE_HOME=str(tmp_path / "settings.toml" / "home"))
     assert "set WFE_HOME" in lab.json("list")["error"]
+
+
+def test_a_redis_that_cannot_start_is_explained(lab):
+    lab.write("home/redis/appendonlydir/appendonly.aof.manifest", "damaged")
+    assert "the embedded Redis did not start" in lab.json("list")["error"]

@@ -25,8 +25,6 @@ def closed_pipe():
 def on_a_small_disk(lab, mount_options, *words):
     """Starts `wfe` with its home on a disk that only it has."""
     namespace = ["unshare", "--map-root-user", "--mount"]
-    if subprocess.run([*namespace, "true"], check=False).returncode:
-        pytest.skip("user namespaces are not allowed here")
     (lab.folder / "home").mkdir()
     script = f'mount -t tmpfs -o {mount_options} disk home && exec "$@"'
     with (lab.folder / "stderr").open("w") as stderr:

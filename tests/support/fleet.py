@@ -9,7 +9,7 @@ from datetime import timedelta
 from tests.support.invariant import check_ledger
 from tests.support.lab import Lab
 from tests.support.nodes import WFE, RedisNode, WorkerNode
-from tests.support.waiting import is_gone, until, wait_until
+from tests.support.waiting import PATIENCE, is_gone, until, wait_until
 from workflow_engine import Engine
 
 # What a fleet keeps for as long as it has workers, whatever its runs.
@@ -40,12 +40,15 @@ class Fleet:
         try:
             if error_type is None:
                 with ThreadPoolExecutor(1) as thread:
-                    thread.submit(asyncio.run, self._check_and_empty()).result()
+                    checking = asyncio.wait_for(self._check_and_empty(), PATIENCE)
+                    thread.submit(asyncio.run, checking).result()
         finally:
             for node in [*self.workers, self.redis]:
                 node.kill()
         for worker in self.workers:
-            assert "Traceback" not in (log := worker.log.read_text()), log
+            lines = worker.log.read_text().splitlines()
+            # kombu logs one for a refusal from Redis that it will retry.
+            assert not [line for line in lines if "Traceback" in line and "will retry" not in line]
         started = [process for worker in self.workers for process in worker.descendants]
         wait_until(lambda: all(map(is_gone, started)), "the workers' children to die")
 

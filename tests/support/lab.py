@@ -54,7 +54,10 @@ class Lab:
 
     def wfe(self, *words, **options):
         with self.spawn(*words, **options) as process:
-            stdout, stderr = process.communicate()
+            try:
+                stdout, stderr = process.communicate()
+            finally:
+                process.kill()  # or a test that times out would wait for it
         assert "Traceback" not in stderr, stderr
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 

@@ -9,13 +9,15 @@ import os
 import subprocess
 import sys
 import threading
-import time
+from contextlib import suppress
 
-_REFUSAL_SECONDS = 0.5  # A Redis that fails this soon never will run, and its starter says why.
+FAILED = "The keeper will try again."
+"""Follows Redis's last words in the log, whenever it fails."""
+
 _RETRY_SECONDS = 1
 
 
-def main(keeper_lock: int, command: list[str]) -> int:
+def main(keeper_lock: int, command: list[str]) -> None:
     users_lock = os.open("users.lock", os.O_RDONLY)
     is_unused = threading.Event()
     starting = threading.Lock()
@@ -29,16 +31,16 @@ def main(keeper_lock: int, command: list[str]) -> int:
             server.terminate()
 
     threading.Thread(target=stop_when_unused, daemon=True).start()
-    began = time.monotonic()
-    while (exit_code := server.wait()) <= 0 or time.monotonic() - began > _REFUSAL_SECONDS:
-        # Redis exits when its disk is full. Its users hold their results until there is room.
-        is_unused.wait(_RETRY_SECONDS if exit_code > 0 else 0)
+    while True:
+        if server.wait() > 0:  # as when its disk is full; its users hold their results meanwhile
+            with suppress(OSError):
+                os.write(sys.stdout.fileno(), f"{FAILED}\n".encode())
+            is_unused.wait(_RETRY_SECONDS)
         with starting:
             if is_unused.is_set():
-                break
+                return
             server = subprocess.Popen(command, pass_fds=[keeper_lock])
-    return server.returncode
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
+    main(int(sys.argv[1]), sys.argv[2:])

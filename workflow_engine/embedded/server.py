@@ -63,13 +63,16 @@ class EmbeddedRedis:
             await asyncio.sleep(_POLL_SECONDS)
         self.share = share
         program = await find_redis()  # first, since installing it can take a while
-        started, deadline = None, time.monotonic() + _START_SECONDS
-        while not _is_listening(address):
-            if (started and started.returncode is not None) or time.monotonic() > deadline:
+        started, deadline = False, time.monotonic() + _START_SECONDS
+        while (reply := _ping(address)) != b"+PONG\r\n":
+            if reply.startswith(b"-LOADING"):
+                deadline = time.monotonic() + _START_SECONDS
+            if (started and keeper.FAILED in self._read_log()) or time.monotonic() > deadline:
                 raise self._failure()
             if lock := None if started else try_lock(self._keeper):
                 with lock:
-                    started = self._start_keeper(program, lock)
+                    self._start_keeper(program, lock)
+                started = True
             await asyncio.sleep(_POLL_SECONDS)
         return f"unix://{quote(bytes(address))}"
 
@@ -89,7 +92,7 @@ class EmbeddedRedis:
         has_users = not is_free(self._users) and is_free(self._users, shared=True)
         return not has_users and not is_free(self._keeper)
 
-    def _start_keeper(self, program: Path, lock: BinaryIO) -> subprocess.Popen[bytes]:
+    def _start_keeper(self, program: Path, lock: BinaryIO) -> None:
         options = [word for name, value in _OPTIONS.items() for word in (f"--{name}", value)]
         lock_fd = lock.fileno()
         with self._log.open("wb") as log:
@@ -104,10 +107,12 @@ class EmbeddedRedis:
                 start_new_session=True,
             )
         threading.Thread(target=process.wait, daemon=True).start()
-        return process
+
+    def _read_log(self) -> str:
+        return self._log.read_text(errors="replace")
 
     def _failure(self) -> WorkflowError:
-        last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        last_line = self._read_log().partition(keeper.FAILED)[0].strip().rpartition("\n")[2]
         message = f"the embedded Redis did not start: {last_line}. Its log is {self._log}"
         return WorkflowError(ErrorCode.STORE_UNAVAILABLE, message)
 
@@ -117,9 +122,14 @@ async def find_redis() -> Path:
     return await find_or_install(names, "redis-server>=7.2", logger.warning)
 
 
-def _is_listening(address: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(bytes(address)) == 0
+def _ping(address: Path) -> bytes:
+    """Redis listens before it has read its files, which it may yet refuse."""
+    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+        probe.settimeout(1)
+        probe.connect(bytes(address))
+        probe.sendall(b"PING\r\n")
+        return probe.recv(64)
+    return b""
 
 
 def _short_path(folder: Path) -> Path:

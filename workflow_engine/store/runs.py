@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from workflow_engine.core.calls import Call
 from workflow_engine.core.meta import Meta
@@ -20,6 +20,7 @@ from workflow_engine.store.records import Entry, FolderState, Outcome, RunPart, 
 from workflow_engine.store.schedules import Draft
 
 _RUNS_A_PAGE = 500
+_ASK_AGAIN_SECONDS = 3
 
 
 class Runs:
@@ -122,7 +123,9 @@ class Runs:
         news = asyncio.Event()
         with self._link.feed.listening(run_channel(run_id, "end"), lambda _: news.set()):
             while True:
-                await news.wait()
+                with suppress(TimeoutError):  # a full Redis refuses subscriptions
+                    async with asyncio.timeout(_ASK_AGAIN_SECONDS):
+                        await news.wait()
                 news.clear()
                 if result := await self.result(run_id):
                     return result
