@@ -45,7 +45,7 @@ ANSWERS = ["left", "right", "a1b", "a2b", "a3b", "a4b", "a5b", "won"]
 
 async def checked_run(engine, name):
     """Gives the attempts at each prompt, as the ledger has them."""
-    run = await engine.start(SCRIPT, meta=META, args=name, model="mock")
+    run = await engine.start(SCRIPT, meta=META, args=name, model="mock", workspace="none")
     followed = [event.to_json() async for event in run.events()]
     result = await run.result()
     assert result.stop_reason == "completed", result

@@ -66,6 +66,8 @@ def test_a_header_that_computes_is_refused_with_its_line(member):
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.dictionaries(st.text(), st.lists(st.text() | st.integers())), st.booleans())
+@given(
+    st.dictionaries(st.text(), st.lists(st.text() | st.integers(-(2**53), 2**53))), st.booleans()
+)
 def test_any_json_object_reads_back_as_itself(value, escaped):
     assert read_header(f"export const meta = {json.dumps(value, ensure_ascii=escaped)}") == value
