@@ -159,8 +159,9 @@ SCALED = [calls, replay, in_flight, waiting_runs, stored_runs, large_values]
 
 
 async def main(names):
-    print("| | Size | At a tenth | At that size | Ratio |\n|---|---|---|---|---|")
-    for measure in (each for each in SCALED if each.__name__ in names):
+    if scaled := [each for each in SCALED if each.__name__ in names]:
+        print("| | Size | At a tenth | At that size | Ratio |\n|---|---|---|---|---|")
+    for measure in scaled:
         [size] = measure.__defaults__
         (small_cost, small), (cost, large) = await measure(size // 10), await measure(size)
         ratio = cost / 10 / small_cost

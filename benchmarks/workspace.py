@@ -1,4 +1,4 @@
-"""What a git workspace costs a call: `python benchmarks/workspace.py [FILES]`.
+"""What a git workspace costs a call: `python -m benchmarks.workspace [FILES]`.
 
 The remote is a local folder, so a real one adds its round trips to each fetch and push.
 """
