@@ -27,6 +27,8 @@ Json = dict[str, Any]
 class Say:
     text: str
     cut_off: bool = False
+    dropped: bool = False
+    """Whether the stream ends before its last two events."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Refuse:
     status: int
     kind: str
     message: str
+    headers: dict[str, str] | None = None
 
 
 Step = Say | Use | Refuse
@@ -74,12 +77,14 @@ async def play(script: Sequence[Step], exchange: Exchange) -> AsyncIterator[str]
         exchange.keys.add(request.headers.get("x-api-key", bearer))
         if isinstance(step, Refuse):
             error = {"type": step.kind, "code": step.kind, "message": step.message}
-            return JSONResponse({"type": "error", "error": error}, step.status)
+            return JSONResponse({"type": "error", "error": error}, step.status, step.headers)
         identifier = f"id_{len(exchange.bodies)}"
         if not body.get("stream"):
             return JSONResponse(_message(step, body, identifier))
         speak = _messages if "messages" in body else _responses
         events = speak(step, body, identifier)
+        if isinstance(step, Say) and step.dropped:
+            del events[-2:]
         stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
         return Response(stream, media_type="text/event-stream")
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.providers.coding.subjects import CODING, VENDORS, Subject, on
-from tests.support.mock_vendors import Say, Use
+from tests.support.mock_vendors import Refuse, Say, Use
 from tests.support.provider_lab import KEY
 from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.usage import Usage
 from workflow_engine.providers.protocol import Answer, Failure
 
 pytestmark = [pytest.mark.linux, pytest.mark.timeout(600)]  # The first test installs the programs.
@@ -88,6 +89,38 @@ def test_an_answer_over_the_limit_is_a_failure(subject: Subject) -> None:
     assert outcome == Failure("the answer is over 11 bytes", "é" * 6)
 
 
+@on(*CODING)
+def test_every_request_counts_when_the_context_overflows(subject: Subject, tmp_path: Path) -> None:
+    look = Use("list_files", {})
+    overflow = Refuse(400, "context_length_exceeded", "prompt is too long: 9 tokens > 8 maximum")
+    result = subject.ask(look, look, overflow, Say("A summary."), Say("Done."), folder=tmp_path)
+
+    answered, usage = len(result.exchange.bodies) - 1, result.record.usage
+    assert (usage.input_tokens, usage.output_tokens) == (10 * answered, 5 * answered)
+
+
+@on("claude-code")
+@pytest.mark.parametrize("start", [Say("Half an", cut_off=True), Say("Half an", dropped=True)])
+def test_an_answer_that_the_model_was_asked_to_finish_is_whole(
+    subject: Subject, start: Say
+) -> None:
+    assert subject.ask(start, Say(" answer.")).outcome == Answer("Half an answer.")
+
+
+@on("claude-code")
+def test_a_login_that_is_refused_once_may_be_renewed(subject: Subject) -> None:
+    expired = Refuse(401, "authentication_error", "the token has expired")
+
+    assert subject.ask(expired, Say("Yes.")).outcome == Answer("Yes.")
+
+
+@on("codex")
+def test_a_submitted_answer_outlives_a_later_error(subject: Subject) -> None:
+    script = Use("submit_answer", {"value": 1}), Refuse(429, "rate_limit_exceeded", "slow down")
+
+    assert subject.ask(*script, schema={"type": "integer"}).outcome == Answer(1)
+
+
 def stand_in(folder: Path, script: str) -> dict[str, str]:
     program = folder / "program"
     program.write_text(f"#!/bin/sh\n{script}\n")
@@ -95,12 +128,56 @@ def stand_in(folder: Path, script: str) -> dict[str, str]:
     return {"program": str(program)}
 
 
+def printing(*events: dict) -> str:
+    return "\n".join(f"echo '{json.dumps(event)}'" for event in events)
+
+
+@on("claude-code")
+def test_claude_code_is_charged_at_list_prices_if_it_never_tells_its_cost(
+    subject: Subject, tmp_path: Path
+) -> None:
+    cached = {"cache_creation_input_tokens": 2000, "cache_read_input_tokens": 10_000}
+    steps = [
+        {"type": "message_start", "message": {"model": "claude-haiku-4-5", "usage": cached}},
+        {"type": "message_delta", "usage": {"input_tokens": 1000, "output_tokens": 100}},
+    ]
+    script = printing(*({"type": "stream_event", "event": step} for step in steps * 2))
+
+    usage = subject.ask(options=stand_in(tmp_path, script)).record.usage
+
+    assert (usage.input_tokens, usage.output_tokens) == (26_000, 200)
+    assert usage.cost_usd == pytest.approx(2 * (0.0025 + 0.001 + 0.001 + 0.0005))
+
+
+@on("codex")
+def test_a_refused_websocket_is_no_refused_key(subject: Subject, tmp_path: Path) -> None:
+    script = printing(
+        {"type": "error", "message": "unexpected status 403 Forbidden, url: wss://a.invalid/"},
+        {"type": "item.completed", "item": {"type": "agent_message", "text": "Yes."}},
+        {"type": "turn.completed", "usage": {"input_tokens": 3, "output_tokens": 2}},
+    )
+
+    result = subject.ask(options=stand_in(tmp_path, script))
+
+    assert result.outcome == Answer("Yes.")
+    assert result.record.usage == Usage(input_tokens=3, output_tokens=2)
+
+
+@on("claude-code")
+def test_an_error_shows_no_secret_that_was_passed_on(subject: Subject, tmp_path: Path) -> None:
+    options = stand_in(tmp_path, "echo; echo bad $MY_TOKEN >&2; exit 1")
+
+    result = subject.ask(options=options | {"pass_env": ["MY_TOKEN"]}, env={"MY_TOKEN": "s3cret"})
+
+    assert result.outcome == Failure("claude: it ended with code 1: bad ***")
+
+
 @on("codex")
 def test_a_program_that_stops_midway_with_code_0_has_not_answered(
     subject: Subject, tmp_path: Path
 ) -> None:
     event = {"type": "item.completed", "item": {"type": "agent_message", "text": "Looking."}}
-    options = stand_in(tmp_path, f"echo a warning; echo '{json.dumps(event)}'")
+    options = stand_in(tmp_path, f"echo a warning; {printing(event)}")
 
     outcome = subject.ask(options=options).outcome
 

@@ -6,13 +6,11 @@ tools off, and borrows the engine's.
 """
 
 import asyncio
-import json
 import os
 import shutil
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, ClassVar
@@ -61,6 +59,8 @@ class CodingAgent:
             job = await self._prepare(assignment, submission, stack)
             session = self.session(job, assignment.recorder)
             finished = await self._run(program, session, prompt, assignment.max_answer_bytes)
+        if submission and submission.accepted:
+            return submission.accepted  # It is paid for, whatever became of the closing words.
         if not isinstance(text := session.ending, str) or finished.exit_code:
             return self._failure(session, finished)
         if len(text.encode(errors="replace")) > assignment.max_answer_bytes:
@@ -129,15 +129,14 @@ class CodingAgent:
                 env=self._environment() | launch.env,
                 stdin=(launch.preamble + prompt).encode(errors="replace"),
                 max_output_bytes=2 * most + MIB,  # An answer grows when it is escaped in an event.
-                on_line=partial(_follow, session),
+                on_line=session.read_line,
             )
         except GivenUp:
             return Finished(exit_code=1, stdout=b"", stderr=b"", cut=False)
         except (FileNotFoundError, PermissionError) as error:
             raise cannot_start(f"{program} could not be started: {error}") from None
         finally:
-            if spent := await asyncio.to_thread(session.unreported):
-                session.spend(*spent)
+            session.read_logs()
 
     def _environment(self) -> dict[str, str]:
         env = command_environment(self._settings)
@@ -151,7 +150,7 @@ class CodingAgent:
         if not isinstance(fault, Fault):
             stderr = finished.stderr.decode(errors="replace").strip()
             fault = Fault(f"it ended with code {finished.exit_code}: {stderr or 'no answer'}")
-        message = shortened(session.job.route.redacted(fault.message), _LONGEST_CAUSE)
+        message = shortened(session.job.redacted(fault.message), _LONGEST_CAUSE)
         fault = replace(fault, message=f"{self.program}: {message}")
         if session.ending is None and finished.exit_code > 0 and not finished.stdout:
             raise cannot_start(f"{fault.message}; is it a version that the docs name?")
@@ -165,12 +164,3 @@ def _folder(name: str) -> Path:
     folder = cache_folder() / "coding" / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
-
-
-def _follow(session: Session, line: bytes) -> None:
-    try:
-        event = json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return  # A warning, or an event that was too long and lost its middle.
-    if isinstance(event, dict):
-        session.follow(event)

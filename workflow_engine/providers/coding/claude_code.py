@@ -2,7 +2,10 @@
 
 import json
 import shlex
+from contextlib import suppress
 from types import MappingProxyType
+
+import genai_prices
 
 from workflow_engine.core.usage import Usage
 from workflow_engine.providers.coding.agent import CodingAgent
@@ -42,14 +45,18 @@ _VARIABLES = {
 }
 _OWN_TOOLS = "Read,Glob,Grep,Edit,Write,Bash"
 _KEY = "ANTHROPIC_API_KEY"
-_INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_TOTAL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 
 
 class _ClaudeSession(Session):
     def __init__(self, job: Job, recorder: Recorder) -> None:
         super().__init__(job, recorder)
-        self._model = job.route.model
-        self._output_so_far = 0
+        self._earlier_requests = Usage()
+        self._request: Event = {}
+        """The usage of the current request."""
+        self._unfinished = ""
+        """The start of a message that it has asked the model to go on with."""
+        self._latest_text = ""
         self._error_kind = ""
 
     def launch(self) -> Launch:
@@ -84,13 +91,16 @@ class _ClaudeSession(Session):
                 self._count(step)
             case {"type": "assistant", "error": str(kind)}:  # An error, in the model's voice.
                 self._error_kind = kind
+            case {"type": "user", "isSynthetic": True}:  # Its result holds only what follows.
+                self._unfinished, self._latest_text = self._unfinished + self._latest_text, ""
             case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
                 for block in blocks:
                     self._transcribe(event["type"], block)
-            case {"subtype": "api_retry", "error_status": status, "error": kind}:
-                self.before_retry(Fault(f"{kind} (HTTP {status})", status))
+            # Its first retry may come with a renewed login.
+            case {"subtype": "api_retry", "error_status": status} if event["attempt"] > 1:
+                self.before_retry(Fault(f"{event['error']} (HTTP {status})", status))
             case {"type": "result"}:
-                self.spend(self._model, Usage(cost_usd=event.get("total_cost_usd")))
+                self.meter.raise_to(_total(event))
                 self.ending = self._ending(event)
 
     def _servers(self) -> Event:
@@ -101,18 +111,22 @@ class _ClaudeSession(Session):
     def _count(self, step: Event) -> None:
         match step:
             case {"type": "message_start", "message": {"model": model, "usage": usage}}:
-                self._model, self._output_so_far = model, 0
-                self.spend(model, Usage(input_tokens=sum(usage.get(key) or 0 for key in _INPUT)))
-            case {"type": "message_delta", "usage": {"output_tokens": int(total)}}:
-                self.spend(self._model, Usage(output_tokens=total - self._output_so_far))
-                self._output_so_far = total
+                self.meter.model, self._earlier_requests = model, self.meter.total
+                self._request = usage
+            case {"type": "message_delta", "usage": usage}:  # Its counts replace earlier ones.
+                self._request |= {key: count for key, count in usage.items() if count}
+            case _:
+                return
+        self.meter.raise_to(self._earlier_requests + _priced(self._request, self.meter.model))
 
     def _transcribe(self, speaker: str, block: Event) -> None:
         match block:
             case {"type": "text", "text": text} if speaker == "assistant":
                 self.say(text)
+                self._latest_text = text
             case {"type": "tool_use", "name": tool, "input": arguments}:
                 self.note_call(tool, arguments)
+                self._unfinished = self._latest_text = ""
             case {"type": "tool_result"}:
                 self.note_result(block.get("content"))
 
@@ -123,7 +137,36 @@ class _ClaudeSession(Session):
             return Fault(f"{text} ({kind})", result.get("api_error_status"))
         if (reason := result.get("stop_reason")) in ("max_tokens", "refusal"):
             return Fault(f"the answer was cut off ({reason})")
-        return text
+        return self._unfinished + text
+
+
+def _priced(request: Event, model: str | None) -> Usage:
+    """At list prices, as a program that is stopped never tells its cost."""
+    written, read, fresh, output = (
+        request.get(f"{kind}_tokens") or 0
+        for kind in ("cache_creation_input", "cache_read_input", "input", "output")
+    )
+    usage = Usage(input_tokens=fresh + written + read, output_tokens=output)
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        cache_write_tokens=written,
+        cache_read_tokens=read,
+        output_tokens=output,
+    )
+    with suppress(LookupError):
+        price = genai_prices.calc_price(tokens, model or "", provider_id="anthropic")
+        usage.cost_usd = float(price.total_price)
+    return usage
+
+
+def _total(result: Event) -> Usage:
+    """With the requests that it does not stream, such as those that compact the conversation."""
+    models = result.get("modelUsage", {}).values()
+    return Usage(
+        input_tokens=sum(model[key] for model in models for key in _TOTAL_INPUT),
+        output_tokens=sum(model["outputTokens"] for model in models),
+        cost_usd=result.get("total_cost_usd"),
+    )
 
 
 class ClaudeCode(CodingAgent):

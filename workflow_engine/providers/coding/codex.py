@@ -1,9 +1,7 @@
 """Codex, through `codex exec`."""
 
-import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 
@@ -32,6 +30,8 @@ _FEATURES_OFF = (
 
 
 class _CodexSession(Session):
+    logs = "home/sessions/*/*/*/*.jsonl"  # Its events count tokens only when a turn succeeds.
+
     def launch(self) -> Launch:
         job = self.job
         home = job.new_folder("home")
@@ -49,27 +49,26 @@ class _CodexSession(Session):
         match event:
             case {"type": "item.completed", "item": item}:
                 self._transcribe(item)
-            case {"type": "turn.completed"}:
+            case {"type": "turn.completed", "usage": total}:
+                self._count(total)
                 self.ending = self.said or ""
             case {"type": "turn.failed", "error": {"message": message}}:
                 self.ending = Fault(message, _status(message))
-            case {"type": "error", "message": message}:
+            # A proxy may refuse its WebSocket, and then it goes on over HTTP.
+            case {"type": "error", "message": message} if "wss://" not in message:
                 self.before_retry(Fault(message, _status(message)))
 
-    def unreported(self) -> tuple[str | None, Usage]:
-        """Its events count tokens only for a turn that succeeds. Its session log always does."""
-        model, usage = self.job.route.model, Usage()
-        for log in self.job.scratch.glob("home/sessions/**/*.jsonl"):
-            total = {"input_tokens": 0, "output_tokens": 0}
-            with log.open("rb") as lines, suppress(ValueError):  # A kill can cut the last line.
-                for line in lines:
-                    match json.loads(line):
-                        case {"type": "turn_context", "payload": {"model": str(named)}}:
-                            model = named
-                        case {"payload": {"info": {"total_token_usage": dict(latest)}}}:
-                            total = latest
-            usage += Usage(input_tokens=total["input_tokens"], output_tokens=total["output_tokens"])
-        return model, usage
+    def follow_log(self, entry: Event) -> None:
+        match entry:
+            case {"type": "turn_context", "payload": {"model": model}}:
+                self.meter.model = model
+            case {"type": "token_usage_record", "payload": {"thread_token_usage": total}}:
+                self._count(total)
+
+    def _count(self, total: Event) -> None:
+        self.meter.raise_to(
+            Usage(input_tokens=total["input_tokens"], output_tokens=total["output_tokens"])
+        )
 
     def _config(self, cwd: Path) -> Event:
         job, own_tools = self.job, self.job.workspace is not None

@@ -12,9 +12,11 @@ from workflow_engine.providers.coding.session import (
     TOOL_SERVER,
     TOOL_TIMEOUT_MS,
     Event,
+    Job,
     Launch,
     Session,
 )
+from workflow_engine.providers.protocol import Recorder
 
 _DEFAULT_MODEL = "deepseek-flash"
 """The profile's own, which a patch that sets the effort has to repeat."""
@@ -36,9 +38,11 @@ _OWN_TOOLS = (
 
 
 class _DshSession(Session):
-    @property
-    def _model(self) -> str:
-        return self.job.route.model or _DEFAULT_MODEL
+    logs = "sessions/*/*/*.jsonl"  # Its events leave out compaction, and any step with a retry.
+
+    def __init__(self, job: Job, recorder: Recorder) -> None:
+        super().__init__(job, recorder)
+        self.meter.model = job.route.model or _DEFAULT_MODEL
 
     def launch(self) -> Launch:
         job = self.job
@@ -66,11 +70,6 @@ class _DshSession(Session):
                 self.note_call(tool, event.get("input"))
             case {"type": "tool_result"}:
                 self.note_result(event.get("result"))
-            case {"phase": "step_end", "usage": usage}:
-                read = sum(usage.get(key, 0) for key in _INPUT)
-                self.spend(
-                    self._model, Usage(input_tokens=read, output_tokens=usage["outputTokens"])
-                )
             case {"phase": "turn_end", "reason": {"error": dict(error)}}:
                 self.ending = Fault(f"{error['message']} ({error['code']})", error.get("status"))
             case {"phase": "turn_end", "reason": {"kind": kind}} if kind != "completed":
@@ -78,13 +77,28 @@ class _DshSession(Session):
             case {"type": "final", "text": text} if self.ending is None:
                 self.ending = text
 
+    def follow_log(self, entry: Event) -> None:
+        match entry:
+            case {"type": "assistant/message" | "compaction/summary", "data": {"usage": usage}}:
+                self._count(usage)
+            case {"type": "assistant/attempt", "data": {"stream": stream}}:  # One that broke off.
+                chunks = [part.get("chunk", {}) for part in stream]
+                if usages := [chunk["usage"] for chunk in chunks if "usage" in chunk]:
+                    self._count(usages[-1])
+
+    def _count(self, usage: Event) -> None:
+        read = sum(usage.get(key, 0) for key in _INPUT)
+        self.meter.add(Usage(input_tokens=read, output_tokens=usage["outputTokens"]))
+
     def _patch(self) -> list[Event]:
         job = self.job
         off = _ALWAYS_OFF if job.workspace else _ALWAYS_OFF + _OWN_TOOLS
-        model = {"provider": "deepseek-official", "model": self._model}
+        model = {"provider": "deepseek-official", "model": self.meter.model}
         effort = {"reasoningEffort": job.effort} if job.effort else {}
         patch: list[Event] = [{"id": row, "disabled": True} for row in off]
         patch.append({"id": "agent-default-model", "config": model | effort})
+        log = {"root": str(job.scratch / "sessions"), "compression": "none"}
+        patch.append({"id": "session-persistence-jsonl", "config": log})
         if job.workspace:
             patch.append({"id": "fs-sandbox", "config": {"cwd": str(job.workspace)}})
         if lent := job.lent_tools:

@@ -12,8 +12,8 @@ from workflow_engine.providers.model_names import is_local, resolve_model
 from workflow_engine.providers.protocol import Assignment
 
 CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
+NO_KEY = "none"
 _MODEL_ID = re.compile(r"(?:(?P<vendor>[a-z][\w/-]*):)?(?P<model>.*)", re.DOTALL)
-_NO_KEY = "none"
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,6 @@ class Route:
     base_url: str | None
     key: str | None = field(repr=False)
     prices: Prices | None
-
-    def redacted(self, message: str) -> str:
-        """Programs quote their endpoint in errors, and endpoints the key that they refused."""
-        if self.key and self.key != _NO_KEY:
-            message = message.replace(self.key, "***")
-        return re.sub(r"(?<=://)[^/\s]*@", "", message)
 
 
 def find_route(
@@ -77,5 +71,5 @@ def _route(
         if not (key := os.environ.get(table.api_key_env)):
             raise cannot_start(f"{table.api_key_env} is not set on the worker")
     else:
-        key = _NO_KEY if table.base_url else os.environ.get(f"{vendor.name.upper()}_API_KEY")
+        key = NO_KEY if table.base_url else os.environ.get(f"{vendor.name.upper()}_API_KEY")
     return Route(model, base_url, key, prices)

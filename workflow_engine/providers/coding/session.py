@@ -1,15 +1,18 @@
 """One run of a coding agent's program. Each program has a subclass."""
 
 import json
+import os
+import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
-from workflow_engine.core.usage import Usage
 from workflow_engine.providers.coding.faults import Fault
-from workflow_engine.providers.coding.routes import Route
+from workflow_engine.providers.coding.meter import Meter
+from workflow_engine.providers.coding.routes import NO_KEY, Route
 from workflow_engine.providers.protocol import Recorder
 
 Event = dict[str, Any]
@@ -51,6 +54,13 @@ class Job:
         path.write_text(text, encoding="utf-8", errors="replace")
         return str(path)
 
+    def redacted(self, message: str) -> str:
+        """Programs quote their endpoint in errors, and endpoints the key that they refused."""
+        for secret in (self.route.key, *map(os.environ.get, self.secrets)):
+            if secret and secret != NO_KEY:
+                message = message.replace(secret, "***")
+        return re.sub(r"(?<=://)[^/\s]*@", "", message)
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -68,13 +78,18 @@ class GivenUp(Exception):
 class Session(ABC):
     """Says how to start the program, which takes the prompt on stdin, and follows its events."""
 
+    logs: ClassVar[str | None] = None
+    """A glob for the program's logs in the scratch folder, if its events leave out some usage."""
+
     def __init__(self, job: Job, recorder: Recorder) -> None:
         self.job = job
-        self._recorder = recorder
+        self.meter = Meter(recorder, job.route.model, job.route.prices)
         self.said: str | None = None
         """The model's latest words."""
         self.ending: str | Fault | None = None
         """The answer or the error, once the program has declared one."""
+        self._recorder = recorder
+        self._bytes_read: Counter[Path] = Counter()
 
     @abstractmethod
     def launch(self) -> Launch:
@@ -83,9 +98,22 @@ class Session(ABC):
     @abstractmethod
     def follow(self, event: Event) -> None: ...
 
-    def unreported(self) -> tuple[str | None, Usage] | None:
-        """What the program spent without saying so in its events. May block."""
-        return None
+    def follow_log(self, entry: Event) -> None:
+        raise NotImplementedError
+
+    def read_line(self, line: bytes) -> None:
+        self.read_logs()
+        self.follow(_parsed(line))
+
+    def read_logs(self) -> None:
+        """Follows the whole lines that have been added since the last time."""
+        for path in self.job.scratch.glob(self.logs) if self.logs else ():
+            with path.open("rb") as log:
+                log.seek(self._bytes_read[path])
+                lines = log.read().split(b"\n")[:-1]
+            for line in lines:
+                self._bytes_read[path] += len(line) + 1
+                self.follow_log(_parsed(line))
 
     def give_up(self, fault: Fault) -> NoReturn:
         self.ending = fault
@@ -108,10 +136,10 @@ class Session(ABC):
             content = "\n".join(block["text"] for block in content if "text" in block)
         self._recorder.note("tool-result", content or "")
 
-    def spend(self, model: str | None, usage: Usage) -> None:
-        """The prices of the model's alias count for more than the program's own."""
-        if prices := self.job.route.prices:
-            cost = usage.input_tokens * prices.input + usage.output_tokens * prices.output
-            usage = usage.model_copy(update={"cost_usd": cost / 1e6})
-        if usage.input_tokens or usage.output_tokens or usage.cost_usd:
-            self._recorder.spend(model, usage)
+
+def _parsed(line: bytes) -> Event:
+    try:
+        event = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return {}  # A warning, or an event that was too long and lost its middle.
+    return event if isinstance(event, dict) else {}

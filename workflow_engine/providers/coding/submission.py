@@ -25,6 +25,10 @@ class Submission:
         self._schema = schema
         self._latest: Answer | Failure | None = None
 
+    @property
+    def accepted(self) -> Answer | None:
+        return self._latest if isinstance(self._latest, Answer) else None
+
     def request(self) -> str:
         return (
             f"When you are done, call the {_TOOL} tool. Only its `value` counts as your answer, "
@@ -47,8 +51,8 @@ class Submission:
         return Offer(definition, self._submit)
 
     def outcome(self, last_words: str) -> Answer | Failure:
-        if isinstance(self._latest, Answer):
-            return self._latest
+        if self.accepted:
+            return self.accepted
         fenced = re.fullmatch(r"```\w*\n(.*)```", last_words.strip(), re.DOTALL)
         with suppress(ValueError, RecursionError):
             return self._judged(msgspec.json.decode(fenced[1] if fenced else last_words))
