@@ -1,5 +1,6 @@
 """Flower's picture of the tasks agrees with the ledger."""
 
+import ast
 import base64
 import json
 from urllib.request import ProxyHandler, Request, build_opener
@@ -48,7 +49,7 @@ async def test_a_task_shows_its_run_phase_label_model_and_tokens(fleet, engine, 
 
     tasks = flower.ask(f"tasks?search={run.id}")
     task = tasks[f"{run.id}-2"]
-    assert json.loads(task["kwargs"]) == {"label": "L", "phase": "Scan", "model": "mock"}
+    assert ast.literal_eval(task["kwargs"]) == {"label": "L", "phase": "Scan", "model": "mock"}
     assert task["result"] == "completed, openai-chat:mock, 10 tokens in, 5 out"
     assert task["parent_id"] == run.id and len(tasks[run.id]["children"]) == 2
     assert "HTTP 400" in tasks[f"{run.id}-1"]["exception"]

@@ -74,7 +74,7 @@ def inspect(plan: Plan, options: Options, workers: Workers, earlier: Plan | None
         terms.limits,
         Reach(earlier.program.workflows, earlier.terms.agent_types) if earlier else Reach(),
         model_refusal=lambda name: workers.model_refusal(terms, name),
-        may_shell="shell" in terms.rights or terms.dry_run,
+        may_shell=terms.may_shell,
     )
     inspection.inspect(plan.program.script)
     plan.program.workflows = inspection.reach.workflows

@@ -56,6 +56,11 @@ class Terms(JsonModel):
     """The script and the like: files in a folder workspace that may change before a resume."""
     agent_types: dict[str, AgentType] = {}
 
+    @property
+    def may_shell(self) -> bool:
+        """A dry run may call `shell()`, since it runs nothing."""
+        return "shell" in self.rights or self.dry_run
+
     def agent_type_of(self, call: Call) -> AgentType | None:
         """None if the call names one that does not exist."""
         return self.agent_types.get(call.agent_type) if call.agent_type else _NO_TYPE

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,8 +13,7 @@ from workflow_engine.core.errors import WorkflowError, cannot_start, provider_br
 from workflow_engine.core.queues import task_id
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.usage import Usage
-from workflow_engine.core.workspaces import FolderWorkspace
-from workflow_engine.policy.eligibility import refusal
+from workflow_engine.core.workspaces import FolderWorkspace, Workspace
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 from workflow_engine.providers.tools.commands import run_shell
 from workflow_engine.runtime.claims import Hold
@@ -53,24 +53,18 @@ class Attempt:
         self._edit: Edit | None = None
         self._folder: FolderState | None = None
 
-    async def make(self) -> tuple[Ending, Usage | None]:
+    async def make(self, refusal: WorkflowError | None) -> tuple[Ending, Usage | None]:
+        """With a `refusal`, the call fails untried."""
         with closing(self._recorder):
-            async with self._hold.until_revoked():
-                ending = await self._work()
+            ending = fatal(refusal) if refusal else await self._hold.until_revoked(self._work)
         while True:
             with suppress(HeadMovedError):
                 return await self._finish(ending), self._recorder.usage
 
     async def _work(self) -> Ending:
         try:
-            self._check_granted()
-            writes = self._can_write()
-            async with self._place.open(self._call, self._head, writes=writes) as desk:
-                before = await self._look_at_folder() if writes else None
-                ending = await self._within_deadline(desk.folder)
-                ending.wrote = before is not None and before != await self._look_at_folder()
-                if ending.outcome == "completed":
-                    self._edit = await desk.commit()
+            workspace = self._terms.workspace
+            ending = await (self._work_in(workspace) if workspace else self._within_deadline(None))
         except WorkflowError as error:
             return fatal(error)
         except GitError as error:
@@ -86,11 +80,24 @@ class Attempt:
             return failed("it edited files, but may not; pass --allow write", ending.value)
         return ending
 
+    async def _work_in(self, workspace: Workspace) -> Ending:
+        if not granted_here(workspace, self._means.settings.workspaces):
+            raise cannot_start(
+                f"a link leads {workspace.address} out of this worker's `workspaces`"
+            )
+        writes = self._can_write()
+        async with self._place.open(self._call, self._head, writes=writes) as desk:
+            before = await self._look_at_folder() if writes else None
+            ending = await self._within_deadline(desk.folder)
+            ending.wrote = before is not None and before != await self._look_at_folder()
+            if ending.outcome == "completed":
+                self._edit = await desk.commit()
+        return ending
+
     async def _finish(self, ending: Ending) -> Ending:
         if self._edit:
             try:
-                async with self._hold.until_revoked():
-                    ending = await self._deliver(self._edit, ending)
+                ending = await self._hold.until_revoked(partial(self._deliver, self._edit, ending))
             except (GitError, OSError) as error:
                 ending = failed(f"its edits could not be pushed: {error}", ending.value)
         recorder = self._recorder
@@ -156,15 +163,6 @@ class Attempt:
             max_answer_bytes=terms.limits.max_value_bytes,
         )
         return await provider.answer(assignment)
-
-    def _check_granted(self) -> None:
-        if error := refusal(self._terms, self._means.abilities, "agents"):
-            raise error
-        workspace = self._terms.workspace
-        if workspace and not granted_here(workspace, self._means.settings.workspaces):
-            raise cannot_start(
-                f"a link leads {workspace.address} out of this worker's `workspaces`"
-            )
 
     def _can_write(self) -> bool:
         is_obedient = self._means.abilities.kind_for(self._terms) in _OBEDIENT_KINDS

@@ -1,13 +1,16 @@
 """The claims that one worker holds, kept in step with what Redis believes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from workflow_engine.core.runs import new_id
 from workflow_engine.store.records import Claim
 from workflow_engine.store.store import Store
+
+_T = TypeVar("_T")
 
 
 class RevokedError(Exception):
@@ -26,14 +29,13 @@ class Hold:
             self._scope.reschedule(0)
         self.is_revoked = True
 
-    @asynccontextmanager
-    async def until_revoked(self) -> AsyncIterator[None]:
-        """Cancels the block, and raises `RevokedError`, if the claim is revoked."""
+    async def until_revoked(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        """Cancels the work, and raises `RevokedError`, if the claim is revoked."""
         if self.is_revoked:
             raise RevokedError
         try:
             async with asyncio.timeout(None) as self._scope:
-                yield
+                return await work()
         except TimeoutError:
             if self.is_revoked:
                 raise RevokedError from None

@@ -22,8 +22,8 @@ from workflow_engine.store.records import Claim, Committed, Entry, Note, Order
 from workflow_engine.store.store import Store
 
 _INPUT_TYPES = ("workflow/agent-end", "timer")
-# Redis does nothing else during a commit, so a large one goes in pieces.
-_MOST_ITEMS = 250
+# Redis does nothing else during a commit, so a large one goes in pieces, with claims in between.
+_MOST_ITEMS = 100
 _MOST_BYTES = 4 * 1024 * 1024
 
 
@@ -93,7 +93,7 @@ class _Driver:
             seed=program.seed,
             limits=terms.limits.model_dump(),
             budget=terms.budget,
-            may_shell="shell" in terms.rights or terms.dry_run,
+            may_shell=terms.may_shell,
             workflows={name: _as_source(script) for name, script in program.workflows.items()},
         )
 

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable
 
+import uvloop
 from redis import RedisError
 
 from workflow_engine.core.offers import Offer
@@ -14,6 +16,8 @@ from workflow_engine.store.store import Store
 logger = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.2
+_HUNG_SECONDS = 300
+"""A loop that stands still for this long is given up. Less might pay twice for a slow call."""
 
 
 class Heartbeat:
@@ -33,16 +37,21 @@ class Heartbeat:
         self._offer = offer
         self._on_revoked = on_revoked
         self._worker_loop = asyncio.get_running_loop()
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
     async def start(self) -> None:
+        self._note_turn()
         self._thread.start()
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._join(), self._loop))
 
     async def leave(self) -> None:
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._leave(), self._loop))
         self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _note_turn(self) -> None:
+        self._turned_at = time.monotonic()
+        self._worker_loop.call_later(_HUNG_SECONDS / 10, self._note_turn)
 
     async def _join(self) -> None:
         self._store = await Store(self._url).__aenter__()
@@ -58,10 +67,18 @@ class Heartbeat:
         with self._store.fleet.present(self._worker_id, self._tell):
             while True:
                 await asyncio.sleep(_BEAT_SECONDS)
+                await self._pause_while_hung()
                 try:
                     await self._beat_once()
                 except RedisError:
                     logger.exception("a heartbeat failed")
+
+    async def _pause_while_hung(self) -> None:
+        turned_at = self._turned_at
+        if time.monotonic() - turned_at > _HUNG_SECONDS:
+            logger.error("something blocks this worker's event loop, so its jobs pass to others")
+            while self._turned_at == turned_at:  # noqa: ASYNC110 (another thread sets it)
+                await asyncio.sleep(_BEAT_SECONDS)
 
     async def _beat_once(self) -> None:
         fleet = self._store.fleet

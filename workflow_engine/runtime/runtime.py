@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import TypeVar
 
 from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.offers import Offer
@@ -30,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 10
 _LEAVE_SECONDS = 5
+
+_T = TypeVar("_T")
 
 
 class Runtime:
@@ -95,17 +99,17 @@ class Runtime:
             )
             if self._is_stopping:
                 hold.revoke()
-            async with self._released_on_failure(hold.claim), hold.until_revoked():
-                return await drive(self.store, self._sandbox, self._settings, hold.claim, run)
+            work = partial(drive, self.store, self._sandbox, self._settings, hold.claim, run)
+            return await self._releasing_on_failure(hold.claim, hold.until_revoked(work))
 
     async def run_call(
         self, run_id: str, seq: int, model: str | None
     ) -> tuple[Ending, Usage | None] | None:
         if await self._claims.is_at_work_on(run_id, seq):
             return None
-        terms = await self._screen.terms_to_serve(run_id, seq)
-        if terms is None:
+        if (verdict := await self._screen.let_in(run_id, seq)) is None:
             return None
+        terms = verdict.terms
         with self._claims.hold(run_id, seq) as hold:
             gate = self._means.gate_for(terms, model)
             claimed = await self.store.jobs.claim_call(hold.claim, gate)
@@ -121,8 +125,8 @@ class Runtime:
                 "parent": terms.parent,
             }
             self._watcher.began(run_id, seq, facts)
-            async with self._released_on_failure(hold.claim):
-                return await Attempt(self._means, hold, claimed, terms, gate).make()
+            attempt = Attempt(self._means, hold, claimed, terms, gate)
+            return await self._releasing_on_failure(hold.claim, attempt.make(verdict.refusal))
 
     async def revoke(self, run_id: str, seq: int) -> None:
         """Cancels a run, or fails one of its calls."""
@@ -133,10 +137,9 @@ class Runtime:
             else:
                 await self.store.jobs.fail_call(run_id, seq, cause, self._name)
 
-    @asynccontextmanager
-    async def _released_on_failure(self, claim: Claim) -> AsyncIterator[None]:
+    async def _releasing_on_failure(self, claim: Claim, work: Awaitable[_T]) -> _T:
         try:
-            yield
+            return await work
         except (RevokedError, FencedError, RewoundError):
             reason, is_loss = "its worker handed it over", False
         except ScriptProcessDied:
@@ -144,8 +147,6 @@ class Runtime:
         except Exception as error:
             logger.exception("the worker failed")
             reason, is_loss = f"its worker failed with {error!r}", True
-        else:
-            return
         await self.store.jobs.release(claim, reason, is_loss=is_loss)
         raise RevokedError(reason)
 

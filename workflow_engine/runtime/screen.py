@@ -1,6 +1,7 @@
 """Workers on one queue may differ. Each passes on the jobs that only another can serve."""
 
 import asyncio
+from dataclasses import dataclass
 from functools import lru_cache
 
 from workflow_engine.core.errors import WorkflowError
@@ -14,26 +15,31 @@ from workflow_engine.store.store import Store
 _PASS_ON_SECONDS = 0.05  # so that a job does not spin while the worker that it needs is busy
 
 
+@dataclass(frozen=True)
+class Verdict:
+    terms: Terms
+    refusal: WorkflowError | None
+    """Why this worker may not serve the run's calls."""
+
+
 class Screen:
     def __init__(self, store: Store, offer: Offer) -> None:
         self._store = store
         self._offer = offer
-        self._terms = lru_cache(1024)(lambda run: asyncio.create_task(store.runs.terms(run)))
+        self._verdict_on = lru_cache(1024)(lambda run_id: asyncio.create_task(self._judge(run_id)))
 
-    async def terms_to_serve(self, run_id: str, seq: int) -> Terms | None:
+    async def let_in(self, run_id: str, seq: int) -> Verdict | None:
         """None if the call is not for this worker. One that nobody can serve is, and fails."""
-        fetching = self._terms(run_id)
+        judging = self._verdict_on(run_id)
         try:
-            terms = fetching.result() if fetching.done() else await asyncio.shield(fetching)
+            verdict = judging.result() if judging.done() else await asyncio.shield(judging)
         except WorkflowError:  # the run has been pruned
             return None
-        if refusal(terms, self._offer.abilities, "agents") and await self._another_can(
-            terms, "agents"
-        ):
+        if verdict.refusal and await self._another_can(verdict.terms, "agents"):
             await asyncio.sleep(_PASS_ON_SECONDS)
             await self._store.jobs.pass_on(run_id, seq)
             return None
-        return terms
+        return verdict
 
     async def turn_down(self, claim: Claim, terms: Terms, error: WorkflowError) -> None:
         """Gives up a run that this worker has claimed and may not serve."""
@@ -45,6 +51,10 @@ class Screen:
                 stop_reason="error", error=error.message, error_code=error.code, is_orphaned=True
             )
             await self._store.runs.stop(claim.run_id, outcome)
+
+    async def _judge(self, run_id: str) -> Verdict:
+        terms = await self._store.runs.terms(run_id)
+        return Verdict(terms, refusal(terms, self._offer.abilities, "agents"))
 
     async def _another_can(self, terms: Terms, role: Role) -> bool:
         queue = queue_name(role, self._offer.pool if role == "agents" else DEFAULT_POOL)

@@ -1,6 +1,5 @@
-"""JSON as the transitions read and write it."""
+"""Requests go to the transitions as MessagePack, and what they store is JSON."""
 
-from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,12 +10,15 @@ _T = TypeVar("_T")
 
 
 class Record(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
-    """Lua takes JSON's null for a value, so an absent field must be left out."""
+    """camelCase outside Python, and without the fields that have their defaults."""
 
 
 def _build(model: type[JsonModel], fields: Any) -> JsonModel:
     return model.model_validate(fields)
 
+
+pack = msgspec.msgpack.Encoder(enc_hook=JsonModel.to_json).encode
+"""Lua takes a large text out of this far sooner than out of JSON, and reads None as absent."""
 
 encode = msgspec.json.Encoder(enc_hook=JsonModel.to_json).encode
 
@@ -28,11 +30,6 @@ def as_text(value: object) -> str:
 
 def decode(text: bytes, kind: type[_T]) -> _T:
     return msgspec.json.decode(text, type=kind, dec_hook=_build)
-
-
-def present(fields: Mapping[str, object]) -> dict[str, object]:
-    """`fields` without those that are None, for the same reason as in `Record`."""
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def as_dict(flat: list[bytes]) -> dict[str, str]:

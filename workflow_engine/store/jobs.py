@@ -158,8 +158,7 @@ class Jobs:
         return reply
 
     async def _write(self, transition: str, claim: Claim, **fields: object) -> Any:
-        request = msgspec.to_builtins(claim) | codec.present(fields)
-        reply = await self._link.insist(transition, request)
+        reply = await self._link.insist(transition, msgspec.to_builtins(claim) | fields)
         if isinstance(reply, bytes) and reply in _REFUSALS:
             raise _REFUSALS[reply]
         return reply

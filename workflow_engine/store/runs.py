@@ -72,16 +72,18 @@ class Runs:
             "dryRun": terms.dry_run or None,
         }
         request = {
-            "record": codec.present(record),
+            "record": record,
             "program": codec.as_text(program),
             "terms": codec.as_text(terms),
             "meta": codec.as_text(program.meta),
-            "event": codec.as_text(codec.present(event)),
+            "event": codec.as_text(
+                {name: fact for name, fact in event.items() if fact is not None}
+            ),
             "queue": queue_name("runs", pool),
             "outcome": outcome,
             "fired": fired and fired.as_swap(),
         }
-        started: bytes = await self._link.request("start", codec.present(request))
+        started: bytes = await self._link.request("start", request)
         return started.decode()
 
     async def stop(self, run_id: str, outcome: Outcome) -> bool:
@@ -92,7 +94,7 @@ class Runs:
         return bool(is_settled)
 
     async def settle(self, run_id: str, changes: Changes | None) -> None:
-        await self._link.insist("settle", codec.present({"runId": run_id, "changes": changes}))
+        await self._link.insist("settle", {"runId": run_id, "changes": changes})
 
     async def delete(self, run_id: str) -> bool:
         return bool(await self._link.request("delete", {"runId": run_id}))
@@ -135,7 +137,7 @@ class Runs:
         return int(await self._link.request("read_fleet", {"view": "stopping", "runId": run_id}))
 
     async def newest_first(self, before: str | None = None) -> AsyncIterator[RunSummary]:
-        request = codec.present({"limit": _RUNS_A_PAGE, "before": before})
+        request = {"limit": _RUNS_A_PAGE, "before": before}
         while page := await self._link.request("read_runs", request):
             for text in page:
                 yield (record := RunSummary.model_validate_json(text))

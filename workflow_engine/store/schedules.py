@@ -19,13 +19,12 @@ class Draft:
     """None for a new one."""
 
     def as_swap(self) -> dict[str, object]:
-        swap = {
+        return {
             "name": self.schedule.name,
             "old": self.read_as,
             "new": codec.as_text(self.schedule),
             "nextLook": self.schedule.next_look(self.now),
         }
-        return codec.present(swap)
 
 
 class Schedules:

@@ -84,7 +84,7 @@ class Transitions:
     def send(self, name: str, request: object) -> asyncio.Future[Any]:
         """The request is carried out even if whoever awaits its reply is cancelled."""
         reply = asyncio.get_running_loop().create_future()
-        self._waiting[name].append((codec.encode(request), reply))
+        self._waiting[name].append((codec.pack(request), reply))
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send_all())
         return reply

@@ -4,8 +4,9 @@ Celery's own task events are off, because they describe messages: a duplicate wo
 second start, and a lost attempt would never end. These describe claims and endings instead.
 """
 
-import json
 import logging
+import os
+import time
 from typing import Any
 
 from workflow_engine.core.queues import AGENT_TASK, RUN_TASK, task_id
@@ -14,38 +15,52 @@ from workflow_engine.store.records import SCRIPT_JOB, Notice
 logger = logging.getLogger(__name__)
 
 _LONGEST_TEXT = 200  # whole prompts and results stay out of Flower
+_SEND_WITHIN_SECONDS = 0.25
+_LARGEST_BATCH = 1000
 
 
 class Announcer:
+    """Gathers events on the pool's loop, and hands them to Celery's in batches."""
+
     def __init__(self, worker: Any) -> None:
         self._worker = worker
+        # Given a `utcoffset`, a monitor in another time zone would shift the timestamps.
+        self._sender = {"hostname": worker.hostname, "pid": os.getpid()}
+        self._events: list[dict[str, object]] = []
 
     def began(self, run_id: str, seq: int, facts: dict[str, str | None]) -> None:
         is_run, uuid = seq == SCRIPT_JOB, task_id(run_id, seq)
-        shown = {name: fact[:_LONGEST_TEXT] for name, fact in facts.items() if fact}
-        self._send(
-            "task-received",
+        self._add(
+            type="task-received",
             uuid=uuid,
             name=RUN_TASK if is_run else AGENT_TASK,
-            args=f'["{run_id}"]' if is_run else f'["{run_id}", {seq}]',
-            kwargs=json.dumps(shown, ensure_ascii=False),
+            args=repr([run_id] if is_run else [run_id, seq]),
+            kwargs=repr({name: fact[:_LONGEST_TEXT] for name, fact in facts.items() if fact}),
             root_id=run_id,
             parent_id=None if is_run else run_id,
         )
-        self._send("task-started", uuid=uuid)
+        self._add(type="task-started", uuid=uuid)
         logger.log(logging.INFO if is_run else logging.DEBUG, "claimed")
 
     def ended(self, notice: Notice, runtime: float = 0) -> None:
         """The `cause` of a success is what Flower shows as its result."""
         text = (notice.cause or notice.event)[:_LONGEST_TEXT]
         if notice.event != "succeeded":
-            self._send(f"task-{notice.event}", uuid=notice.id, exception=text)
+            self._add(type=f"task-{notice.event}", uuid=notice.id, exception=text)
         elif notice.cause:
-            self._send("task-succeeded", uuid=notice.id, result=text, runtime=runtime)
+            self._add(type="task-succeeded", uuid=notice.id, result=text, runtime=runtime)
         else:
-            self._send("task-succeeded", uuid=notice.id)
+            self._add(type="task-succeeded", uuid=notice.id)
 
-    def _send(self, kind: str, **fields: object) -> None:
-        # A lost connection replaces the dispatcher.
-        if dispatcher := self._worker.consumer.event_dispatcher:
-            dispatcher.send(kind, **fields)
+    def flush(self) -> None:
+        if self._events:
+            self._worker.consumer.send_task_events(self._events)
+            self._events = []
+
+    def _add(self, **event: object) -> None:
+        if not self._events:
+            self._worker.pool.loop.call_later(_SEND_WITHIN_SECONDS, self.flush)
+        event.update(self._sender, timestamp=time.time())
+        self._events.append(event)
+        if len(self._events) == _LARGEST_BATCH:
+            self.flush()

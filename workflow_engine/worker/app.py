@@ -105,7 +105,7 @@ def _runtime_step(settings: Settings, tasks: Tasks, offer: Offer, queues: dict[R
             _collect_garbage_seldom()
 
         def stop(self, w: Any) -> None:
-            w.pool.run(tasks.runtime.stop(must_hurry=lambda: state.should_terminate is not None))
+            w.pool.run(self._stop_runtime())
 
         terminate = stop
 
@@ -113,6 +113,10 @@ def _runtime_step(settings: Settings, tasks: Tasks, offer: Offer, queues: dict[R
             sandbox = Sandbox() if "runs" in queues else None
             tasks.runtime = Runtime(settings, offer, sandbox, tasks.announcer)
             await tasks.runtime.start()
+
+        async def _stop_runtime(self) -> None:
+            await tasks.runtime.stop(must_hurry=lambda: state.should_terminate is not None)
+            tasks.announcer.flush()
 
     return RuntimeStep
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +16,7 @@ from workflow_engine.store.connection import RECONNECT_SECONDS
 
 logger = logging.getLogger(__name__)
 
-_FLUSH_EVENTS_SECONDS = 0.25
-_MOST_BUFFERED_EVENTS = 1000
+_MOST_UNSENT_BATCHES = 100
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
@@ -24,10 +24,12 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         # Neither is of use here, and they add a second to start-up.
         options = worker_options | {"without_mingle": True, "without_gossip": True}
         super().__init__(*args, worker_options=options, **kwargs)
+        self._unsent: deque[list[dict[str, object]]] = deque(maxlen=_MOST_UNSENT_BATCHES)
 
     def on_ready(self) -> None:
         logger.info("%s ready", self.hostname)
         super().on_ready()
+        self._flush_events()  # those of an outage
 
     def on_connection_error_after_connected(self, exc: Exception) -> None:
         # It warns at length that tasks outlive a lost connection, which is what we want.
@@ -41,18 +43,21 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             interval_start=RECONNECT_SECONDS, interval_step=0, callback=state.maybe_shutdown
         )
 
-    def register_with_event_loop(self, hub: Any) -> None:
-        super().register_with_event_loop(hub)
-        if self.event_dispatcher:
-            self.event_dispatcher.buffer_limit = _MOST_BUFFERED_EVENTS
-            hub.call_repeatedly(_FLUSH_EVENTS_SECONDS, self._flush_events)
-
     def call_soon_ack(self, ack: Callable[..., object], *args: object) -> None:
         """An ack does no I/O here, so it need not wake Celery's loop."""
         ack(*args)
 
-    def on_send_event_buffered(self) -> None:
-        """Flushing on a timer, and not after each event, more than doubles throughput."""
+    def send_task_events(self, batch: list[dict[str, object]]) -> None:
+        """For the pool's thread, which must not wait for Redis."""
+        self._unsent.append(batch)
+        self.on_send_event_buffered()
+
+    def _flush_events(self) -> None:
+        while self._unsent and (dispatcher := self.event_dispatcher):
+            batch = self._unsent.popleft()
+            if "task" in (dispatcher.groups or ["task"]):  # `celery control` can turn them off
+                dispatcher._group_buffer["task"] = batch
+                dispatcher.flush()
 
     def shutdown(self) -> None:
         self._flush_events()

@@ -39,7 +39,11 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
 
     def on_apply(self, target: Any, args: Any, kwargs: Any, **options: Any) -> None:
-        trace = self._trace(target, args, options["accept_callback"], options["callback"])
+        name, task_id, request, *_ = args
+        # Spares the tracer a second reading of the body, and a search for custom headers.
+        request["headers"] = {}
+        decoded = (name, task_id, request, (request["args"], request["kwargs"], None), None, None)
+        trace = self._trace(target, decoded, options["accept_callback"], options["callback"])
         self.loop.call_soon_threadsafe(self.spawn, trace)
 
     def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:

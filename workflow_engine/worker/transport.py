@@ -54,6 +54,7 @@ class Channel(redis.Channel):  # type: ignore[misc]
 
 class Transport(redis.Transport):  # type: ignore[misc]
     Channel = Channel
+    brpop_timeout = 5  # each one that runs out wakes an idle worker
 
 
 class _SocketChannel(Channel):

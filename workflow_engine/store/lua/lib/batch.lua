@@ -1,5 +1,5 @@
--- A transition takes a batch of requests, as JSON, and gives one reply to each. It reads and
--- writes each run's record once, and publishes the run's new ledger entries as one message.
+-- A transition takes a batch of requests, as MessagePack, and gives one reply to each. It reads
+-- and writes each run's record once, and publishes the run's new ledger entries as one message.
 -- Every transition may be sent twice, since a reply can be lost.
 
 local LARGEST_MESSAGE = 256 * 1024 -- Redis drops a subscriber whose buffer overflows
@@ -76,7 +76,7 @@ end
 local function each_request(transition)
   local replies = {}
   for i, request in ipairs(ARGV) do
-    replies[i] = transition(cjson.decode(request)) or false
+    replies[i] = transition(cmsgpack.unpack(request)) or false
   end
   for argument, follow_up in pairs(when_done) do
     follow_up(argument)

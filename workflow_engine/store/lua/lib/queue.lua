@@ -65,7 +65,7 @@ end
 -- Sends waiting calls while the run has free slots. No run ever has more calls in a queue
 -- than the workers have slots, so a huge one cannot bury a small one.
 local function admit(run)
-  local free = math.min(run.open, slots_of(run)) - run.admitted
+  local free = run.open > run.admitted and math.min(run.open, slots_of(run)) - run.admitted or 0
   if free <= 0 then
     return
   end
