@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -40,6 +42,19 @@ async def test_a_result_that_is_not_json_is_refused_with_its_path(run, value, wo
     threw = (await run(f"return {value}")).threw
     assert threw.error_code == "RESULT_UNSERIALIZABLE"
     assert words in threw.error
+
+
+@pytest.mark.parametrize("item", ["0", "[]"])
+async def test_a_result_of_many_small_items_needs_little_more_memory_than_it_holds(run, item):
+    count = 300_000  # 5 MB as an array
+    limits = {"script_memory_bytes": 16 * 2**20}
+    done = await run(f"return Array({count}).fill({item})", limits=limits)
+    is_whole = done.value == [json.loads(item)] * count
+    assert is_whole
+
+
+async def test_what_arrays_inherit_is_no_extra_property(run):
+    assert (await run("Array.prototype.last = () => 1; return [1]")).value == [1]
 
 
 async def test_shared_references_and_bare_objects_are_json(run):

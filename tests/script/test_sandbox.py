@@ -1,13 +1,13 @@
 import asyncio
 import subprocess
 import sys
-from contextlib import suppress
 
 import psutil
 import pytest
 import uvloop
 
 from tests.script.driver import CLOCK, begin, drive
+from tests.support.waiting import is_gone, until
 from workflow_engine.script.messages import CallEnded, Returned
 from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
 
@@ -32,18 +32,6 @@ asyncio.run(main())
 async def sandbox():
     async with Sandbox() as sandbox:
         yield sandbox
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():  # noqa: ASYNC110 - other processes offer no event to wait on
-            await asyncio.sleep(0.005)
-
-
-def is_dead(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 async def spinning(pid):
@@ -94,7 +82,7 @@ async def test_cancelling_a_step_kills_the_process(sandbox):
     step = asyncio.create_task(process.step([SPIN]))
     child = await spinning(process.pid)
     step.cancel()
-    await until(lambda: is_dead(child))
+    await until(lambda: is_gone(child))
     assert not process.alive
 
 
@@ -131,7 +119,7 @@ async def test_leaving_the_sandbox_leaves_no_process():
     async with Sandbox() as sandbox:
         server = psutil.Process((await sandbox.open()).pid).parent()
         family = [server, *server.children()]
-    await until(lambda: all(map(is_dead, family)))
+    await until(lambda: all(map(is_gone, family)))
     with pytest.raises(RuntimeError, match="closed"):
         await sandbox.open()
 
@@ -147,7 +135,7 @@ async def test_a_killed_worker_leaves_no_process_even_one_that_spins(pytestconfi
         worker.kill()
         await worker.wait()
     assert script in family
-    await until(lambda: all(map(is_dead, family)))
+    await until(lambda: all(map(is_gone, family)))
 
 
 async def test_a_script_process_has_none_of_the_workers_environment(monkeypatch):

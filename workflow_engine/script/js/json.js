@@ -6,7 +6,7 @@ const { stringify, toWellFormed } = require("builtins");
 const { describe, fatalOf, isOutOfMemory, overLimit, workflowError } = require("errors");
 const { clip, exceeds } = require("text");
 
-const REPORT_EVERY = 20_000;
+const CHUNK_LENGTH = 20_000;
 const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
 
 function isPlainObject(value) {
@@ -15,13 +15,21 @@ function isPlainObject(value) {
   return prototype === objectPrototype || prototype === null;
 }
 
+/** Unlike keys(), this loop makes no list of the indexes, which would dwarf the array. */
+function extraKeyOf(array) {
+  let indexes = array.length;
+  for (const key in array) if (indexes-- <= 0 && hasOwn(array, key)) return key;
+}
+
 class Writer {
   /** The containers from the root down to the value in hand, and the key taken in each. */
   #containers = [];
   #steps = [];
   #depth = 0;
+  /** The text so far: whole chunks, their length, and the rest. */
+  #chunks = [];
   #length = 0;
-  #nextReport = REPORT_EVERY;
+  #rest = "";
   #rules;
 
   constructor(rules) {
@@ -29,22 +37,30 @@ class Writer {
   }
 
   write(value) {
-    let text;
     try {
-      text = this.#value(value);
+      this.#value("", value);
     } catch (thrown) {
       if (fatalOf(thrown) || isOutOfMemory(thrown)) throw thrown;
       throw this.#refusal(`threw when it was read: ${describe(thrown)}`);
     }
+    const text = join(this.#chunks, "") + this.#rest;
     if (exceeds(text, this.#rules.limits.max_value_bytes)) throw this.#tooLarge();
     return text;
   }
 
-  #value(value) {
+  /** Writes `lead`, which is a comma or a key, and then `value`. */
+  #value(lead, value) {
+    if (typeof value === "object" && value !== null) this.#container(lead, value);
+    else this.#rest += lead + this.#scalar(value);
+    if (this.#rest.length >= CHUNK_LENGTH) this.#endChunk();
+  }
+
+  #scalar(value) {
     switch (typeof value) {
       case "string":
         return this.#string(value);
       case "boolean":
+      case "object":
         return `${value}`;
       case "number":
         if (isFinite(value)) return `${value}`;
@@ -52,19 +68,18 @@ class Writer {
       case "undefined":
         if (this.#rules.lenient) return "null";
         throw this.#refusal("is undefined; use null or leave it out");
-      case "object":
-        return value === null ? "null" : this.#container(value);
       default:
         throw this.#refusal(`is a ${typeof value}; use plain data`);
     }
   }
 
   #string(text) {
-    this.#count(text.length);
-    return stringify(this.#rules.wellFormed ? toWellFormed(text) : text);
+    const { limits, wellFormed } = this.#rules;
+    if (text.length > limits.max_value_bytes) throw this.#tooLarge();
+    return stringify(wellFormed ? toWellFormed(text) : text);
   }
 
-  #container(value) {
+  #container(lead, value) {
     const { name, limits } = this.#rules;
     for (let level = 0; level < this.#depth; level++) {
       if (this.#containers[level] === value) throw this.#refusal("is circular; break the cycle");
@@ -78,6 +93,7 @@ class Writer {
       if (isEnumerable(value, symbols[i])) throw this.#refusal("has a symbol key; use strings");
     }
     this.#containers[this.#depth] = value;
+    this.#rest += lead;
     if (isPlainObject(value)) return this.#object(value);
     if (isArray(value) && getPrototypeOf(value) === arrayPrototype) return this.#array(value);
     if (typeof value.then === "function") throw this.#refusal("is a promise; await it");
@@ -88,44 +104,41 @@ class Writer {
   #array(array) {
     const level = this.#depth++;
     const { length } = array;
-    const extra = keys(array)[length];
+    this.#rest += "[";
+    for (let index = 0; index < length; index++) {
+      this.#steps[level] = index;
+      if (!hasOwn(array, index)) throw this.#refusal("is a hole in a sparse array; use null");
+      this.#value(index ? "," : "", array[index]);
+    }
+    const extra = extraKeyOf(array);
     if (extra !== undefined) {
       this.#steps[level] = extra;
       throw this.#refusal("is an extra property on an array; copy the items with [...array]");
     }
-    const items = [];
-    for (let index = 0; index < length; index++) {
-      this.#steps[level] = index;
-      if (!hasOwn(array, index)) throw this.#refusal("is a hole in a sparse array; use null");
-      items[index] = this.#value(array[index]);
-      this.#count(1);
-    }
+    this.#rest += "]";
     this.#depth--;
-    this.#count(1);
-    return `[${join(items, ",")}]`;
   }
 
   #object(object) {
     const level = this.#depth++;
     const names = keys(object);
-    const members = [];
-    for (let i = 0; i < names.length; i++) {
+    this.#rest += "{";
+    for (let i = 0, comma = ""; i < names.length; i++) {
       const value = object[(this.#steps[level] = names[i])];
       if (value === undefined && this.#rules.lenient) continue;
-      members[members.length] = `${this.#string(names[i])}:${this.#value(value)}`;
-      this.#count(1);
+      this.#value(`${comma}${this.#string(names[i])}:`, value);
+      comma = ",";
     }
+    this.#rest += "}";
     this.#depth--;
-    this.#count(1);
-    return `{${join(members, ",")}}`;
   }
 
-  /** Keeps a lower bound on the size, since shared references can make a small value vast. */
-  #count(length) {
-    this.#length += length;
+  /** Checks the size on the way, since shared references can make a small value vast. */
+  #endChunk() {
+    this.#length += this.#rest.length;
     if (this.#length > this.#rules.limits.max_value_bytes) throw this.#tooLarge();
-    if (this.#length < this.#nextReport) return;
-    this.#nextReport = this.#length + REPORT_EVERY;
+    this.#chunks[this.#chunks.length] = this.#rest;
+    this.#rest = "";
     this.#rules.onProgress?.();
   }
 
