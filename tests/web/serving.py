@@ -63,6 +63,15 @@ class Server(Node):
         return f"{self.url}/runs/{run_id}#token={self.token}"
 
 
+def messages(reply):
+    """Each message of a stream, as its id and its event."""
+    for line in reply.iter_lines():
+        if line.startswith("id: "):
+            last_id = line.removeprefix("id: ")
+        elif line.startswith("data: "):
+            yield last_id, json.loads(line.removeprefix("data: "))
+
+
 @asynccontextmanager
 async def open_browser():
     # With none on PATH, `make test` has installed Playwright's own.

@@ -1,4 +1,4 @@
-import json
+from urllib.parse import quote
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -6,17 +6,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.invariant import check_ledger
 from tests.support.lab import META
 from tests.support.waiting import wait_until
+from tests.web.serving import messages
 
 HALF_A_PAIR = "a\ud83d"
-
-
-def messages(reply):
-    """Each message of a stream, as its id and its event."""
-    for line in reply.iter_lines():
-        if line.startswith("id: "):
-            last_id = line.removeprefix("id: ")
-        elif line.startswith("data: "):
-            yield last_id, json.loads(line.removeprefix("data: "))
 
 
 def metrics(server):
@@ -171,6 +163,19 @@ def test_half_a_surrogate_pair_anywhere_in_a_start_is_no_fault_of_the_server(ser
 def test_half_a_surrogate_pair_in_a_reason_is_no_fault_of_the_server(server):
     reply = server.post(f"/runs/{server.begin('return 1')}/cancel", {"reason": HALF_A_PAIR})
     assert reply.status_code in (200, 400)
+
+
+def test_escape_codes_are_spelled_out_in_replies_and_never_logged(server):
+    codes = "\x1b[2J\x9b2J\u2028"
+    script = "log(args); await agent(`echo '${args}'`, {label: args}); throw args"
+    run_id = server.begin(script, args=codes)
+    server.result(run_id)
+
+    for part in ("", "/calls/1", "/result", "/events", quote(codes)):
+        text = server.http.get(f"/api/runs/{run_id}{part}").text
+        assert "2J" in text
+        assert not {"\x1b", "\x9b", "\u2028"} & set(text)
+    assert "2J" not in server.logs().replace(server.link, "")
 
 
 async def test_metrics_count_workers_slots_and_open_calls(server, gates):

@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 import pytest
@@ -105,6 +106,27 @@ async def test_the_list_needs_the_token_which_no_address_keeps(server, page, sha
     for address in [page.url, *addresses]:
         assert address.startswith(server.url)
         assert server.token not in address
+
+
+async def test_a_page_shows_an_outage_and_then_a_stream_that_begins_again(server, page):
+    run_id = server.begin("log('once'); await agent('echo hi')")
+    server.result(run_id)
+    stream = server.http.get(f"/api/runs/{run_id}/events").text
+    replies = asyncio.Queue()
+
+    async def answer(route):
+        await route.fulfill(**await replies.get())
+
+    await page.route("**/events", answer)
+    await page.goto(server.page_of(run_id))
+    await page.locator("#result-card").wait_for()  # The last status would clear the notice.
+    replies.put_nowait({"status": 503, "json": {"error": "Redis has not answered"}})
+    await expect(page.get_by_role("alert")).to_have_text("Redis has not answered")
+
+    all_but_the_end = stream.rpartition("id: ")[0]
+    replies.put_nowait({"body": all_but_the_end + stream})
+    await expect(page.locator("#phases")).to_contain_text("1 of 1")
+    assert (await page.locator("#log").inner_text()).count("once") == 1
 
 
 async def test_a_page_goes_on_after_its_server_restarts(shared_fleet, page, gates, tmp_path):

@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Security
 from fastapi.responses import FileResponse
@@ -13,6 +14,11 @@ from workflow_engine.web.replies import Refusal, word_refusals
 from workflow_engine.web.site import Site
 
 _STATIC = Path(__file__).with_name("static")
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refusal, "description": "A refusal"},
+    "503": {"model": Refusal, "description": "Redis does not answer, or is full"},
+}
 
 _pages = APIRouter(include_in_schema=False)
 
@@ -36,11 +42,10 @@ def create_app(site: Site, rules: Rules) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.site = site
-    app.include_router(
-        routes.router,
-        dependencies=[Security(BEARER)],
-        responses={"4XX": {"model": Refusal, "description": "A refusal"}},
-    )
+    for router in (routes.starts, routes.router):
+        app.include_router(
+            router, prefix="/api", dependencies=[Security(BEARER)], responses=_REFUSALS
+        )
     app.include_router(monitoring.router)
     app.include_router(_pages)
     app.mount("/static", StaticFiles(directory=_STATIC))

@@ -7,13 +7,13 @@ other port of the same host.
 import secrets
 from dataclasses import dataclass
 from http import HTTPStatus
-from ipaddress import ip_address
 
 from fastapi.security import HTTPBearer
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from workflow_engine.core.addresses import is_loopback
 from workflow_engine.web.replies import http_refusal
 
 BEARER = HTTPBearer(auto_error=False)
@@ -86,13 +86,6 @@ class Guard:
                 f"the body is over the limit of {self.rules.max_body_bytes:,} bytes; "
                 "make it smaller or raise limits.max_value_bytes",
             )
-
-
-def is_loopback(name: str) -> bool:
-    try:
-        return ip_address(name).is_loopback
-    except ValueError:
-        return name.lower() == "localhost"
 
 
 def _name_in(host: str) -> str:

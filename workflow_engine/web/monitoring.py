@@ -1,29 +1,23 @@
 """/healthz and /metrics. Neither reads a run, so they cost the same however many are stored."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TypeVar
 
 from fastapi import APIRouter, Security
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.queues import queue_name
 from workflow_engine.web.guard import BEARER
+from workflow_engine.web.outages import RepeatableRoute, check_redis
 from workflow_engine.web.site import ThisSite
 
-_T = TypeVar("_T")
-
-_PATIENCE_SECONDS = 3
-
-router = APIRouter(default_response_class=PlainTextResponse)
+router = APIRouter(default_response_class=PlainTextResponse, route_class=RepeatableRoute)
 
 
 @router.get("/healthz")
 async def check_health(site: ThisSite) -> str:
     """200 while Redis answers, and otherwise 503. Needs no token."""
-    await _promptly(site.engine.store.fleet.offers())
+    await check_redis(site)
     return "ok\n"
 
 
@@ -31,7 +25,7 @@ async def check_health(site: ThisSite) -> str:
 async def show_metrics(site: ThisSite) -> PlainTextResponse:
     """The workers and the queues, for Prometheus."""
     fleet = site.engine.store.fleet
-    offers, depths = await _promptly(asyncio.gather(fleet.offers(), fleet.queue_depths()))
+    offers, depths = await asyncio.gather(fleet.offers(), fleet.queue_depths())
     registry = CollectorRegistry()
     Gauge("wfe_workers", "Live workers.", registry=registry).set(len(offers))
     slots = Gauge("wfe_slots", "Jobs that live workers can hold.", ["queue"], registry=registry)
@@ -43,12 +37,3 @@ async def show_metrics(site: ThisSite) -> PlainTextResponse:
     for queue, depth in (idle | depths).items():
         calls.labels(queue).set(depth)
     return PlainTextResponse(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
-
-
-async def _promptly(reading: Awaitable[_T]) -> _T:
-    """The store waits out an outage, but a probe has to hear of it."""
-    try:
-        return await asyncio.wait_for(reading, _PATIENCE_SECONDS)
-    except TimeoutError:
-        message = f"Redis has not answered in {_PATIENCE_SECONDS} seconds"
-        raise WorkflowError(ErrorCode.STORE_UNAVAILABLE, message) from None

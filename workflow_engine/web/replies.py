@@ -17,9 +17,6 @@ _STATUS_OF_CODE = {
     ErrorCode.RESOURCE_LIMIT: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     ErrorCode.STORE_UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
 }
-_CODE_OF_STATUS: dict[int, ErrorCode] = {
-    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: ErrorCode.RESOURCE_LIMIT,
-}
 
 
 class Refusal(JsonModel):
@@ -34,7 +31,8 @@ class Json(JSONResponse):
 
 
 def http_refusal(error: HTTPException) -> Json:
-    code = _CODE_OF_STATUS.get(error.status_code, ErrorCode.INVALID_ARGUMENT)
+    is_too_large = error.status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+    code = ErrorCode.RESOURCE_LIMIT if is_too_large else ErrorCode.INVALID_ARGUMENT
     return Json({"errorCode": code, "error": error.detail}, error.status_code, error.headers)
 
 

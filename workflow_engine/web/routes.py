@@ -1,12 +1,10 @@
 """The API. Each route is one call of the client, and its docstring goes into the spec."""
 
 import json
-from collections.abc import AsyncIterator
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Path, Query, Response
-from sse_starlette import EventSourceResponse
+from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Response
 
 from workflow_engine.api import Run, RunResult
 from workflow_engine.client.grants import resume_options
@@ -15,8 +13,10 @@ from workflow_engine.client.reports import RunReport, report_call, report_run
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.schedules import ScheduleSummary
 from workflow_engine.web.bodies import AnsweredCall, Cancel, Links, Resume, RunPage, Start
+from workflow_engine.web.outages import RepeatableRoute, check_redis
 from workflow_engine.web.replies import Json
 from workflow_engine.web.site import ThisSite
+from workflow_engine.web.streams import BEFORE_THE_FIRST, ID_PATTERN, stream_events
 
 # The pattern is for the spec alone: the client checks ids, and finds no run for a bad one.
 RunId = Annotated[str, Path(alias="runId", json_schema_extra={"pattern": "^[0-9a-f]{16}$"})]
@@ -29,14 +29,30 @@ Key = Annotated[
     ),
 ]
 
-router = APIRouter(prefix="/api")
+router = APIRouter(route_class=RepeatableRoute)
+
+# A 503 invites a repeat, which would start a second run. So these give one only before they begin.
+starts = APIRouter(dependencies=[Depends(check_redis)])
 
 
-@router.post("/runs", status_code=HTTPStatus.CREATED, response_model=RunSummary)
+@starts.post("/runs", status_code=HTTPStatus.CREATED, response_model=RunSummary)
 async def start_run(site: ThisSite, body: Start, key: Key = None) -> Json:
     """Starts a run, with the rights, workspace, provider, model and caps of the server."""
     options = site.grant | body.options() | StartOptions(key=key)
     return await _created(await site.engine.start(body.script, **options))
+
+
+@starts.post("/runs/{runId}/resume", status_code=HTTPStatus.CREATED, response_model=RunSummary)
+async def resume_run(
+    site: ThisSite, run_id: RunId, body: Resume | None = None, key: Key = None
+) -> Json:
+    """Starts a run that reuses this one's results. 403 if this had more than the server grants."""
+    body = body or Resume()
+    granted = await resume_options(site.engine, run_id, site.grant)
+    options = granted | body.options() | StartOptions(key=key)
+    return await _created(
+        await site.engine.resume(run_id, body.script, force=body.force, **options)
+    )
 
 
 @router.get("/runs", response_model=RunPage)
@@ -98,14 +114,15 @@ async def show_result(site: ThisSite, run_id: RunId) -> Json:
     },
 )
 async def follow_events(
-    site: ThisSite, run_id: RunId, after: Annotated[int, Header(alias="Last-Event-ID", ge=0)] = 0
+    site: ThisSite,
+    run_id: RunId,
+    last_id: Annotated[str, Header(alias="Last-Event-ID", pattern=ID_PATTERN)] = BEFORE_THE_FIRST,
 ) -> Response:
-    """Server-sent events up to `workflow/end`. Each one's data is an event as JSON."""
-    run = await site.engine.attach(run_id)
-    record = await site.engine.store.runs.record(run_id)
-    if record.settled and after >= record.length:
-        return Response(status_code=HTTPStatus.NO_CONTENT)  # stops an EventSource for good
-    return EventSourceResponse(_messages(run, after), sep="\n")
+    """Server-sent events up to `workflow/end`. Each one's data is an event as JSON.
+
+    If Redis has lost events that were sent, the stream begins again with `workflow/start`.
+    """
+    return await stream_events(site.engine.store.runs, run_id, last_id)
 
 
 @router.post("/runs/{runId}/cancel", response_model=RunSummary)
@@ -114,19 +131,6 @@ async def cancel_run(site: ThisSite, run_id: RunId, body: Cancel | None = None) 
     run = await site.engine.attach(run_id)
     await run.cancel((body or Cancel()).reason)
     return Json((await run.status()).to_json())
-
-
-@router.post("/runs/{runId}/resume", status_code=HTTPStatus.CREATED, response_model=RunSummary)
-async def resume_run(
-    site: ThisSite, run_id: RunId, body: Resume | None = None, key: Key = None
-) -> Json:
-    """Starts a run that reuses this one's results. 403 if this had more than the server grants."""
-    body = body or Resume()
-    granted = await resume_options(site.engine, run_id, site.grant)
-    options = granted | body.options() | StartOptions(key=key)
-    return await _created(
-        await site.engine.resume(run_id, body.script, force=body.force, **options)
-    )
 
 
 @router.get("/schedules", response_model=list[ScheduleSummary])
@@ -144,12 +148,3 @@ async def show_links(site: ThisSite) -> Json:
 async def _created(run: Run) -> Json:
     summary = await run.status()
     return Json(summary.to_json(), HTTPStatus.CREATED, {"Location": f"/api/runs/{run.id}"})
-
-
-async def _messages(run: Run, after: int) -> AsyncIterator[bytes]:
-    """One write for each batch, since a long run has tens of thousands of events."""
-    async for batch in run.events_after(after):
-        yield "".join(
-            f"id: {position}\ndata: {event.model_dump_json(exclude_none=True)}\n\n"
-            for position, event in batch.items()
-        ).encode()

@@ -13,11 +13,12 @@ import uvicorn
 
 from workflow_engine.api import Engine
 from workflow_engine.client.options import Grant, StartOptions, check_options
+from workflow_engine.core.addresses import is_loopback
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.limits import Limits
 from workflow_engine.machine.files import read_text
 from workflow_engine.web.app import create_app
-from workflow_engine.web.guard import Rules, is_loopback
+from workflow_engine.web.guard import Rules
 from workflow_engine.web.site import Site
 
 _GRACE_SECONDS = 2
@@ -87,10 +88,13 @@ async def serve(
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         message = f"cannot listen: {error.strerror}; choose another --host or --port"
         raise invalid_argument(message) from None
+    # asyncio does not set this on a socket made so, and each body would wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _link(listener: socket.socket, token: str | None) -> str:

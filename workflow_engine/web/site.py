@@ -17,9 +17,9 @@ class Site:
     flower_url: str | None
 
 
-async def _site_of(request: Request) -> Site:
+async def site_of(request: Request) -> Site:
     site: Site = request.app.state.site
     return site
 
 
-ThisSite = Annotated[Site, Depends(_site_of)]
+ThisSite = Annotated[Site, Depends(site_of)]

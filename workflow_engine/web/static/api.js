@@ -28,7 +28,7 @@ async function* messagesOf(response) {
     const blocks = (unfinished + chunk.value).split("\n\n");
     unfinished = blocks.pop();
     const messages = blocks.flatMap(
-      (block) => /^id: (?<id>\d+)\ndata: (?<data>.*)$/s.exec(block)?.groups ?? [],
+      (block) => /^id: (?<id>\S+)\ndata: (?<data>.*)$/s.exec(block)?.groups ?? [],
     );
     if (messages.length) yield messages;
   }
@@ -51,8 +51,7 @@ async function request(path, { headers, ...options } = {}) {
   if (response.status === 401) {
     throw new Refusal("This page needs its token. Open the link that wfe serve printed.");
   }
-  const { error } = await response.json();
-  throw response.status < 500 ? new Refusal(error) : new Error(error);
+  throw new Refusal((await response.json()).error);
 }
 
 /** Moves the token from the link to this origin's storage, out of sight of a shared screen. */

@@ -14,7 +14,8 @@ export class Ledger {
   add(event) {
     switch (event.type) {
       case "workflow/start":
-        this.start = event;
+        // It comes again if Redis has lost events, and what was added before no longer holds.
+        Object.assign(this, new Ledger(), { start: event });
         for (const { title } of event.meta.phases ?? []) this.#phase(title);
         break;
       case "workflow/phase":

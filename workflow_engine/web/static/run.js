@@ -14,7 +14,7 @@ const REDRAW_MS = 150;
 
 const runId = location.pathname.split("/").at(-1);
 const ledger = new Ledger();
-let lastEventId = 0;
+let lastEventId = "0-0";
 let run, flowerUrl, redraw;
 
 await keepFresh(async () => {
