@@ -4,18 +4,20 @@ import asyncio
 import json
 import signal
 import subprocess
+import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp.types import INVALID_PARAMS
 
 from tests.support.lab import META
 from tests.support.nodes import WFE
 from tests.support.waiting import until
 
 
-def connect(lab, *flags):
-    words = ["mcp", *flags]
-    return Client(StdioServerParameters(command=str(WFE), args=words, env=lab.env, cwd=lab.folder))
+def connect(lab, *flags, stderr=sys.stderr):
+    server = StdioServerParameters(command=WFE, args=["mcp", *flags], env=lab.env, cwd=lab.folder)
+    return Client(stdio_client(server, stderr))
 
 
 async def data_of(client, name, **arguments):
@@ -32,10 +34,15 @@ async def test_a_model_fixes_a_refused_script_sees_progress_and_gets_awkward_res
         seen.append((progress, message))
 
     async with connect(lab, "--workspace", ".", "--allow", "write", "--budget", "900") as client:
-        guide = (await client.list_tools()).tools[0].description
+        tool = (await client.list_tools()).tools[0]
+        guide = tool.description
         assert f"work in {lab.folder}. Their rights: read, write." in guide
         assert "900 output tokens" in guide
-        assert "- hi: Greets" in guide
+        assert len(guide.replace(str(lab.folder), "x" * 100)) <= 2048  # where some hosts cut it
+        assert "- hi: Greets" in tool.input_schema["properties"]["name"]["description"]
+        with pytest.raises(MCPError) as unknown:
+            await client.call_tool("workflows", {})
+        assert unknown.value.code == INVALID_PARAMS
 
         script = 'phase("Ask"); await agent("one");\nreturn await agent("two", {labl: "x"})'
         refused = await client.call_tool("workflow", {"meta": META, "script": script})
@@ -67,6 +74,22 @@ async def test_a_model_fixes_a_refused_script_sees_progress_and_gets_awkward_res
         assert len(huge.content[0].text) <= 50_000
         assert "was cut" in huge.content[0].text
         assert huge.structured_content["page"]["totalChars"] == 10_000_002
+
+
+async def test_escape_codes_reach_neither_stderr_nor_the_line_of_progress(lab):
+    script = "phase(args); log(args); await agent(args, {label: args}); throw args"
+    arguments = {"meta": META, "script": script, "args": "a\x1b[2J\x9b2J\nb"}
+    lines = []
+
+    async def on_progress(progress, total, message):
+        lines.append(message)
+
+    with (lab.folder / "stderr").open("w") as stderr:
+        async with connect(lab, "--provider", "echo", stderr=stderr) as client:
+            await client.call_tool("workflow", arguments, progress_callback=on_progress)
+            await until(lambda: any(line.endswith("; a [2J 2J b") for line in lines), "the log")
+    assert all(map(str.isprintable, lines))
+    assert (lab.folder / "stderr").read_text() == ""
 
 
 async def test_cancelling_the_call_cancels_the_run_even_if_the_host_then_leaves(lab, gates):

@@ -110,6 +110,31 @@ async def test_a_bad_call_is_refused_before_a_run_exists(engine, tools, argument
     assert await run_ids(engine) == before
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_for_the_user"),
+    [
+        ("workflow", {"script": "await shell('id')"}, True),
+        ("workflow", {"script": "await parallel(Array(5000))"}, True),
+        ("workflow_status", {"runId": "0" * 16}, True),
+        ("workflow", {"script": "return )"}, False),
+        ("workflow", {"script": "log(1)"}, False),
+    ],
+)
+async def test_a_fix_that_needs_a_command_line_is_said_to_be_the_users(
+    tools, tool, arguments, is_for_the_user
+):
+    reply = await tools.call(tool, arguments | ({"meta": META} if "script" in arguments else {}))
+    assert reply.is_error
+    assert ("pass that fix on to the user" in reply.text) == is_for_the_user
+    assert ("note" in reply.data) == is_for_the_user
+
+
+async def test_a_model_is_told_to_ask_before_it_resumes_past_a_budget(engine):
+    reply = await run(WorkflowTools(engine, budget=1), "await agent('a'); await agent('b')")
+    assert reply.data["errorCode"] == "BUDGET_EXCEEDED"
+    assert "ask the user first" in reply.text
+
+
 async def test_text_that_only_looks_like_json_is_good_args(tools):
     assert (await run(tools, "return args", args="[bug] x")).data["result"] == "[bug] x"
 
@@ -119,6 +144,7 @@ async def test_a_run_that_fails_is_resumed_without_paying_twice(tools, model):
     failed = await run(tools, script)
     assert failed.is_error
     assert "line 2" in failed.text
+    assert "ask the user" not in failed.text
     assert f'workflow_resume with runId "{failed.data["runId"]}"' in failed.text
     fix = {"runId": failed.data["runId"], "script": script.replace(".nope", "")}
     assert (await tools.call("workflow_resume", fix)).data["result"] == "re: paid once"
@@ -162,6 +188,7 @@ async def test_a_background_run_is_watched_and_cancelled(engine, gates):
     await tools.call("workflow_cancel", which)
     ended = await tools.call("workflow_result", which | {"wait": True})
     assert (ended.is_error, ended.data["stopReason"]) == (True, "cancelled")
+    assert "ask the user first" in ended.text
 
 
 async def test_a_call_cancelled_while_it_starts_leaves_no_run_going(engine, tools):

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from itertools import count
 from typing import Any, Unpack
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -13,6 +13,7 @@ from mcp.server.stdio import stdio_server
 from workflow_engine.api import Engine
 from workflow_engine.client.options import Grant
 from workflow_engine.tool.replies import Reply
+from workflow_engine.tool.requests import REQUESTS
 from workflow_engine.tool.tools import WorkflowTools
 
 
@@ -59,6 +60,8 @@ class _Handlers:
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        if params.name not in REQUESTS:  # MCP makes this a fault of the protocol, not of a tool.
+            raise MCPError(types.INVALID_PARAMS, f"no tool is {params.name!r}")
         steps = count(1)  # Progress must rise, and a script's total is not known.
 
         async def report(line: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from workflow_engine.client.catalog import Catalog
 from workflow_engine.core.runs import Terms
-from workflow_engine.tool.requests import REQUESTS, Result, Status
+from workflow_engine.tool.requests import REQUESTS, Result, Status, Workflow
 
 _GUIDE = Path(__file__).with_name("guide.md")
 _LONGEST_SUMMARY = 400
@@ -23,11 +23,13 @@ class Definition:
 
 
 def define(means: str, catalog: Catalog) -> list[Definition]:
-    guide = Template(_GUIDE.read_text()).safe_substitute(means=means, saved=_saved(catalog))
+    guide = Template(_GUIDE.read_text()).safe_substitute(means=means)
     definitions = []
     for name, request in REQUESTS.items():
         schema = request.model_json_schema()
         description = " ".join(schema.pop("description", "").split()) or guide
+        if request is Workflow:  # Not in the guide, which some hosts cut at 2,048 characters.
+            schema["properties"]["name"]["description"] += f" There are:\n{_saved(catalog)}"
         definitions.append(Definition(name, description, schema, request in (Status, Result)))
     return definitions
 

@@ -45,7 +45,9 @@ class _Tally:
     def __str__(self) -> str:
         counts = f"{self.ended:,} calls ended, {self.started - self.ended:,} running"
         counts += f", {self.failed:,} failed" if self.failed else ""
-        return "; ".join(filter(None, [f"run {self.run.id}", self.phase, counts, self.note]))
+        line = "; ".join(filter(None, [f"run {self.run.id}", self.phase, counts, self.note]))
+        # A host may print this as it is, and a script writes part of it.
+        return "".join(character if character.isprintable() else " " for character in line)
 
     async def read(self) -> None:
         async for event in self.run.events():

@@ -1,13 +1,14 @@
 """What a model is told: short enough to read, and fit for any JSON parser."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json
 
 from workflow_engine.client.reports import RunReport
-from workflow_engine.core.errors import WorkflowError, invalid_argument
+from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.values import well_formed
 
 LONGEST_TEXT = 50_000
@@ -16,6 +17,13 @@ _ROOM_FOR_ADVICE = 400
 _ENVELOPE_LEVELS = 16
 _MOST_LISTED = 5
 _LONGEST_LINE = 250
+
+_FIX_FOR_THE_USER = re.compile(r"(?<!\S)--[a-z]|`wfe |wfe\.toml|WFE_|limits\.|settings")
+_WHO_CAN_FIX = (
+    "Flags, settings and `wfe` commands are the user's, and no tool call can set them: stay within "
+    "them, or pass that fix on to the user. You can change the script and its args, and list, "
+    "resume or cancel runs with workflow_status, workflow_resume and workflow_cancel."
+)
 
 Json = dict[str, Any]
 
@@ -35,8 +43,9 @@ def plain(data: Json) -> Reply:
 
 def refusal(error: WorkflowError) -> Reply:
     message = well_formed(_cut(error.message, LONGEST_TEXT - _ROOM_FOR_ADVICE))
-    data = {"errorCode": error.code.value, "error": message}
-    return Reply(f"{error.code}: {message}", data, is_error=True)
+    note = _note_on(message)
+    text = "\n".join([f"{error.code}: {message}", *note.values()])
+    return Reply(text, {"errorCode": error.code.value, "error": message} | note, is_error=True)
 
 
 def unfinished(facts: Json) -> Reply:
@@ -44,6 +53,8 @@ def unfinished(facts: Json) -> Reply:
         "The run did not complete. To go on without paying again for its finished calls, call "
         f'workflow_resume with runId "{facts["runId"]}", and a fixed script if it was at fault.'
     )
+    if facts["stopReason"] == "cancelled" or facts.get("errorCode") == ErrorCode.BUDGET_EXCEEDED:
+        advice += " A cancel or a budget is meant to stop the spending, so ask the user first."
     return Reply(f"{as_json(facts)}\n{advice}", facts | {"advice": advice}, is_error=True)
 
 
@@ -67,8 +78,22 @@ def page(facts: Json, result: str, offset: int) -> Reply:
     return Reply(f"{head}{part}\n[{advice}]", data)
 
 
-def details(report: RunReport) -> Json:
-    """The first few calls that are running or have failed, and causes of dropped items."""
+def brief(facts: Json, report: RunReport | None = None) -> Json:
+    """A run's facts with its script's words cut, and the first few details from its report."""
+    # JSON may take six characters for each of these.
+    widths = {"name": 100, "error": 4_000}
+    facts = facts | {key: _cut(facts[key], width) for key, width in widths.items() if key in facts}
+    facts |= _details(report) if report else {}
+    return facts | _note_on(facts.get("error", ""), *facts.get("failures", ()))
+
+
+def as_json(value: object) -> str:
+    # Half of a surrogate pair has no UTF-8, but this spells it as its JSON escape.
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _details(report: RunReport) -> Json:
     lists = {
         "running": [f"#{call.seq} {call.label}" for call in report.calls if not call.outcome],
         "failures": [
@@ -85,16 +110,9 @@ def details(report: RunReport) -> Json:
     }
 
 
-def bounded(facts: Json) -> Json:
-    """A script writes these two. JSON may take six characters for each of theirs."""
-    widths = {"name": 100, "error": 4_000}
-    return facts | {key: _cut(facts[key], width) for key, width in widths.items() if key in facts}
-
-
-def as_json(value: object) -> str:
-    # Half of a surrogate pair has no UTF-8, but this spells it as its JSON escape.
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace").decode()
+def _note_on(*errors: str) -> dict[str, str]:
+    """The engine words its errors for someone at a command line."""
+    return {"note": _WHO_CAN_FIX} if any(map(_FIX_FOR_THE_USER.search, errors)) else {}
 
 
 def _is_portable(text: str) -> bool:

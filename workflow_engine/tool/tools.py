@@ -131,10 +131,10 @@ class WorkflowTools:
         if on_progress:
             await follow(run, on_progress)
         result = await run.result()
-        facts = replies.bounded(result.to_json())
+        has_losses = result.agents_failed or result.items_dropped
+        report = await report_run(self._engine, run.id) if has_losses else None
+        facts = replies.brief(result.to_json(), report)
         value = facts.pop("value")
-        if result.agents_failed or result.items_dropped:
-            facts |= replies.details(await report_run(self._engine, run.id))
         if result.stop_reason != "completed":
             return replies.unfinished(facts)
         self._latest = facts, replies.as_json(value)
@@ -145,7 +145,7 @@ class WorkflowTools:
         bulk = {"calls", "dropped", "by_phase", "by_model"}
         facts = report.model_dump(mode="json", exclude_none=True, exclude=bulk)
         facts["agentsEnded"] = sum(call.outcome is not None for call in report.calls)
-        return replies.plain(replies.bounded(facts) | replies.details(report))
+        return replies.plain(replies.brief(facts, report))
 
     async def _latest_runs(self) -> list[Json]:
         found: list[Json] = []
@@ -153,7 +153,7 @@ class WorkflowTools:
         async for run in self._engine.runs():
             if (await self._engine.store.runs.terms(run.run_id)).parent == self._parent:
                 shown = run.model_dump(include={"run_id", "name", "status", "started_at"})
-                found.append(replies.bounded(shown))
+                found.append(replies.brief(shown))
             if (searched := searched + 1) == _RUNS_SEARCHED or len(found) == _RUNS_LISTED:
                 break
         return found
