@@ -27,6 +27,17 @@ async def main():
 asyncio.run(main())
 """
 
+BEHIND_A_SECCOMP_FILTER = """
+import errno, landlockpy
+from workflow_engine.script.child.confinement import confine_server
+
+def refuse(*_):
+    raise landlockpy.LandlockError(errno.EPERM, "Operation not permitted")
+
+landlockpy._syscall._call = refuse
+confine_server()
+"""
+
 
 @pytest.fixture
 async def sandbox():
@@ -143,3 +154,8 @@ async def test_a_script_process_has_none_of_the_workers_environment(monkeypatch)
     async with Sandbox() as sandbox:
         process = await sandbox.open()
         assert "SOME_API_KEY" not in psutil.Process(process.pid).environ()
+
+
+@pytest.mark.linux
+def test_the_fork_server_starts_where_landlock_is_forbidden():
+    assert subprocess.run([sys.executable, "-c", BEHIND_A_SECCOMP_FILTER]).returncode == 0

@@ -58,8 +58,7 @@ interface WorkflowError extends Error {
     | "RESOURCE_LIMIT"
     | "AGENT_START"
     | "AGENT_RESULT"
-    | "RESULT_UNSERIALIZABLE"
-    | "CANCELLED";
+    | "RESULT_UNSERIALIZABLE";
 }
 
 /** The JSON value that the run, or `workflow()`, was given; `undefined` if there was none. */

@@ -12,6 +12,12 @@ if sys.platform == "linux":
     _PR_SET_PDEATHSIG = 1
     _prctl = ctypes.CDLL(None).prctl
 
+    def _has_landlock() -> bool:
+        try:
+            return landlockpy.supported()
+        except landlockpy.LandlockError:  # A container's seccomp filter may refuse the question.
+            return False
+
 
 def confine_server() -> None:
     """Every script process inherits this. No file can be read afterwards, so import first."""
@@ -19,7 +25,7 @@ def confine_server() -> None:
     # The time limit is this signal, which the worker might have blocked or ignored.
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    if sys.platform == "linux" and landlockpy.supported():
+    if sys.platform == "linux" and _has_landlock():
         scopes = landlockpy.Scope.ABSTRACT_UNIX_SOCKET | landlockpy.Scope.SIGNAL
         with landlockpy.Ruleset(scoped=scopes) as nothing_allowed:
             nothing_allowed.restrict()
