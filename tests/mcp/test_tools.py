@@ -185,7 +185,7 @@ async def test_a_background_run_is_watched_and_cancelled(engine, gates):
     status = (await tools.call("workflow_status", which)).data
     assert (status["status"], status["running"]) == ("running", ["#1 a"])
 
-    await tools.call("workflow_cancel", which)
+    assert (await tools.call("workflow_cancel", which)).data["status"] == "cancelled"
     ended = await tools.call("workflow_result", which | {"wait": True})
     assert (ended.is_error, ended.data["stopReason"]) == (True, "cancelled")
     assert "ask the user first" in ended.text

@@ -80,7 +80,7 @@ class WorkflowTools:
             case requests.Cancel():
                 run = await self._engine.attach(request.run_id)
                 await run.cancel("by workflow_cancel")
-                return await self._status(run.id)
+                return replies.plain(replies.brief((await run.status()).to_json()))
             case requests.Status(run_id=str(run_id)):
                 return await self._status(run_id)
             case _:
