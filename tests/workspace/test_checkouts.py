@@ -40,6 +40,15 @@ async def test_readers_share_a_checkout_that_no_writer_gets(worker):
         assert (desk.folder / "a.txt").read_text() == "a"
 
 
+async def test_a_reader_sees_nothing_of_a_call_that_failed(worker):
+    await worker.edit({"b.txt": "committed, but never landed"})
+    async with worker.open(CALL, None, writes=True) as desk:
+        write(desk.folder, {"a.txt": "half done", "new.txt": ""})
+    async with worker.open(CALL, None, writes=False) as desk:
+        assert sh(desk.folder, "cat *") == "ab"
+        assert not (desk.folder / "new.txt").exists()
+
+
 async def test_ignored_files_survive_between_calls_and_leftovers_do_not(worker):
     leftovers = {"a.txt": "x", "b.txt": None, "new/.gitignore": "hidden", "new/hidden": ""}
     async with worker.open(CALL, None, writes=True) as desk:
@@ -69,6 +78,14 @@ async def test_a_failing_setup_stops_the_run_with_its_output(workspace, tmp_path
     with pytest.raises(WorkflowError, match="exited with 3: no compiler") as failure:
         await Worker(workspace, tmp_path / "worker", setup="echo no compiler; exit 3").edit({})
     assert failure.value.code == ErrorCode.AGENT_START
+
+
+async def test_a_setup_that_hangs_stops_the_run(workspace, tmp_path):
+    worker = Worker(
+        workspace, tmp_path / "worker", setup="sleep 600", limits={"agent_timeout_ms": 1}
+    )
+    with pytest.raises(WorkflowError, match="agent_timeout_ms"):
+        await worker.edit({})
 
 
 @pytest.mark.parametrize(

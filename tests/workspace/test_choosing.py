@@ -1,23 +1,6 @@
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
-import pytest
-
 from tests.support.repositories import Repository, git, write
-from workflow_engine.core.errors import ErrorCode, WorkflowError
+from tests.workspace.workers import choose, refusal
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace
-from workflow_engine.workspace import choose_workspace
-
-
-async def choose(option, cwd, *, fleet=False, branch=None, writes=False):
-    return await choose_workspace(option, cwd=cwd, fleet=fleet, branch=branch, writes=writes)
-
-
-async def refusal(option, cwd, **options):
-    with pytest.raises(WorkflowError) as refused:
-        await choose(option, cwd, **options)
-    assert refused.value.code == ErrorCode.INVALID_ARGUMENT
-    return str(refused.value)
 
 
 async def test_the_embedded_default_is_the_repository_around_the_current_folder(
@@ -95,27 +78,11 @@ async def test_what_the_user_types_is_never_run(repository, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-async def test_credentials_in_a_url_are_not_stored(repository, user_home):
-    url = "https://me:s3cret@git.invalid/project"
-    write(user_home, {".gitconfig": f'[url "{repository.url}"]\ninsteadOf = {url}\n'})
-    assert (await choose(url, user_home)).url == "https://git.invalid/project"
-
-
-async def test_a_server_that_wants_a_password_is_refused_without_a_prompt_or_a_leak(tmp_path):
-    class Unauthorized(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(401)
-            self.send_header("WWW-Authenticate", "Basic")
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Unauthorized) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            for who in ["s3cret", "me:s3cret", "me:s3cret@x", "me:s3cret/x", "me:s3cret#x"]:
-                url = f"http://{who}@127.0.0.1:{server.server_port}/project"
-                assert "s3cret" not in await refusal(url, tmp_path)
-        finally:
-            server.shutdown()
+async def test_a_repository_that_git_does_not_trust_is_refused_not_overlooked(
+    repository, monkeypatch
+):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert "safe.directory" in await refusal(None, repository.clone)
 
 
 async def test_the_fleet_default_is_the_remote_at_the_local_head(repository, tmp_path):

@@ -38,12 +38,14 @@ async def test_a_conflict_names_its_files_and_keeps_its_commit(repository, worke
 async def test_an_agents_own_commits_become_one(repository, worker, workspace):
     landed = await worker.change(
         "git switch -qc mine; echo 2 > a.txt; git commit -qam One; git rm -q b.txt;"
-        "git commit -qm Two; git init -q tool; echo 3 > tool/c.txt"
+        "git commit -qm Two; git init -q tool; echo 3 > tool/c.txt;"
+        "git init -q b.txt; echo 4 > b.txt/d.txt"
     )
     assert git(repository.remote, "rev-parse", f"{landed.commit}^") == workspace.base
     assert repository.files(landed.commit) == {
         ".gitignore": "build/",
         "a.txt": "2",
+        "b.txt/d.txt": "4",
         "tool/c.txt": "3",
     }
 
@@ -71,6 +73,16 @@ async def test_a_submodule_that_setup_cloned_stays_and_is_never_moved(
     head = (await worker.change("cp lib/lib.txt one; git -C lib checkout -q --orphan x")).commit
     head = (await worker.change("git status; cp lib/lib.txt two", head)).commit
     assert git(repository.remote, "diff", "--name-only", workspace.base, head) == "one\ntwo"
+
+
+async def test_a_submodule_in_an_ignored_folder_does_not_get_in_the_way(
+    repository, workspace, worker
+):
+    add = ("submodule", "add", "--force", repository.url, "build/lib")
+    git(repository.clone, "-c", "protocol.file.allow=always", *add)
+    workspace.base = repository.push({})
+    head = (await worker.change({"a.txt": "2"})).commit
+    assert git(repository.remote, "diff", "--name-only", workspace.base, head) == "a.txt"
 
 
 async def test_the_users_git_settings_reach_the_remote_but_not_the_commit(

@@ -5,11 +5,14 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
+import pytest
+
 from tests.support.repositories import Files, write
 from workflow_engine.core.calls import Call
+from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Landed, Workspace
-from workflow_engine.workspace import Edit, RunWorkspace
+from workflow_engine.workspace import Edit, RunWorkspace, choose_workspace
 
 FILES = {"a.txt": "a", "b.txt": "b", ".gitignore": "build/"}
 CALL = Call(seq=1, prompt="Edit", label="Edit the files")
@@ -18,9 +21,9 @@ ISOLATED = Call(seq=2, prompt="Try", label="Try a thing", isolation="worktree")
 
 class Worker(RunWorkspace):
     def __init__(
-        self, workspace: Workspace | None, home: Path, run_id: str = "run", setup: str | None = None
+        self, workspace: Workspace | None, home: Path, run_id: str = "run", **settings: object
     ) -> None:
-        self.settings = Settings(home=home, setup=setup)
+        self.settings = Settings(home=home, **settings)
         super().__init__(workspace, run_id, self.settings)
 
     async def edit(self, work: Files | str, head: str | None = None, call: Call = CALL) -> Edit:
@@ -38,6 +41,17 @@ class Worker(RunWorkspace):
         landed = await self.land(await self.edit(work, head), head)
         assert isinstance(landed, Landed)
         return landed
+
+
+async def choose(option, cwd, *, fleet=False, branch=None, writes=False):
+    return await choose_workspace(option, cwd=cwd, fleet=fleet, branch=branch, writes=writes)
+
+
+async def refusal(option, cwd, **options):
+    with pytest.raises(WorkflowError) as refused:
+        await choose(option, cwd, **options)
+    assert refused.value.code == ErrorCode.INVALID_ARGUMENT
+    return str(refused.value)
 
 
 def sh(folder: Path, command: str) -> str:

@@ -5,14 +5,17 @@
     <n>/index     the engine's own index
     <n>/exclude   what `setup` left that git does not ignore
     <n>/set-up    which `setup` last succeeded here, and for which base
-    <n>/pristine  the commit that it holds, while nobody may change it
+    <n>/pristine  the commit or tree that it holds, while nobody may change it
 
 The engine never reads `tree/.git`, so whatever an agent does there has no effect.
 """
 
+import asyncio
 import os
 import re
 import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from workflow_engine.core.settings import Settings
@@ -56,14 +59,23 @@ class Checkout:
     def is_pristine_at(self, commit: str) -> bool:
         return _note(self._pristine) == commit
 
-    def mark_pristine(self, commit: str) -> None:
+    def subfolder(self, path: str) -> Path:
+        folder = self.tree / path
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    async def make_pristine(self, commit: str) -> None:
+        await self.reset(commit, trust_index=self._pristine.exists())
         self._pristine.write_text(commit)
 
-    async def reset(self, commit: str) -> None:
-        """Leaves the files of `commit`, ignored files and the work of `setup`, and nothing else."""
+    async def reset(self, commit: str, *, trust_index: bool = False) -> None:
+        """Leaves the files of `commit`, ignored files and the work of `setup`, and nothing else.
+
+        `trust_index` saves looking at every file for changes.
+        """
         self._pristine.unlink(missing_ok=True)
         try:
-            await self._reset(commit)
+            await self._reset(commit, trust_index=trust_index)
         except (GitError, OSError):
             await self.remove()  # Its last user broke it.
             await self._reset(commit)
@@ -76,7 +88,7 @@ class Checkout:
         self._set_up.unlink(missing_ok=True)
         self._exclude.unlink(missing_ok=True)
         if settings.setup:
-            await _run_setup(settings.setup, self.tree, command_environment(settings))
+            await _run_setup(settings.setup, self.tree, settings)
             made = await self._untracked("--directory", "--no-empty-directory")
             self._exclude.write_bytes(os.fsencode("".join(map(_exact_pattern, made))))
         await self._reset(commit)
@@ -86,12 +98,14 @@ class Checkout:
     async def snapshot(self) -> str:
         """Stores the files as they are now, and returns their tree."""
         # Git would store a repository that an agent made as a link to a commit that nobody has.
-        while nested := [path for path in await self._untracked() if path.endswith("/")]:
-            for path in nested:
+        while nested := [path for path in await self._untracked("--killed") if path.endswith("/")]:
+            for path in set(nested):
                 _delete(self.tree / path / ".git")
-        skipped = [f":(exclude,literal){path}" for path in await self._git.submodules()]
-        await self._git.run("add", "--all", "--", ".", *skipped)
-        return await self._git.text("write-tree")
+        async with self._overlooking(await self._git.submodules()):
+            await self._git.run("add", "--all")
+        tree = await self._git.text("write-tree")
+        self._pristine.write_text(tree)
+        return tree
 
     async def remove(self) -> None:
         # These go first, as they would vouch for a half-deleted checkout.
@@ -100,10 +114,10 @@ class Checkout:
         if self._home.exists():
             await remove_folder(self._home)
 
-    async def _reset(self, commit: str) -> None:
+    async def _reset(self, commit: str, *, trust_index: bool = False) -> None:
         _make_folder(self.tree)
         self._index.with_suffix(".lock").unlink(missing_ok=True)  # from a killed git
-        await self._git.run("read-tree", "--reset", "-u", commit)
+        await self._git.run("read-tree", "-m" if trust_index else "--reset", "-u", commit)
         while ".gitignore" in await self._git.text("clean", "-ffd"):
             pass  # A stray .gitignore was hiding other leftovers.
         self._renew_dot_git(commit)
@@ -129,12 +143,26 @@ class Checkout:
             if source.exists():
                 shutil.copy2(source, dot_git / name)
 
+    @asynccontextmanager
+    async def _overlooking(self, paths: list[str]) -> AsyncIterator[None]:
+        # Not `:(exclude)`, which fails for a path in an ignored folder.
+        if paths:
+            await self._git.run("update-index", "--assume-unchanged", "--", *paths)
+        yield
+        if paths:
+            await self._git.run("update-index", "--no-assume-unchanged", "--", *paths)
+
     async def _untracked(self, *options: str) -> list[str]:
         return await self._git.paths("ls-files", "--others", "--exclude-standard", *options)
 
 
-async def _run_setup(command: str, folder: Path, env: dict[str, str]) -> None:
-    setup = await run_process(["sh", "-c", command], cwd=folder, env=env, max_output_bytes=2000)
+async def _run_setup(command: str, folder: Path, settings: Settings) -> None:
+    argv, env = ["sh", "-c", command], command_environment(settings)
+    try:
+        async with asyncio.timeout(settings.limits.agent_timeout_ms / 1000):
+            setup = await run_process(argv, cwd=folder, env=env, max_output_bytes=2000)
+    except TimeoutError:
+        raise GitError("the worker's `setup` command ran past its agent_timeout_ms") from None
     if setup.exit_code:
         said = (setup.stdout + setup.stderr).decode(errors="replace").strip()
         raise GitError(f"the worker's `setup` command exited with {setup.exit_code}: {said}")

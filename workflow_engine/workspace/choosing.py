@@ -4,7 +4,7 @@ from pathlib import Path
 
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
-from workflow_engine.workspace.addresses import on_network
+from workflow_engine.workspace.addresses import on_network, without_credentials
 from workflow_engine.workspace.git import Git, GitError
 from workflow_engine.workspace.pinning import Probe, probing
 
@@ -28,7 +28,9 @@ async def choose_workspace(
             workspace = FolderWorkspace(path=str(folder), base=around.base if around else None)
         else:
             address, _, ref = option.partition("#")
-            async with probing(_url(address, cwd)) as probe:
+            url = _url(address, cwd)
+            # An embedded worker has this user's credentials, but never those in the URL.
+            async with probing(url if fleet else without_credentials(url)) as probe:
                 return await probe.pin(ref or "HEAD", branch, writes)
     except GitError as error:
         raise invalid_argument(f"the workspace could not be checked: {error}") from None
@@ -38,8 +40,13 @@ async def choose_workspace(
 
 
 async def _repository_around(folder: Path) -> FolderWorkspace | None:
-    found = await Git.as_user(folder).ask("rev-parse", "--show-toplevel", "--revs-only", "HEAD")
-    if not found:
+    try:
+        found = await Git.as_user(folder).text(
+            "rev-parse", "--show-toplevel", "--revs-only", "HEAD"
+        )
+    except GitError as error:
+        if "safe.directory" in str(error):  # There is one, but another user owns it.
+            raise
         return None
     root, _, head = found.partition("\n")
     return FolderWorkspace(path=root, base=head or None)

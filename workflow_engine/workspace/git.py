@@ -27,6 +27,7 @@ _SEALED = {
 _UNOBTRUSIVE = {
     "GIT_TERMINAL_PROMPT": "0",
     "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS": "",  # Git would open this dialog for any password.
     "SSH_ASKPASS_REQUIRE": "never",
     "GIT_OPTIONAL_LOCKS": "0",  # or `git status` would rewrite the user's index
     "LC_ALL": "C",
@@ -46,10 +47,8 @@ _OVERRIDES = (
 class GitError(Exception):
     """Work in a repository failed. The message holds no credentials."""
 
-    def __init__(self, message: str, exit_code: int | None = None) -> None:
+    def __init__(self, message: str) -> None:
         super().__init__(without_credentials(message))
-        self.refused = exit_code == 1
-        """Whether git got as far as being told no. It exits with 128 when it cannot ask."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class Git:
             raise GitError(f"git could not be run: {error}") from None
         if finished.exit_code not in accept or finished.cut:
             said = " ".join(finished.stderr.decode(errors="replace").split())
-            raise GitError(f"git {args[0]} failed: {said}", finished.exit_code)
+            raise GitError(f"git {args[0]} failed: {said}")
         return finished
 
 

@@ -14,14 +14,13 @@ def checkouts(mirror: Mirror) -> list[Checkout]:
 
 
 @asynccontextmanager
-async def private_checkout(mirror: Mirror, commit: str) -> AsyncIterator[Checkout]:
+async def private_checkout(mirror: Mirror) -> AsyncIterator[Checkout]:
     # Lowest number first, so that a few stay warm and the rest fall idle.
     for number in count():
         checkout = Checkout(mirror, number)
         with lock_if_free(checkout.lock) as held:
             if held:
                 checkout.lock.touch()
-                await checkout.reset(commit)
                 yield checkout
                 return
 
@@ -34,8 +33,8 @@ async def shared_checkout(mirror: Mirror, commit: str) -> AsyncIterator[Checkout
             async with lock(mirror.home / f"readers-{commit[0]}.lock"):
                 if checkout := _join_readers(mirror, commit, holding):
                     break
-                async with private_checkout(mirror, commit) as fresh:
-                    fresh.mark_pristine(commit)
+                async with private_checkout(mirror) as free:
+                    await free.make_pristine(commit)
         yield checkout
 
 

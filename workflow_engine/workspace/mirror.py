@@ -3,6 +3,7 @@
     <data>/workspaces/<hash of the URL>.lock     shared by all users; its time is the last use
     <data>/workspaces/<hash of the URL>/
         mirror/, mirror.lock                     a bare repository; the lock is for fetching
+        push-checked                             its time is when a push last proved possible
         checkouts/
 
 The only refs are `refs/whole/<commit>`, each written once all of that commit's history is here.
@@ -37,6 +38,7 @@ class Mirror:
         self.whole_refs = self.folder / "refs" / "whole"
         self.use_lock = home.with_suffix(".lock")
         self.fetch_lock = home / "mirror.lock"
+        self.push_checked = home / "push-checked"
         # As on a shared disk, a new file stays where it was put even if its neighbours moved.
         self.git = Git.sealed(self.folder, "merge.directoryRenames=false", GIT_DIR=str(self.folder))
 

@@ -89,7 +89,7 @@ class Probe:
         except GitError as error:
             raise invalid_argument(
                 f"cannot push to {self._url}; get the right to push refs/wfe/* and the branches "
-                f"wfe/*, or run without --allow ({error})"
+                f"wfe/*, with any password in a credential helper, or drop --allow ({error})"
             ) from None
         with suppress(GitError):
             await self._remote.delete_attempts(name)
@@ -110,5 +110,5 @@ async def probing(url: str) -> AsyncIterator[Probe]:
 def _unreadable(url: str, error: GitError) -> WorkflowError:
     return invalid_argument(
         f"cannot read {without_credentials(url)}; check the URL, and that `git ls-remote` "
-        f"reads it without asking for anything ({error})"
+        f"reads it without asking, with any password in a credential helper ({error})"
     )

@@ -10,6 +10,7 @@ Nothing is ever pushed with force.
 """
 
 import asyncio
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,14 @@ _CONFIG = (
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=120",
 )
+
+# Git's exit code is the same for a push that broke off.
+_REJECTION = re.compile(r" ! \[(remote )?rejected\] ")
+
+
+def is_rejection(error: GitError) -> bool:
+    """Whether the remote answered a push with a no."""
+    return bool(_REJECTION.search(str(error)))
 
 
 def run_branch(run_id: str) -> str:
@@ -69,7 +78,7 @@ class Remote:
         except GitError:
             # Some servers hand out only what a ref points at, and this commit may be further back.
             tips = set((await self.refs()).values())
-            await self._persist(*fetch, stdin="\n".join(tips))
+            await self._persist(*fetch, stdin=commit if commit in tips else "\n".join(tips))
             await self._once(*fetch, stdin=commit)
 
     async def fetch_without_history(self, commit: str) -> None:
@@ -77,6 +86,10 @@ class Remote:
 
     async def push(self, commit: str, ref: str) -> None:
         await self._persist("push", "--quiet", "--", self.url, f"{commit}:{ref}")
+
+    async def rehearse_push(self, commit: str, ref: str) -> None:
+        """Tries this machine's credentials, though not the server's rules."""
+        await self._persist("push", "--quiet", "--dry-run", "--", self.url, f"{commit}:{ref}")
 
     async def delete_attempts(self, run_id: str) -> None:
         # Prunes the remote's refs that have no twin under refs/none/, which is all of them.
@@ -88,7 +101,7 @@ class Remote:
             try:
                 return await self._once(*args, stdin=stdin)
             except GitError as error:
-                if error.refused:
+                if is_rejection(error):
                     raise
             await asyncio.sleep(pause)
         return await self._once(*args, stdin=stdin)

@@ -3,6 +3,7 @@
 The ledger holds the run's head, and this keeps no state: any process may do any step, or repeat it.
 """
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -28,11 +29,13 @@ from workflow_engine.workspace.remote import (
     Remote,
     attempt_ref,
     conflict_ref,
+    is_rejection,
     isolation_branch,
     run_branch,
 )
 
 _MOST_FILES_NAMED = 20
+_PUSH_CHECK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -141,15 +144,23 @@ class RunWorkspace:
         mirror, remote, base = await holding.enter_async_context(self._connect())
         commit = head or base
         await mirror.obtain(remote, commit)
-        lend = private_checkout if writes else shared_checkout
-        checkout = await holding.enter_async_context(lend(mirror, commit))
-        if writes:
-            await checkout.set_up(self._settings, base, commit)
-        folder = checkout.tree / inside
-        folder.mkdir(parents=True, exist_ok=True)
-        if writes:
-            return PrivateDesk(folder, checkout, mirror, commit, call, self._run_id)
-        return Desk(folder)
+        if not writes:
+            checkout = await holding.enter_async_context(shared_checkout(mirror, commit))
+            return Desk(checkout.subfolder(inside))
+        if isinstance(workspace, GitWorkspace) and workspace.writable:
+            await self._check_push(mirror, remote, commit)
+        checkout = await holding.enter_async_context(private_checkout(mirror))
+        await checkout.reset(commit)
+        await checkout.set_up(self._settings, base, commit)
+        folder = checkout.subfolder(inside)
+        return PrivateDesk(folder, checkout, mirror, commit, call, self._run_id)
+
+    async def _check_push(self, mirror: Mirror, remote: Remote, commit: str) -> None:
+        """Or a worker that may only read would pay for call after call, and lose each one."""
+        checked = mirror.push_checked
+        if not checked.exists() or time.time() - checked.stat().st_mtime > _PUSH_CHECK_SECONDS:
+            await remote.rehearse_push(commit, attempt_ref(self._run_id, commit))
+            checked.touch()
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[tuple[Mirror, Remote, str]]:
@@ -194,7 +205,7 @@ async def _advance(mirror: Mirror, remote: Remote, branch: str, commit: str) -> 
         await remote.push(commit, HEADS + branch)
     except GitError as refusal:
         # An earlier try may have got there, and someone may have built on it since.
-        if not refusal.refused or not (tip := (await remote.refs()).get(HEADS + branch)):
+        if not is_rejection(refusal) or not (tip := (await remote.refs()).get(HEADS + branch)):
             raise
         await mirror.obtain(remote, tip)
         if await mirror.git.ask("merge-base", "--is-ancestor", commit, tip) is None:
