@@ -29,7 +29,7 @@ class Command:
                 self._argv,
                 cwd=assignment.folder,
                 env=self._env | _description(assignment),
-                stdin=assignment.call.prompt.encode(errors="replace"),
+                stdin=assignment.call.prompt.encode(),
                 max_output_bytes=assignment.max_answer_bytes + 1,
             )
         except (FileNotFoundError, NotADirectoryError, PermissionError) as error:

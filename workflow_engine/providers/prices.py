@@ -16,9 +16,9 @@ def prices_of(alias: ModelAlias) -> Prices | None:
 
 @cache
 def _listed_prices(model_id: str) -> Prices | None:
-    from genai_prices import Usage, calc_price  # Slow to import, and only a cost cap needs it.
+    from genai_prices import Usage, calc_price  # Slow to import, and a client seldom needs it.
 
-    vendor, _, name = model_id.rpartition("gateway/")[2].partition(":")
+    vendor, _, name = model_id.partition(":")
     # So long a request falls in the dearest tier, and writing to the cache is the dearest input.
     usages = [
         Usage(input_tokens=_MILLION, output_tokens=_MILLION, cache_write_tokens=written)

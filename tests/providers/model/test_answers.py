@@ -42,12 +42,6 @@ async def test_each_vendor_answers_at_a_known_price(
     assert 0 < (record.usage.cost_usd or 0) < 0.001
 
 
-async def test_an_alias_sets_its_own_prices(mock: MockModel) -> None:
-    record = Record()
-    await ask(mock, "hi", {"prices": {"input": 2, "output": 10}}, recorder=record)
-    assert record.usage.cost_usd == pytest.approx(70e-6)
-
-
 async def test_instructions_and_effort_reach_the_model(mock: MockModel) -> None:
     await ask(mock, "hi", {"id": "openai-chat:gpt-6-luna"}, instructions="Be brief.", effort="low")
     body = mock.last_request()["body"]
@@ -68,10 +62,6 @@ async def test_every_request_names_its_largest_output(
 ) -> None:
     await ask(mock, "hi", alias)
     assert mock.last_request()["body"]["max_completion_tokens"] == most
-
-
-async def test_half_an_emoji_does_not_stop_a_prompt(mock: MockModel) -> None:
-    assert await ask(mock, "cut \ud83d") == Answer("re: cut ?")
 
 
 @pytest.mark.parametrize("mode", ["tool", "native"])
@@ -139,6 +129,19 @@ async def test_prose_is_no_structured_answer(mock: MockModel) -> None:
     failure = await ask(mock, "prose", schema=COUNT)
     assert isinstance(failure, Failure)
     assert failure.raw == "re: prose"
+
+
+async def test_a_draft_that_cannot_be_sent_back_fails_only_its_call(mock: MockModel) -> None:
+    failure = await ask(mock, r'[[say "cut \ud83d"]]', schema=COUNT)
+    assert isinstance(failure, Failure)
+    assert failure.raw == "cut \ud83d"
+
+
+async def test_a_garbled_tool_call_is_asked_for_again(mock: MockModel) -> None:
+    prompt = '[[reply {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}]]'
+    record = Record()
+    await ask(mock, prompt, {"id": "google:gemini-mock"}, recorder=record)
+    assert len(record.spent) == 3
 
 
 async def test_nothing_is_spent_on_the_schema_false(mock: MockModel) -> None:

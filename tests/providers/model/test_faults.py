@@ -36,12 +36,25 @@ async def test_a_bad_request_fails_the_call_at_once(mock: MockModel) -> None:
     assert requests(mock) == 1
 
 
-@pytest.mark.parametrize("trouble", ["[[busy 2]] [[after 0]]", "[[drop 2]]"])
-async def test_a_request_that_is_turned_away_is_sent_again(mock: MockModel, trouble: str) -> None:
+async def test_a_request_that_is_turned_away_is_sent_again(mock: MockModel) -> None:
     record = Record()
-    assert await ask(mock, f'{trouble} [[say "ok"]]', recorder=record) == Answer("ok")
+    assert await ask(mock, '[[busy 2]] [[after 0]] [[say "ok"]]', recorder=record) == Answer("ok")
     assert [role for role, _ in record.notes] == ["retry", "retry"]
     assert (requests(mock), len(record.spent)) == (3, 1)
+
+
+async def test_a_lost_response_is_noted_and_asked_for_again(mock: MockModel) -> None:
+    record = Record()
+    assert await ask(mock, '[[drop 1]] [[say "ok"]]', recorder=record) == Answer("ok")
+    assert record.notes[0] == ("engine", "A response was lost. It may have been paid for.")
+
+
+@pytest.mark.parametrize("trouble", ["[[drop 9]]", "[[status 504]] [[after 0]]"])
+async def test_a_request_that_may_be_paid_for_is_sent_three_times_at_most(
+    mock: MockModel, trouble: str
+) -> None:
+    assert isinstance(await ask(mock, trouble), Failure)
+    assert requests(mock) == 3
 
 
 @pytest.mark.parametrize("model_id", [OPENAI, ANTHROPIC, GOOGLE, "openai:mock"])
@@ -116,6 +129,7 @@ async def test_an_endpoint_that_stays_unreachable_stops_the_run(
         ({}, {"model": "sonnet"}, "[models.sonnet]"),
         ({}, {"model": "claude-x", "provider": "anthropic"}, "ANTHROPIC_API_KEY"),
         ({}, {"model": "claude-agent:opus"}, "alias"),
+        ({"id": "gateway/openai:gpt-4o"}, {}, "reach a gateway through an alias"),
         ({}, {"effort": "heroic"}, "low, medium, high"),
         ({"api_key_env": "UNSET_KEY"}, {}, "set UNSET_KEY"),
     ],
@@ -168,3 +182,26 @@ async def test_a_key_that_the_endpoint_repeats_is_in_no_error(mock: MockModel) -
     for text in (repr(failure), repr(record), "".join(traceback.format_exception(fault))):
         assert "bad key [key]" in text
         assert KEY not in text
+
+
+@pytest.mark.parametrize("flaw", ["\u200b", "\n2"])
+@pytest.mark.parametrize(
+    ("variable", "model"), [("MOCK_KEY", "mock"), ("OPENAI_API_KEY", "openai-chat:mock")]
+)
+async def test_a_key_that_no_header_can_hold_is_refused_unquoted(
+    mock: MockModel, monkeypatch: pytest.MonkeyPatch, variable: str, model: str, flaw: str
+) -> None:
+    monkeypatch.setenv("OPENAI_BASE_URL", mock.base_url)
+    monkeypatch.setenv(variable, KEY + flaw)
+    fault = await refusal(mock, "hi", model=model)
+    assert f"{variable} holds a character" in fault.message
+    assert KEY not in fault.message
+
+
+async def test_a_vendors_key_may_end_in_a_newline(
+    mock: MockModel, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("OPENAI_BASE_URL", mock.base_url)
+    monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
+    await ask(mock, "hi", model="openai-chat:mock")
+    assert mock.last_request()["headers"]["authorization"] == f"Bearer {KEY}"

@@ -1,15 +1,11 @@
 """Turns a model's name into a client that is ready for requests."""
 
 import asyncio
-import inspect
-import os
 from dataclasses import dataclass, field
-from typing import Any
 
 import httpx2
 from pydantic_ai import ModelSettings, UserError
 from pydantic_ai.models import Model, infer_model
-from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.provider_settings import ModelAlias, Prices
@@ -17,6 +13,7 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import command_environment
 from workflow_engine.providers.local.server import LocalServer
 from workflow_engine.providers.model.http import HttpClient
+from workflow_engine.providers.model.vendors import key_for, sdk_for
 from workflow_engine.providers.model_names import is_local, model_fault, resolve_model
 
 _OUTPUT_TOKENS = 8192
@@ -27,8 +24,7 @@ _LOCAL = {
     "tools": False,
     "prices": Prices(input=0, output=0),
 }
-_NO_KEY = "no-key"
-_SHORTEST_KEY = 8
+_SHORTEST_KEY = 8  # Removing a stand-in such as "none" would only garble an error.
 _LONGEST_ERROR = 1000
 # These use the machine's own logins, and the first runs a coding agent outside the call's rights.
 _ONLY_BY_ALIAS = {"claude-agent", "github-copilot", "openai-chatgpt", "openai-codex"}
@@ -41,15 +37,15 @@ class Endpoint:
     alias: ModelAlias
     model: Model
     settings: ModelSettings
-    keys: frozenset[str] = field(repr=False)
+    key: str | None = field(repr=False)
 
     @property
     def host(self) -> str:
         return httpx2.URL(self.model.base_url or "").netloc.decode()
 
     def redact(self, error: str) -> str:
-        for key in self.keys:
-            error = error.replace(key, "[key]")
+        if self.key and len(self.key) >= _SHORTEST_KEY:
+            error = error.replace(self.key, "[key]")
         return error[:_LONGEST_ERROR]
 
 
@@ -81,7 +77,7 @@ class Endpoints:
             alias = self._alias(*key)
             if not is_local(alias.id):
                 # In a thread, because each vendor's SDK takes up to a second to import.
-                return await asyncio.to_thread(self._connect, alias.id, alias, _key(alias))
+                return await asyncio.to_thread(self._connect, alias.id, alias)
             server = await self._server(alias.id)
             served = _served(alias, server)
             return await asyncio.to_thread(self._connect, alias.id, served, server.key)
@@ -103,70 +99,28 @@ class Endpoints:
         await self._servers[name].ready()
         return self._servers[name]
 
-    def _connect(self, name: str, alias: ModelAlias, key: str | None) -> Endpoint:
+    def _connect(self, name: str, alias: ModelAlias, key: str | None = None) -> Endpoint:
         try:
-            provider = _provider(alias, key, self._http)
-            model = infer_model(alias.id, lambda _: provider)
+            key = key or key_for(alias)
+            sdk = sdk_for(alias, key, self._http)
+            model = infer_model(alias.id, lambda _: sdk)
         except (UserError, ValueError, ImportError) as error:
             raise cannot_start(f"model {name!r} cannot be used: {error}") from None
         thinks = model.profile.get("supports_thinking")
         usual = _OUTPUT_TOKENS_WITH_THINKING if thinks else _OUTPUT_TOKENS
         settings = ModelSettings(max_tokens=alias.max_output_tokens or usual)
         # Retries are ours alone. The setting costs a copy of the client for each request.
-        if hasattr(provider.client, "max_retries"):
-            provider.client.max_retries = 0
+        if hasattr(sdk.client, "max_retries"):
+            sdk.client.max_retries = 0
         else:
             settings["max_retries"] = 0
         if not alias.tools:
             # It is about tool results, and is a late system message, which some templates refuse.
             settings["framing_announcement"] = "never"
-        return Endpoint(name, alias, model, settings, _secrets(key, provider))
-
-
-def _secrets(key: str | None, provider: Provider[Any]) -> frozenset[str]:
-    """Without stand-ins such as "none", whose removal would only garble an error."""
-    keys = {key or "", *(os.environ.get(name, "").strip() for name in provider.credential_env_vars)}
-    return frozenset(each for each in keys if len(each) >= _SHORTEST_KEY)
-
-
-def _key(alias: ModelAlias) -> str | None:
-    if alias.api_key_env is None:
-        # Given None, the SDK would send the vendor's own key to this other address.
-        return _NO_KEY if alias.base_url else None
-    if key := os.environ.get(alias.api_key_env, "").strip():
-        return key
-    raise cannot_start(f"{alias.id} needs a key; set {alias.api_key_env} where the worker runs")
+        return Endpoint(name, alias, model, settings, key)
 
 
 def _served(alias: ModelAlias, server: LocalServer) -> ModelAlias:
     address = {"id": "openai-chat:local", "base_url": f"{server.url}/v1"}
     unset = {key: value for key, value in _LOCAL.items() if key not in alias.model_fields_set}
     return alias.model_copy(update=unset | address)
-
-
-def _provider(alias: ModelAlias, key: str | None, http: HttpClient) -> Provider[Any]:
-    vendor = alias.id.partition(":")[0]
-    given = {"base_url": alias.base_url, "api_key": key}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value}
-    if vendor.startswith("gateway/") and not options:
-        return infer_provider(vendor)
-    make = infer_provider_class(vendor)
-    accepted = inspect.signature(make).parameters
-    if refused := options.keys() - accepted.keys():
-        raise ValueError(f"{vendor} takes no {min(refused)}; use an id that starts openai-chat:")
-    if "http_client" in accepted:
-        options["http_client"] = http
-    provider = make(**options)
-    _keep_keys_at_home(alias, provider)
-    return provider
-
-
-def _keep_keys_at_home(alias: ModelAlias, provider: Provider[Any]) -> None:
-    """The SDKs mix what the environment says into what they are given."""
-    if alias.base_url:
-        if hasattr(provider.client, "_custom_headers"):
-            provider.client._custom_headers = {}  # From OPENAI_CUSTOM_HEADERS and its like.
-    elif alias.api_key_env and alias.api_key_env not in provider.credential_env_vars:
-        for name, value in os.environ.items():
-            if name.endswith("_BASE_URL") and value.rstrip("/") == provider.base_url.rstrip("/"):
-                raise ValueError(f"{name} would get {alias.api_key_env}; give the alias a base_url")

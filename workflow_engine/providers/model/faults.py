@@ -9,6 +9,7 @@ from workflow_engine.providers.model.endpoints import Endpoint
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 30.0
+_GATEWAY_TIMEOUTS = (504, 524)
 _PASSING = (
     exceptions.ModelRateLimitError,
     exceptions.ModelUnavailableError,
@@ -26,6 +27,13 @@ def pause_before_retry(error: exceptions.ModelAPIError, retries: int) -> float |
     if error.retry_after is not None:
         return error.retry_after + backoff * random.uniform(0, 0.5)
     return backoff * random.uniform(0.5, 1)
+
+
+def may_be_paid(error: exceptions.ModelAPIError) -> bool:
+    """Whether the request may have been served, and only its response lost."""
+    if isinstance(error, exceptions.ModelConnectionError):
+        return error.phase not in ("pool", "connect")
+    return isinstance(error, exceptions.ModelHTTPError) and error.status_code in _GATEWAY_TIMEOUTS
 
 
 def cause_of_failure(error: exceptions.ModelAPIError, endpoint: Endpoint) -> str:

@@ -1,5 +1,7 @@
 """The HTTP client of every model: no cap on connections, and no wait that ends before the call."""
 
+import socket
+import sys
 from collections import Counter
 from itertools import count
 from typing import Any
@@ -11,6 +13,11 @@ _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 # A request that timed out may have been paid for, so only the call's deadline ends one.
 # It is a day and not None, which Google's SDK would turn into ten minutes.
 _TIMEOUT = httpx2.Timeout(24 * 3600, connect=30)
+_PROBE_AFTER_SECONDS = 60
+if sys.platform == "darwin":
+    _PROBE_AFTER = socket.TCP_KEEPALIVE
+else:
+    _PROBE_AFTER = socket.TCP_KEEPIDLE
 
 
 class HttpClient(httpx2.AsyncClient):
@@ -26,6 +33,7 @@ class HttpClient(httpx2.AsyncClient):
         index = next(index for index in count() if self._load[index] < _REQUESTS_PER_POOL)
         if index == len(self._pools):
             self._pools.append(self._new_pool())
+        request.extensions["trace"] = _keep_alive
         self._load[index] += 1
         try:
             return await self._pools[index].send(request, **options)
@@ -44,3 +52,14 @@ class HttpClient(httpx2.AsyncClient):
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             mounts={f"all://{host}": None for host in _LOOPBACK},  # Never through a proxy.
         )
+
+
+async def _keep_alive(event: str, info: dict[str, Any]) -> None:
+    """A router forgets a connection that is silent while the model thinks, and the answer with it.
+
+    A transport takes socket options too, but a client that is given one ignores HTTPS_PROXY.
+    """
+    if event.endswith("connect_tcp.complete"):
+        connection = info["return_value"].get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+        connection.setsockopt(socket.IPPROTO_TCP, _PROBE_AFTER, _PROBE_AFTER_SECONDS)

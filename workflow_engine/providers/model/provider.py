@@ -72,9 +72,9 @@ class ModelProvider:
         requests = Requests(endpoint, assignment.recorder, shape)
         try:
             result = await agent.run(
-                _sendable(call.prompt),
+                call.prompt,
                 model=requests,
-                instructions=assignment.instructions and _sendable(assignment.instructions),
+                instructions=assignment.instructions,
                 model_settings=_settings(call.effort, many_turns=bool(toolsets)),
                 toolsets=toolsets,
                 usage_limits=_UNLIMITED,
@@ -83,7 +83,8 @@ class ModelProvider:
             return Failure(cause_of_failure(error, endpoint), requests.transcript.raw)
         except Unfinished as error:
             return Failure(str(error), requests.transcript.raw)
-        except (AgentRunError, UserError) as error:
+        # A draft that holds half of a surrogate pair cannot be sent back to be corrected.
+        except (AgentRunError, UserError, UnicodeEncodeError) as error:
             cause = endpoint.redact(str(error.__cause__ or error))
             return Failure(f"the model gave no valid answer: {cause}", requests.transcript.raw)
         if shape is None and not result.output.strip():
@@ -112,8 +113,3 @@ def _settings(effort: str | None, many_turns: bool) -> ModelSettings:
             raise cannot_start(f"unknown effort {effort!r}; use one of {', '.join(_EFFORTS)}")
         settings["thinking"] = _EFFORTS[effort]
     return settings
-
-
-def _sendable(text: str) -> str:
-    """Without the half of an emoji that a script's `slice` can leave, which is not UTF-8."""
-    return text.encode(errors="replace").decode()

@@ -1,24 +1,23 @@
 """The one way from an agent to its model. Every request, each retry too, goes through `_send`."""
 
 import asyncio
-from decimal import Decimal
+from dataclasses import replace
 
 from pydantic_ai import ModelAPIError, ModelHTTPError, ModelMessage, ModelResponse, ModelSettings
 from pydantic_ai.exceptions import ModelRateLimitError
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_core import to_json
 
 from workflow_engine.core.errors import budget_exceeded
-from workflow_engine.core.provider_settings import Prices
-from workflow_engine.core.usage import Usage
 from workflow_engine.providers.model.endpoints import Endpoint
-from workflow_engine.providers.model.faults import pause_before_retry
+from workflow_engine.providers.model.faults import may_be_paid, pause_before_retry
+from workflow_engine.providers.model.metering import most_tokens, usage_of
 from workflow_engine.providers.model.shapes import Shape
 from workflow_engine.providers.model.transcript import Transcript
 from workflow_engine.providers.protocol import Demand, Recorder
 
-_FEWEST_TOKENS = 1024  # Vendors refuse a request that leaves less room, some at 16 and some here.
+_TOO_FEW_TOKENS = 1024  # Vendors refuse a request with little room, some below 16 and some here.
+_MOST_LOST = 3  # Each may be paid for, and a gateway loses a slow request's response every time.
 
 
 class Unfinished(Exception):
@@ -56,7 +55,7 @@ class Requests(WrapperModel):
                 )
             case "content_filter":
                 raise Unfinished("the answer was stopped by the vendor's content filter")
-            case "error":
+            case "error" if self.transcript.raw:  # If it said nothing, pydantic-ai asks again.
                 raise Unfinished("the model stopped with an error")
         return response
 
@@ -66,15 +65,19 @@ class Requests(WrapperModel):
         settings: ModelSettings,
         parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        retries = 0
+        retries = lost = 0
         while True:
             try:
                 return await self._send(messages, settings, parameters)
             except ModelAPIError as error:
-                pause = pause_before_retry(error, retries)
-                if pause is None or retries == self._endpoint.alias.max_retries:
-                    raise
                 cause = self._endpoint.redact(error.message)
+                if may_be_paid(error):
+                    lost += 1
+                    self._recorder.note("engine", "A response was lost. It may have been paid for.")
+                pause = pause_before_retry(error, retries)
+                is_last = retries == self._endpoint.alias.max_retries or lost == _MOST_LOST
+                if pause is None or is_last:
+                    raise
                 if isinstance(error, ModelRateLimitError):
                     await self._recorder.slow_down(pause)
             self._recorder.note("retry", f"sending again in {pause:.1f} s after: {cause}")
@@ -91,8 +94,7 @@ class Requests(WrapperModel):
         demand = Demand(
             model=self._endpoint.alias,
             output_tokens=settings["max_tokens"],
-            # No token is shorter than a byte.
-            input_tokens=lambda: len(to_json([messages, parameters], serialize_unknown=True)),
+            input_tokens=lambda: most_tokens([messages, parameters]),
         )
         async with self._recorder.permit(demand) as tokens:
             is_squeezed = tokens < demand.output_tokens
@@ -101,33 +103,14 @@ class Requests(WrapperModel):
                     messages, settings | {"max_tokens": tokens}, parameters
                 )
             except ModelHTTPError as error:
-                if is_squeezed and error.status_code == 400 and tokens < _FEWEST_TOKENS:
+                if is_squeezed and error.status_code == 400 and tokens <= _TOO_FEW_TOKENS:
                     raise budget_exceeded() from None
                 raise
-            self._record(response)
+            usage = usage_of(response, replace(demand, output_tokens=tokens))
+            self._recorder.spend(self._endpoint.name, usage)
+        if not response.usage.total_tokens:
+            self._recorder.note("engine", "A response gave no usage. Its bytes count as tokens.")
         if is_squeezed and response.finish_reason == "length":
+            self._recorder.note("assistant", response.text or "")
             raise budget_exceeded()
         return response
-
-    def _record(self, response: ModelResponse) -> None:
-        used = response.usage
-        used.cost = _cost(response, self._endpoint.alias.prices)  # Else pydantic-ai looks again.
-        usage = Usage(
-            input_tokens=used.input_tokens,
-            output_tokens=used.output_tokens,
-            cost_usd=None if used.cost is None else float(used.cost),
-        )
-        self._recorder.spend(self._endpoint.name, usage)
-
-
-def _cost(response: ModelResponse, prices: Prices | None) -> Decimal | None:
-    used = response.usage
-    if prices:
-        dollars = used.input_tokens * prices.input + used.output_tokens * prices.output
-        return Decimal(dollars) / 1_000_000
-    if used.cost is not None:
-        return used.cost
-    try:
-        return response.cost().total_price
-    except (LookupError, ValueError):
-        return None

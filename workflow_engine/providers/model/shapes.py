@@ -79,10 +79,10 @@ class _Definitions:
     def plain(self, schema: Any, resolver: jsonschema_rs.Resolver) -> Any:
         if isinstance(schema, bool):
             return {} if schema else {"not": {}}
-        if isinstance(schema, str):  # A property's name, in the `dependencies` of old drafts.
-            return schema
         if isinstance(schema, list):
             return [self.plain(member, resolver) for member in schema]
+        if not isinstance(schema, dict):  # Old drafts put other things under these keywords.
+            return schema
         if "$id" in schema and not resolver.base_uri.endswith(schema["$id"]):
             resolver = resolver.lookup(schema["$id"]).resolver
         plain: dict[str, Any] = {}

@@ -1,0 +1,39 @@
+"""What a response used and cost. It is never taken to be free, or no budget would run out."""
+
+from decimal import Decimal
+
+from pydantic_ai import ModelResponse
+from pydantic_core import to_json
+
+from workflow_engine.core.usage import Usage
+from workflow_engine.providers.prices import prices_of
+from workflow_engine.providers.protocol import Demand
+
+
+def most_tokens(content: object) -> int:
+    return len(to_json(content, serialize_unknown=True))  # No token is shorter than a byte.
+
+
+def usage_of(response: ModelResponse, demand: Demand) -> Usage:
+    used = response.usage
+    if used.total_tokens:
+        read, written = used.input_tokens, used.output_tokens
+        cost = None if demand.model.prices else _vendors_cost(response)
+    else:
+        read, written = demand.input_tokens(), most_tokens(response.parts)
+        written, cost = min(written, demand.output_tokens), None
+    if cost is None and (prices := prices_of(demand.model)):
+        cost = Decimal(read * prices.input + written * prices.output) / 1_000_000
+    used.cost = cost  # Or pydantic-ai would look it up again.
+    dollars = None if cost is None else float(cost)
+    return Usage(input_tokens=read, output_tokens=written, cost_usd=dollars)
+
+
+def _vendors_cost(response: ModelResponse) -> Decimal | None:
+    """It allows for cached tokens, but goes by the name in the response, which may be unknown."""
+    if response.usage.cost is not None:
+        return response.usage.cost
+    try:
+        return response.cost().total_price
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,57 @@
+"""Sets up a vendor's SDK, so that each key goes only where it is meant to."""
+
+import inspect
+import os
+from typing import Any
+
+from pydantic_ai.providers import Provider, infer_provider_class
+
+from workflow_engine.core.provider_settings import ModelAlias
+from workflow_engine.providers.keys import read_key
+from workflow_engine.providers.model.http import HttpClient
+
+_NO_KEY = "no-key"
+_WITH_THEIR_OWN_HTTP = {"cohere", "groq", "huggingface"}  # Their SDKs take no httpx2 client.
+
+
+def key_for(alias: ModelAlias) -> str | None:
+    """None leaves it to the SDK, which may have another way to log in."""
+    if alias.api_key_env:
+        return read_key(alias.api_key_env)
+    if alias.base_url:
+        return _NO_KEY  # Given None, the SDK would send the vendor's own key to this other address.
+    variables = infer_provider_class(_vendor(alias)).credential_env_vars
+    return next((read_key(name) for name in variables if os.environ.get(name)), None)
+
+
+def sdk_for(alias: ModelAlias, key: str | None, http: HttpClient) -> Provider[Any]:
+    vendor = _vendor(alias)
+    make = infer_provider_class(vendor)
+    accepted = inspect.signature(make).parameters
+    given = {"base_url": alias.base_url, "api_key": key}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value}
+    if refused := options.keys() - accepted.keys():
+        raise ValueError(f"{vendor} takes no {min(refused)}; use an id that starts openai-chat:")
+    if "http_client" in accepted and vendor not in _WITH_THEIR_OWN_HTTP:
+        options["http_client"] = http
+    sdk = make(**options)
+    _keep_keys_at_home(alias, sdk)
+    return sdk
+
+
+def _vendor(alias: ModelAlias) -> str:
+    vendor = alias.id.partition(":")[0]
+    if vendor.startswith("gateway/"):  # Its class is the vendor's, which would get the wrong key.
+        raise ValueError("reach a gateway through an alias, with the vendor's id and a base_url")
+    return vendor
+
+
+def _keep_keys_at_home(alias: ModelAlias, sdk: Provider[Any]) -> None:
+    """The SDKs mix what the environment says into what they are given."""
+    if alias.base_url:
+        if hasattr(sdk.client, "_custom_headers"):
+            sdk.client._custom_headers = {}  # From OPENAI_CUSTOM_HEADERS and its like.
+    elif alias.api_key_env and alias.api_key_env not in sdk.credential_env_vars:
+        for name, value in os.environ.items():
+            if name.endswith("_BASE_URL") and value.rstrip("/") == sdk.base_url.rstrip("/"):
+                raise ValueError(f"{name} would get {alias.api_key_env}; give the alias a base_url")
