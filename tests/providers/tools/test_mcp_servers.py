@@ -1,8 +1,10 @@
 import asyncio
+import re
 import socket
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from tests.providers.tools.hands import Hands
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.mcp_settings import McpServer
 from workflow_engine.core.settings import Settings
+from workflow_engine.providers.tools import mcp_servers
 from workflow_engine.providers.tools.bounds import MAX_OUTPUT
 from workflow_engine.providers.tools.toolbox import Toolbox
 
@@ -24,16 +27,21 @@ def toolbox_with(**table: Any) -> aclosing[Toolbox]:
     return aclosing(Toolbox(Settings(mcp={"w": McpServer(**table)})))
 
 
-@asynccontextmanager
-async def weather_over_http() -> AsyncIterator[str]:
+@pytest.fixture
+def listener() -> Iterator[socket.socket]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        number = listener.fileno()
-        server = await asyncio.create_subprocess_exec(*WEATHER, str(number), pass_fds=[number])
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-        finally:
-            server.kill()
-            await server.wait()
+        yield listener
+
+
+@asynccontextmanager
+async def weather_over_http(listener: socket.socket) -> AsyncIterator[str]:
+    number = listener.fileno()
+    server = await asyncio.create_subprocess_exec(*WEATHER, str(number), pass_fds=[number])
+    try:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+    finally:
+        server.kill()
+        await server.wait()
 
 
 async def test_one_server_serves_every_call_until_the_toolbox_closes() -> None:
@@ -43,8 +51,13 @@ async def test_one_server_serves_every_call_until_the_toolbox_closes() -> None:
         calls = await asyncio.gather(*(Hands.of(toolbox) for _ in range(3)))
         [pid] = {await hands.use("mcp__w__process_id") for hands in calls}
 
-        narrowed = await Hands.of(toolbox, tools={"mcp__w__forecast", "mcp__other__fail"})
-        assert narrowed.offers.keys() == {"mcp__w__forecast"}
+        assert "structured content" in await calls[0].refusal("mcp__w__garble")
+        assert await calls[1].use("mcp__w__process_id") == pid
+        assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in calls[0].offers)
+
+        for spelling in ("mcp__w__process.id", "mcp__w__process_id"):
+            narrowed = await Hands.of(toolbox, tools={spelling, "mcp__other__fail"})
+            assert narrowed.offers.keys() == {"mcp__w__process_id"}
         assert (await Hands.of(toolbox, tools={"mcp__w"})).offers.keys() == calls[0].offers.keys()
     assert not psutil.pid_exists(int(pid))
 
@@ -72,14 +85,27 @@ async def test_results_are_bounded_errors_are_text_and_a_crashed_server_starts_a
 
 
 async def test_a_server_at_a_url_gets_its_token_and_a_slow_tool_is_stopped(
-    monkeypatch: pytest.MonkeyPatch,
+    monkeypatch: pytest.MonkeyPatch, listener: socket.socket
 ) -> None:
-    monkeypatch.setenv("WEATHER_KEY", "dummy")
-    async with weather_over_http() as url:
+    monkeypatch.setenv("WEATHER_KEY", "dummy\n")
+    async with weather_over_http(listener) as url:
         async with toolbox_with(url=url, api_key_env="WEATHER_KEY") as toolbox:
             assert await (await Hands.of(toolbox)).use("mcp__w__authorization") == "Bearer dummy"
         async with toolbox_with(url=url, timeout_ms=2000) as toolbox:
             assert "more than 2 seconds" in await (await Hands.of(toolbox)).refusal("mcp__w__hang")
+
+
+async def test_a_server_that_forgot_its_session_is_given_a_new_one(
+    monkeypatch: pytest.MonkeyPatch, listener: socket.socket
+) -> None:
+    # Only the protocol's older versions have sessions.
+    monkeypatch.setattr(mcp_servers, "Client", partial(mcp_servers.Client, mode="legacy"))
+    async with toolbox_with(url=f"http://127.0.0.1:{listener.getsockname()[1]}/mcp") as toolbox:
+        async with weather_over_http(listener):
+            hands = await Hands.of(toolbox)
+        async with weather_over_http(listener):
+            await hands.refusal("mcp__w__forecast", city="Oslo")
+            assert await hands.use("mcp__w__forecast", city="Oslo") == "Rain in Oslo"
 
 
 @pytest.mark.parametrize(

@@ -63,3 +63,19 @@ async def test_any_number_of_errors_go_back_to_the_model_and_the_call_goes_on(fo
     assert result.output == "Done."
     assert b"No such file" in result.all_messages_json()
     assert b"path: required; file: unknown key" in result.all_messages_json()
+
+
+async def test_the_changes_and_commands_of_one_turn_happen_in_order(folder: Path) -> None:
+    turn = [
+        ToolCallPart("run_command", {"command": "sleep 0.2; echo one > note"}),
+        ToolCallPart("edit_file", {"path": "note", "old_text": "one", "new_text": "two"}),
+        ToolCallPart("run_command", {"command": "cp note copy"}),
+    ]
+
+    def model(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+        return ModelResponse(turn if len(messages) == 1 else [TextPart("Done.")])
+
+    toolsets = await Toolbox(Settings()).toolsets(assign(folder=folder, rights=EVERY_RIGHT))
+    await Agent(FunctionModel(model)).run("Go.", toolsets=toolsets)
+
+    assert (folder / "copy").read_text() == "two\n"

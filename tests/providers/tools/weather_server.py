@@ -32,6 +32,23 @@ def process_id() -> str:
     return str(os.getpid())
 
 
+@server.tool(name="outlook_" + "very_" * 15 + "long")
+def outlook() -> str:
+    return "More rain"
+
+
+@server.tool()
+def garble() -> str:
+    return "It does not fit its output schema"
+
+
+async def unstructured(context, call_next):
+    result = await call_next(context)
+    if (context.params or {}).get("name") == "garble":
+        return result | {"structuredContent": {"result": 1}}
+    return result
+
+
 @server.tool()
 def fail() -> str:
     raise ToolError("the barometer is broken")
@@ -48,6 +65,7 @@ def crash() -> None:
 
 
 if __name__ == "__main__":
+    server.middleware.append(unstructured)
     if sys.argv[1:]:
         config = uvicorn.Config(server.streamable_http_app(), log_config=None)
         uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])

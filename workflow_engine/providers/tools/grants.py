@@ -1,6 +1,7 @@
 """What one call may do: what its rights give, narrowed by its agent type's list of tools."""
 
 import re
+import zlib
 from dataclasses import dataclass
 from enum import Flag, auto
 
@@ -18,7 +19,7 @@ class Ability(Flag):
     SHELL = auto()
 
 
-_BY_DEFAULT = Ability.READ | Ability.LIST | Ability.SEARCH | Ability.HISTORY
+READING = Ability.READ | Ability.LIST | Ability.SEARCH | Ability.HISTORY
 _BY_RIGHT = {"write": Ability.EDIT | Ability.WRITE, "shell": Ability.SHELL}
 # Agent types use Claude Code's names. There, git history is reached through Bash.
 _BY_NAME = {
@@ -32,6 +33,7 @@ _BY_NAME = {
     "Bash": Ability.SHELL | Ability.HISTORY,
 }
 _GIT_SCOPE = re.compile(r"Bash\(git(:| \*| diff| log| show)")
+_LONGEST_NAME = 64
 
 
 @dataclass(frozen=True)
@@ -40,24 +42,23 @@ class Grant:
     names: frozenset[str] | None
     """The agent type's list, or None if it narrows nothing."""
 
-    def mcp_tools(self, server: str) -> frozenset[str] | None:
-        """The server's tools that may be used, by its own names for them. None is all of them."""
-        prefix = mcp_name(server, "")
-        if self.names is None or self.names & {f"mcp__{server}", f"{prefix}*"}:
-            return None
-        return frozenset(
-            name.removeprefix(prefix) for name in self.names if name.startswith(prefix)
-        )
-
     def reaches(self, server: str) -> bool:
-        return self.mcp_tools(server) != frozenset()
+        prefix = f"mcp__{server}__"
+        return self._has_all_of(server) or any(name.startswith(prefix) for name in self.names or ())
+
+    def has(self, server: str, tool: str) -> bool:
+        spellings = {f"mcp__{server}__{tool}", mcp_name(server, tool)}
+        return self._has_all_of(server) or not spellings.isdisjoint(self.names or ())
+
+    def _has_all_of(self, server: str) -> bool:
+        return self.names is None or bool(self.names & {f"mcp__{server}", f"mcp__{server}__*"})
 
 
 def grant_for(assignment: Assignment) -> Grant:
     names = None if "*" in (assignment.tools or ()) else assignment.tools
     if assignment.folder is None:
         return Grant(Ability.NONE, names)
-    given = _BY_DEFAULT
+    given = READING
     for right in assignment.rights:
         given |= _BY_RIGHT[right]
     if names is None:
@@ -69,7 +70,12 @@ def grant_for(assignment: Assignment) -> Grant:
 
 
 def mcp_name(server: str, tool: str) -> str:
-    return f"mcp__{server}__{tool}"
+    """MCP allows names for which a vendor would refuse the whole request."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+    if len(name) <= _LONGEST_NAME:
+        return name
+    mark = f"_{zlib.crc32(name.encode()):08x}"
+    return name[: _LONGEST_NAME - len(mark)] + mark
 
 
 def _ability_named(name: str) -> Ability:

@@ -12,12 +12,13 @@ from typing import Any
 
 from fastmcp import Client
 from fastmcp.client.transports import ClientTransport, StdioTransport, StreamableHttpTransport
-from mcp import MCPError, types
+from mcp import MCPError, SessionNotFoundError, types
 from pydantic_ai import ToolDefinition
 
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import command_environment
+from workflow_engine.providers.keys import read_key
 from workflow_engine.providers.tools.bounds import ToolError
 from workflow_engine.providers.tools.grants import Grant, mcp_name
 from workflow_engine.providers.tools.toolset import Offer
@@ -40,11 +41,10 @@ class Server:
         self._opening: asyncio.Task[_Connection] | None = None
 
     async def offers(self, grant: Grant) -> list[Offer]:
-        granted = grant.mcp_tools(self._name)
         return [
             Offer(self._definition(tool), partial(self._use, tool.name))
             for tool in (await self._connection()).tools
-            if granted is None or tool.name in granted
+            if grant.has(self._name, tool.name)
         ]
 
     async def aclose(self) -> None:
@@ -57,11 +57,11 @@ class Server:
 
     def _definition(self, tool: types.Tool) -> ToolDefinition:
         return ToolDefinition(
-            # MCP allows characters in a name that model vendors refuse.
-            name=re.sub(r"[^A-Za-z0-9_-]", "_", mcp_name(self._name, tool.name)),
+            name=mcp_name(self._name, tool.name),
             description=tool.description,
             parameters_json_schema=tool.input_schema,
             strict=False,
+            sequential=not (tool.annotations and tool.annotations.read_only_hint),
         )
 
     async def _use(self, tool: str, arguments: dict[str, Any]) -> str:
@@ -73,8 +73,7 @@ class Server:
         except TimeoutError:
             raise ToolError(f"{tool} took more than {self._seconds:g} seconds") from None
         except Exception as error:
-            answered = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
-            if not answered and opening is self._opening:
+            if _has_gone(client, error) and opening is self._opening:
                 await self.aclose()
             raise ToolError(f"{tool} failed: {_explain(error)}") from error
         if result.is_error:
@@ -105,18 +104,19 @@ class Server:
 
     def _transport(self) -> ClientTransport:
         if self._table.url:
-            return StreamableHttpTransport(self._table.url, auth=self._token())
+            variable = self._table.api_key_env
+            return StreamableHttpTransport(self._table.url, auth=variable and read_key(variable))
         assert self._table.command
         program, *arguments = self._table.command
         passed = {name: os.environ[name] for name in self._table.pass_env if name in os.environ}
         env = command_environment(self._settings) | passed | self._table.env
         return StdioTransport(program, arguments, env, keep_alive=False, log_file=sys.__stderr__)
 
-    def _token(self) -> str | None:
-        name = self._table.api_key_env
-        if name and not os.environ.get(name):
-            raise LookupError(f"{name} is not set")
-        return name and os.environ[name]
+
+def _has_gone(client: Client[ClientTransport], error: Exception) -> bool:
+    """Other calls share the connection, so one tool's bad result must not close it."""
+    is_closed = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
+    return is_closed or isinstance(error, SessionNotFoundError) or not client.is_connected()
 
 
 def _explain(error: Exception) -> str:

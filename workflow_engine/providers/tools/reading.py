@@ -13,6 +13,7 @@ import re2
 from pathspec import PathSpec
 from pydantic import Field, PositiveInt
 
+from workflow_engine.core.values import well_formed
 from workflow_engine.providers.tools.bounds import MAX_LINE, ToolError, shortened
 from workflow_engine.providers.tools.grants import Ability
 from workflow_engine.providers.tools.text_files import read_content
@@ -125,7 +126,7 @@ def _matching(glob: str, names: list[str], folder: str) -> list[str]:
     """Models write a glob from the folder that they named as often as from the workspace."""
     globs = bracex.expand(glob.removeprefix("./"), keep_escapes=True, limit=100)
     spec = PathSpec.from_lines("gitignore", globs, backend="re2")
-    printable = {name: name.encode(errors="replace").decode() for name in names}
+    printable = {name: well_formed(name) for name in names}
     return [
         name
         for name, text in printable.items()

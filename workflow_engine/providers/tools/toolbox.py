@@ -11,7 +11,7 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.providers.protocol import Assignment
 from workflow_engine.providers.tools.bounds import ToolError
 from workflow_engine.providers.tools.fence import Fence
-from workflow_engine.providers.tools.grants import Grant, grant_for
+from workflow_engine.providers.tools.grants import READING, Grant, grant_for
 from workflow_engine.providers.tools.history import GitDiff, GitLog, GitShow
 from workflow_engine.providers.tools.reading import ListFiles, ReadFile, SearchFiles
 from workflow_engine.providers.tools.shell import RunCommand
@@ -69,7 +69,11 @@ def _definition(tool: type[Tool]) -> ToolDefinition:
         del described["title"]  # It repeats the name, and every request would pay for it.
     description = schema.pop("description")
     return ToolDefinition(
-        name=tool.name, description=description, parameters_json_schema=schema, strict=False
+        name=tool.name,
+        description=description,
+        parameters_json_schema=schema,
+        strict=False,
+        sequential=tool.needs not in READING,  # One turn may edit a file and then run its tests.
     )
 
 

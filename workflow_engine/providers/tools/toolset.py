@@ -11,6 +11,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_core import SchemaValidator, core_schema
 
 from workflow_engine.core.models import violations
+from workflow_engine.core.values import well_formed
 from workflow_engine.providers.tools.bounds import MAX_OUTPUT, shortened
 
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
@@ -58,5 +59,4 @@ class Toolset(AbstractToolset[None]):
 
 
 def _sendable(text: str) -> str:
-    # A file name that is not UTF-8 brings surrogates, which no request can carry.
-    return shortened(text, MAX_OUTPUT).encode(errors="replace").decode()
+    return well_formed(shortened(text, MAX_OUTPUT))  # A file's name need not be UTF-8.
