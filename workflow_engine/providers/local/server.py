@@ -6,7 +6,6 @@ import secrets
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 import httpx2
 
@@ -18,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
 _POLL_SECONDS = 0.05
+_RESTART_SECONDS = 0.5
 # llama-server's own variables, so that the worker's environment can overrule them.
 _DEFAULTS = {
     "LLAMA_ARG_CTX_SIZE": "8192",
@@ -55,27 +55,24 @@ class LocalServer:
         try:
             weights = await find_weights(self._name, logger.info)
             program = await find_server(logger.info)
+            argv = [str(program), "-m", str(weights), "--host", _HOST, "--port", str(self._port)]
             while True:
-                await self._serve_once(program, weights)
-                logger.warning("llama-server stopped, and is being started again")
+                said = _last_words(await self._serve_once(argv))
+                if not self._loaded.is_set():
+                    raise ChildProcessError(f"llama-server could not serve {weights}: {said}")
+                logger.warning("llama-server stopped, and is being started again: %s", said)
+                await asyncio.sleep(_RESTART_SECONDS)
         except (WorkflowError, OSError) as error:
             raise cannot_start(str(error)) from None
         finally:
             self._loaded.set()
 
-    async def _serve_once(self, program: Path, weights: Path) -> None:
-        argv = [
-            str(word) for word in (program, "-m", weights, "--host", _HOST, "--port", self._port)
-        ]
+    async def _serve_once(self, argv: list[str]) -> Finished:
         health = asyncio.create_task(self._until_healthy())
         try:
-            finished = await run_process(argv, env=self._env, max_output_bytes=2000)
+            return await run_process(argv, env=self._env, max_output_bytes=2000)
         finally:
-            never_healthy = health.cancel()
-        if never_healthy:
-            raise ChildProcessError(
-                f"llama-server could not serve {weights}: {_last_words(finished)}"
-            )
+            health.cancel()
 
     async def _until_healthy(self) -> None:
         async with httpx2.AsyncClient(trust_env=False) as client:
