@@ -1,15 +1,20 @@
 """What the README and the manual say can be followed."""
 
+import json
 import re
 import shlex
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from redis import Redis
 
-from tests.support.lab import Lab
-from tests.support.nodes import free_port
+from tests.mcp.test_server import connect, data_of
+from tests.support.lab import META, Lab
+from tests.support.nodes import WFE, Node, free_port
+from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
@@ -38,22 +43,51 @@ def test_the_readmes_script_runs(lab):
     assert done.stdout == "re: Sum up these reviews:\nre: Review a.py\n"
 
 
-def test_the_readmes_fleet_commands_work(fleet):
-    [commands] = [block for block in blocks("README.md", "sh") if "wfe worker" in block]
-    for line in commands.splitlines():
-        program, *words = shlex.split(line, comments=True)
-        if program != "wfe":
-            continue  # the fixture is the Redis
-        if words[0] == "worker":
-            fleet.add_worker(settings="")
-        elif words[0] == "flower":
-            fleet.add_flower(f"--port={free_port()}")
-        else:
-            done = fleet.lab.wfe(*words, cwd=ROOT)
-            assert done.returncode == 0, done.stderr
-    run_id = fleet.lab.wfe("schedule", "trigger", "nightly").stdout.strip()
-    assert fleet.lab.json("result", run_id, "--wait")["stopReason"] == "completed"
-    fleet.lab.wfe("schedule", "remove", "nightly")
+def wfe_commands(marker):
+    """Those of the README's block that has `marker`."""
+    [block] = [block for block in blocks("README.md", "sh") if marker in block]
+    lines = (shlex.split(line, comments=True) for line in block.splitlines())
+    return [words[1:] for words in lines if words[0] == "wfe"]
+
+
+def as_anthropic(model):
+    return {"ANTHROPIC_BASE_URL": model.base_url.removesuffix("/v1"), "ANTHROPIC_API_KEY": "dummy"}
+
+
+def test_the_readmes_first_runs_work(tmp_path, model):
+    lab = Lab(tmp_path, **as_anthropic(model))
+    for words in wfe_commands("activate"):
+        assert len(lab.json(*words, cwd=ROOT)["value"]["bugs"]) == 12
+    assert len(model.stats()["prompts"]) == 12
+
+
+def test_the_readmes_fleet_commands_work(tmp_path):
+    ports = {"redis": ["--port", str(port := free_port())], "flower": [f"--port={free_port()}"]}
+    lab = Lab(tmp_path, WFE_REDIS_URL=f"redis://127.0.0.1:{port}/0")
+    with ExitStack() as stack:
+        for index, words in enumerate(wfe_commands("wfe worker")):
+            if words[-1] == "&":
+                command = [WFE, *words[:-1], *ports.get(words[0], [])]
+                node = Node(command, tmp_path / str(index), lab.env).spawn()
+                stack.callback(node.kill)
+                wait_until(lambda: " ready" in node.logs().lower(), words)  # noqa: B023
+            else:
+                done = lab.wfe(*words, cwd=ROOT)
+                assert done.returncode == 0, done.stderr
+        results = [lab.json("result", run["runId"], "--wait") for run in lab.json("list")]
+        assert [result["stopReason"] for result in results] == ["completed", "completed"]
+        assert "already" in lab.wfe("redis").stderr
+        with Redis(port=port) as redis:
+            settings = redis.config_get("appendfsync", "appendonly", "bind")
+        assert settings == {"appendfsync": "always", "appendonly": "yes", "bind": "127.0.0.1"}
+
+
+async def test_the_readmes_mcp_settings_work(tmp_path, model):
+    server = json.loads(blocks("README.md", "json")[0])["mcpServers"]["wfe"]
+    lab = Lab(tmp_path, **server["env"] | as_anthropic(model))
+    async with connect(lab, *server["args"][1:]) as client:
+        done = await data_of(client, "workflow", meta=META, script="return await agent('hi')")
+    assert done["result"] == "re: hi"
 
 
 def test_the_python_example_runs(tmp_path):

@@ -5,7 +5,6 @@ import os
 from workflow_engine.core.queues import DEFAULT_POOL
 from workflow_engine.machine.config import load_settings
 from workflow_engine.worker.app import create_app
-from workflow_engine.worker.health import report_health
 
 # A site adds its own providers here, before the app is made:
 #
@@ -13,4 +12,3 @@ from workflow_engine.worker.health import report_health
 #     register_provider("in-house", InHouseProvider)
 
 app = create_app(load_settings(), role="agents", pool=os.environ.get("WFE_POOL") or DEFAULT_POOL)
-report_health()

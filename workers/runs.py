@@ -2,7 +2,5 @@
 
 from workflow_engine.machine.config import load_settings
 from workflow_engine.worker.app import create_app
-from workflow_engine.worker.health import report_health
 
 app = create_app(load_settings(), role="runs")
-report_health()

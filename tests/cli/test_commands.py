@@ -1,12 +1,9 @@
 """The `wfe` command against a fleet."""
 
 import json
-import os
-import pty
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
@@ -110,17 +107,9 @@ def test_a_run_outlives_its_submitter_and_can_still_be_cancelled(lab, gates):
 def test_a_terminal_gets_a_live_view_and_no_escape_code_of_the_scripts(lab):
     script = r"""phase('[red]Scan'); log('\x1b]0;title\x07')
         await parallel([() => agent('sleep 0.3', {label: '\x1b[2Jx'}), () => agent('exit 1')])"""
-    reader, terminal = pty.openpty()
-    env = lab.env | {"TERM": "xterm", "COLUMNS": "100", "NO_COLOR": "1"}
-    with lab.spawn("run", lab.write("s.js", script), stderr=terminal, env=env):
-        os.close(terminal)
-        screen = b""
-        with suppress(OSError):  # how Linux says that the terminal has closed
-            while chunk := os.read(reader, 65536):
-                screen += chunk
-    os.close(reader)
-    assert "[red]Scan  1 completed · 1 failed" in screen.decode()
-    assert b"\x1b]0;" not in screen and b"\x1b[2J" not in screen
+    screen = lab.screen_of("run", lab.write("s.js", script))
+    assert "[red]Scan  1 completed · 1 failed" in screen
+    assert "\x1b]0;" not in screen and "\x1b[2J" not in screen
 
 
 @pytest.mark.parametrize(
@@ -136,7 +125,9 @@ def test_a_terminal_gets_a_live_view_and_no_escape_code_of_the_scripts(lab):
         ("", ["--args", "NaN"], "INVALID_ARGUMENT", "args is nan"),
         ("", ["--args-file", "absent.json"], "INVALID_ARGUMENT", "absent.json"),
         ("", ["--max-total-agents", "0"], "INVALID_ARGUMENT", "--max-total-agents"),
-        ("", ["--provider", "model"], "AGENT_START", "no model is configured"),
+        ("agent('x')", ["--provider", "model"], "AGENT_START", "no model is configured"),
+        ("", ["--budget", 10**30], "INVALID_ARGUMENT", "budget: Input should be less"),
+        ("", ["--max-concurrent-agents", 10**30], "SETTINGS_INVALID", "max_concurrent_agents"),
         ("/" * 2**20 + "/", [], "RESOURCE_LIMIT", "max_script_bytes"),
     ],
     ids=lambda value: str(value)[:20],

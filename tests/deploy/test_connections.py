@@ -11,14 +11,13 @@ from urllib.parse import quote
 import pytest
 import redis
 import trustme
-from celery import Celery
 from kombu.exceptions import OperationalError
 
 from tests.deploy.dashboard import Dashboard
 from tests.support.lab import Lab
 from tests.support.nodes import WFE, Node, RedisNode, free_port
 from workflow_engine import Engine, WorkflowError
-from workflow_engine.worker.transport import broker_settings
+from workflow_engine.worker.transport import new_celery
 
 ROOT = Path(__file__).parents[2]
 CELERY = [sys.executable, "-m", "celery", "-A", "workers.agents"]
@@ -64,12 +63,6 @@ def spawn(tmp_path):
         yield spawn
 
 
-def broker(url):
-    app = Celery(set_as_current=False)
-    app.conf.update(broker_settings(url))
-    return app
-
-
 @pytest.mark.parametrize("way", ["tcp", "tls", "socket"])
 def test_a_fleet_works_and_nothing_shows_the_password(way, urls, tmp_path, spawn):
     lab = Lab(tmp_path / "lab", WFE_REDIS_URL=urls[way], FLOWER_BASIC_AUTH="me:open")
@@ -81,7 +74,7 @@ def test_a_fleet_works_and_nothing_shows_the_password(way, urls, tmp_path, spawn
     assert lab.run("return await agent('hello')", "--provider", "echo").stdout == "hello\n"
     dashboard.wait_for_successes(2)
 
-    with broker(urls[way]) as app:
+    with new_celery(urls[way]) as app:
         inspect = app.control.inspect(limit=1, timeout=60)
         [(name, stats)], conf = inspect.stats().items(), inspect.conf()
     assert stats["broker"]["transport"].startswith("workflow_engine.")
@@ -107,7 +100,7 @@ def test_celerys_commands_inspect_and_stop_a_worker(urls, tmp_path, spawn):
 
     assert celery("inspect ping") == {"ok": "pong"}
     assert celery("inspect active") == []
-    with broker(url) as app:
+    with new_celery(url) as app:
         [queue] = app.control.inspect(limit=1, timeout=60).active_queues()["one@test"]
     assert queue["name"] == "wfe.agents.gpu"
     subprocess.run([*CELERY, "control", "shutdown"], env=lab.env)  # Celery sends no reply to it
@@ -125,7 +118,7 @@ async def test_the_client_and_the_broker_refuse_a_certificate_for(fault, urls):
     assert MARK not in refusal.value.message
 
     with (
-        broker(urls[fault]).connection() as connection,
+        new_celery(urls[fault]).connection() as connection,
         pytest.raises(OperationalError, match="certificate verify failed"),
     ):
         connection.ensure_connection(max_retries=0)
@@ -134,5 +127,5 @@ async def test_the_client_and_the_broker_refuse_a_certificate_for(fault, urls):
 @pytest.mark.parametrize("password", [f"/{MARK}", f"1#{MARK}", f"{MARK}?x", f"[{MARK}"])
 def test_a_password_that_breaks_the_url_is_refused_and_not_shown(password):
     with pytest.raises(WorkflowError, match="percent-encoded") as refusal:
-        broker_settings(f"redis://:{password}@127.0.0.1:1/0")
+        new_celery(f"redis://:{password}@127.0.0.1:1/0")
     assert MARK not in refusal.value.message

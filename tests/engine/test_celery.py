@@ -1,5 +1,6 @@
 """The engine as Celery sees it, with pytest-celery's nodes as local processes."""
 
+import asyncio
 import sys
 from pathlib import Path
 
@@ -87,3 +88,17 @@ async def test_the_other_worker_takes_over_a_killed_ones_calls(celery_setup, gat
     assert (await run.result()).value == list("abcd")
     assert {end.worker for end in await events_of(run, "agent-end")} == {"two@test"}
     assert sorted(gates.counts().values()) == [1, 1, 2, 2]
+
+
+async def test_celerys_terminate_command_fails_the_call(fleet, gates, start_gated):
+    fleet.add_worker()
+    run = await start_gated("return await gated('a')")
+    await gates.reached("a")
+    command = [
+        sys.executable,
+        *f"-m celery -A workers.agents control terminate TERM {run.id}-1".split(),
+    ]
+    sender = await asyncio.create_subprocess_exec(*command, cwd=ROOT, env=fleet.lab.env)
+    await sender.wait()
+
+    assert ((await run.result()).value, (await run.result()).agents_failed) == (None, 1)

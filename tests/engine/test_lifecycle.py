@@ -219,9 +219,37 @@ async def test_a_worker_with_a_retention_prunes(fleet, engine):
 )
 async def test_a_refusal_leaves_no_run(engine, options, code, text):
     with pytest.raises(WorkflowError) as refusal:
-        await engine.start("return 1", **ECHO | options)
+        await engine.start("return agent('x')", **ECHO | options)
     assert refusal.value.code == code and text in refusal.value.message
     assert [run async for run in engine.runs()] == []
+
+
+async def test_a_script_with_no_agent_needs_no_model(fleet, engine):
+    fleet.add_worker(settings="", WFE_ALLOW="shell")
+    run = await engine.start("return (await shell('echo hi')).stdout", meta=META, allow=["shell"])
+    assert (await run.result()).value == "hi\n"
+
+
+async def test_a_start_that_is_given_up_during_an_outage_does_not_go_on_afterwards(fleet):
+    redis = fleet.redis.client
+    async with fleet.engine(dispose_grace_ms=0) as engine:
+        accept = engine._host.accept
+
+        async def accept_and_pause(*args, **options):
+            await accept(*args, **options)
+            redis.client_pause(60_000, all=False)
+
+        engine._host.accept = accept_and_pause
+        starting = asyncio.create_task(engine.start("", **ECHO))
+        await until(lambda: redis.info("clients")["blocked_clients"])
+        starting.cancel()
+        await asyncio.wait([starting])
+        redis.client_unpause()
+
+        async def statuses():
+            return [run.status async for run in engine.runs()] == ["cancelled"]
+
+        await until(statuses)
 
 
 async def test_a_start_that_is_interrupted_leaves_no_run_going(fleet, engine):

@@ -130,6 +130,29 @@ async def test_a_frozen_workers_late_result_is_dropped(fleet, gates, start_gated
     assert f"{frozen.name} was lost" in (await event_of(run, "agent-retry")).reason
 
 
+HANGING_WORKER = """
+import time
+from workflow_engine.cli.serving import worker
+from workflow_engine.providers.echo.provider import Echo
+from workflow_engine.runtime import heartbeat
+
+heartbeat._HUNG_SECONDS = 1
+Echo.answer = lambda *_: time.sleep(1000)
+worker("agents", 1, "default")
+"""
+
+
+async def test_a_worker_whose_loop_hangs_loses_its_calls_to_another(fleet, engine):
+    hung = fleet.add_worker(command=[sys.executable, "-c", HANGING_WORKER])
+    fleet.add_worker("--role", "runs")
+    run = await engine.start("return await agent('x')", meta=META, subagent_provider="echo")
+    await event_of(run, "agent-start")
+    fleet.add_worker("--role", "agents")
+
+    assert (await run.result()).value == "x"
+    assert "blocks this worker's event loop" in hung.logs()
+
+
 async def test_a_worker_that_returns_keeps_what_nobody_took(fleet, gates, start_gated):
     frozen = fleet.add_workers("runs", "agents")[1]
     run = await start_gated("return await gated('a')")

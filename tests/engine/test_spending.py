@@ -59,6 +59,18 @@ async def test_a_lost_request_is_charged_in_full(fleet, engine, model):
     assert requests(model) == 1
 
 
+@pytest.mark.parametrize(
+    ("prompt", "error_code", "sent"),
+    [("[[drop 1]]", "BUDGET_EXCEEDED", 1), ("[[busy 1]] [[after 0]]", None, 2)],
+)
+async def test_a_lost_response_is_charged_in_full_and_a_refusal_is_free(
+    fleet, engine, model, prompt, error_code, sent
+):
+    add_workers(fleet, model, 1)
+    run = await engine.start("await agent(args)", meta=META, args=prompt, budget=100)
+    assert ((await run.result()).error_code, requests(model)) == (error_code, sent)
+
+
 async def test_a_cost_cap_holds_and_the_report_splits_the_cost(fleet, engine, model):
     add_workers(fleet, model, 2, "max_output_tokens = 5\nprices = {input = 0, output = 1e5}")
     args = {"count": 40, "options": {"phase": "Wide"}}
@@ -74,8 +86,8 @@ async def test_a_cost_cap_that_could_not_hold_is_refused(fleet, engine):
     fleet.add_worker()
     for options, text in [({}, "no price is known"), ({"subagent_provider": "sh"}, "no cost")]:
         with pytest.raises(WorkflowError, match=text):
-            await engine.start("", meta=META, max_cost=1, **options)
-    await engine.start("", meta=META, max_cost=1, model="openai-chat:gpt-4o")
+            await engine.start("agent('x')", meta=META, max_cost=1, **options)
+    await engine.plan("agent('x')", meta=META, max_cost=1, model="openai-chat:gpt-4o")
 
 
 async def test_a_model_never_sees_more_calls_at_once_than_its_limit(fleet, engine, model):

@@ -3,7 +3,9 @@
 import pytest
 
 from tests.support.lab import META
+from tests.support.waiting import event_of
 from workflow_engine import WorkflowError
+from workflow_engine.core.limits import Limits
 
 MIB = 1024 * 1024
 QUOTES = 2
@@ -63,3 +65,23 @@ async def test_a_script_that_goes_past_a_limit_ends_and_names_it(engine, script,
     result = await result_of(engine, script)
     assert (result.stop_reason, result.error_code) == ("error", "RESOURCE_LIMIT")
     assert f"limits.{setting}" in result.error
+
+
+async def test_a_script_may_narrate_100000_times_and_no_more(engine):
+    script = "for (let i = 0; i < args; i++) log('')"
+    assert (await result_of(engine, script, args=100_000)).stop_reason == "completed"
+    assert "max_narration_events" in (await result_of(engine, script, args=100_001)).error
+
+
+async def test_a_script_that_spins_is_stopped_after_five_seconds_of_computing(engine):
+    assert "more than 5000 ms" in (await result_of(engine, "for (;;);")).error
+
+
+async def test_a_run_works_with_every_limit_at_its_largest(shared_fleet):
+    rules = Limits.model_json_schema()["properties"]
+    async with shared_fleet.engine(**{name: rules[name]["maximum"] for name in rules}) as engine:
+        assert (await result_of(engine, "return agent('x')", budget=10**13)).value == "x"
+        run = await engine.start("await agent('sleep 60')", meta=META, subagent_provider="sh")
+        await event_of(run, "agent-start")
+        await run.dispose()
+        assert (await run.result()).stop_reason == "cancelled"

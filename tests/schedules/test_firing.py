@@ -30,7 +30,8 @@ def webhook():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204 if self.path == "/s3cret" else 500)
+            is_back = self.path.endswith("/shaky") and server.posts[-1]["fire"].get("webhookTries")
+            self.send_response(204 if self.path == "/s3cret" or is_back else 500)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -128,10 +129,23 @@ async def test_failures_reach_the_webhook_whose_url_is_never_stored_or_shown(
         return all(found.values()) and found
 
     assert all(outcomes[name] in report for name, report in (await until(reports)).items())
-    assert sorted(post["schedule"] for post in webhook.posts) == ["broken", "ops"]
+    assert [post["schedule"] for post in webhook.posts].count("ops") == 1
     assert "Error: no" in webhook.posts[0]["fire"]["reason"]
     stored = [path.read_bytes() for path in fleet.redis.folder.rglob("*.aof")]
     assert stored and b"s3cret" not in b"".join([*stored, worker.log.read_bytes()])
+
+
+async def test_a_post_that_fails_is_tried_again(fleet, schedules, webhook):
+    fleet.add_worker(WFE_WEBHOOK_OPS=f"{webhook.url}/shaky")
+    await schedules.add("s", "throw new Error('no')", meta=META, cron=YEARLY, webhook="ops")
+    await schedules.trigger("s")
+
+    async def delivered():
+        [fire] = (await schedules.get("s")).fires
+        return fire.webhook == "delivered" and fire
+
+    fire = await until(delivered)
+    assert (fire.webhook_tries, fire.webhook_due, len(webhook.posts)) == (2, None, 2)
 
 
 async def test_only_a_granted_worker_fires_and_it_pins_the_newest_commit(

@@ -54,6 +54,17 @@ def test_a_year_of_missed_minutes_gives_one_catch_up_for_the_latest():
     assert schedule.next_time == at("2028-01-01T12:01Z")
 
 
+def test_a_webhook_that_stays_down_is_given_up_after_six_tries():
+    schedule = schedule_of(Interval(every="1d", since=0), 0)
+    schedule.webhook, schedule.fires = "ops", [Fire(id="f", time=0, cause="due", status="failed")]
+    seconds = []
+    while schedule.unreported:
+        [fire] = schedule.unreported
+        seconds.append((fire.webhook_due or 0) // 1000)
+        fire.note_report("HTTP 500", seconds[-1] * 1000)
+    assert (seconds, fire.webhook) == ([0, 1, 11, 71, 671, 4271], "not delivered: HTTP 500")
+
+
 @settings(max_examples=60)
 @given(
     cron=st.sampled_from(["30 2 * * *", "0,30 1-3 * * *", "*/20 * * * *", "0 0 * * *"]),

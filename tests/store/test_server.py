@@ -1,5 +1,6 @@
 """What the store asks of Redis, and what it keeps there."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from tests.support.lab import META
 from tests.support.waiting import event_of, events_of, until
 from workflow_engine import WorkflowError
+from workflow_engine.store.store import Store
 
 SAMPLE = Path(__file__).with_name("format-1.json")
 
@@ -79,3 +81,14 @@ async def test_a_run_can_be_cancelled_and_pruned_while_redis_is_full(fleet, gate
     assert gates.still_running() == []
     assert fleet.lab.json("prune", run.id) == {"deleted": [run.id]}
     fleet.redis.client.config_set("maxmemory", 0)
+
+
+async def test_a_refusal_during_a_reconnection_is_waited_out(fleet):
+    redis = fleet.redis.client
+    async with Store(fleet.redis.url.replace("/0", "/1")) as store:
+        redis.acl_setuser("default", enabled=True, nopass=True, commands=["-select"])
+        redis.client_kill_filter(_type="normal", skipme=True)
+        asking = asyncio.create_task(store.fleet.offers())
+        await until(redis.acl_log)
+        redis.acl_setuser("default", enabled=True, nopass=True, commands=["+select"])
+        assert await asking == []

@@ -2,8 +2,10 @@
 
 import json
 import os
+import pty
 import re
 import subprocess
+from contextlib import suppress
 
 from tests.support.nodes import WFE
 from workflow_engine.machine.folders import cache_folder
@@ -60,6 +62,19 @@ class Lab:
                 process.kill()  # or a test that times out would wait for it
         assert "Traceback" not in stderr, stderr
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+    def screen_of(self, *words):
+        """What the command writes to a terminal."""
+        reader, terminal = pty.openpty()
+        env = self.env | {"TERM": "xterm", "COLUMNS": "100", "NO_COLOR": "1"}
+        with self.spawn(*words, stdout=terminal, stderr=terminal, env=env):
+            os.close(terminal)
+            screen = b""
+            with suppress(OSError):  # how Linux says that the terminal has closed
+                while chunk := os.read(reader, 65536):
+                    screen += chunk
+        os.close(reader)
+        return screen.decode()
 
     def json(self, *words, **options):
         done = self.wfe(*words, "--json", **options)

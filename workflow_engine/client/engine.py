@@ -193,11 +193,14 @@ class Engine:
         try:
             return await asyncio.shield(starting)
         except asyncio.CancelledError:
-            with suppress(WorkflowError, TimeoutError):
-                async with asyncio.timeout(self.settings.limits.dispose_grace_ms / 1000):
-                    await starting
-                    await self._runs.stop(run_id, Outcome.cancelled("its start was interrupted"))
+            undoing = self._spawn(self._undo(starting, run_id))
+            await asyncio.wait([undoing], timeout=self.settings.limits.dispose_grace_ms / 1000)
             raise
+
+    async def _undo(self, starting: asyncio.Future[str], run_id: str) -> None:
+        with suppress(WorkflowError):
+            await starting
+            await self._runs.stop(run_id, Outcome.cancelled("its start was interrupted"))
 
     def _adopt(self, run: Run) -> Run:
         self._handles.add(run)

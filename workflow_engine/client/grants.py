@@ -15,8 +15,8 @@ class BeyondGrantError(WorkflowError):
 
 
 async def granted_terms(engine: Engine, grant: StartOptions) -> Terms:
-    options = grant | StartOptions(meta={"name": "empty", "description": "Never run"})
-    return (await engine.plan("", **options)).terms
+    options = grant | StartOptions(meta={"name": "sample", "description": "Never run"})
+    return (await engine.plan("agent('x')", **options)).terms
 
 
 async def resume_options(engine: Engine, run_id: str, grant: StartOptions) -> StartOptions:

@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, SkipValidation, ValidationError
+from pydantic import ConfigDict, Field, SkipValidation, ValidationError
 
 from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import invalid_argument
+from workflow_engine.core.limits import Count, CountOrZero
 from workflow_engine.core.models import NonEmpty, SettingsTable, violations
 from workflow_engine.core.queues import POOL_NAME
 
@@ -72,13 +73,13 @@ class Options(SettingsTable):
     branch: NonEmpty | None = None
     allow: set[Right] | None = None
     pool: Annotated[str, Field(pattern=POOL_NAME)] | None = None
-    budget: PositiveInt | None = None
+    budget: Count | None = None
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     dry_run: bool = False
     file: Path | None = None
     inputs: list[Path] = []
-    max_total_agents: PositiveInt | None = None
-    max_concurrent_agents: NonNegativeInt | None = None
+    max_total_agents: Count | None = None
+    max_concurrent_agents: CountOrZero | None = None
     key: NonEmpty | None = None
     detach: bool = False
 

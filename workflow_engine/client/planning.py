@@ -1,5 +1,6 @@
 """Turns a script and options into what is stored with a run, or refuses them."""
 
+import re
 import secrets
 from dataclasses import dataclass
 
@@ -79,6 +80,8 @@ def inspect(plan: Plan, options: Options, workers: Workers, earlier: Plan | None
     inspection.inspect(plan.program.script)
     plan.program.workflows = inspection.reach.workflows
     terms.agent_types = inspection.reach.agent_types
+    scripts = [plan.program.script, *plan.program.workflows.values()]
+    terms.may_call_agent = any(re.search(r"\bagent\b", script.text) for script in scripts)
     return sorted(inspection.problems, key=lambda problem: (problem.file, problem.line))
 
 

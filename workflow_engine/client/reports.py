@@ -1,5 +1,6 @@
 """What happened in a run, call by call."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +9,9 @@ import msgspec
 from workflow_engine.client.engine import Engine
 from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import invalid_argument
-from workflow_engine.core.events import AgentRetry, AgentStart, CallOutcome
+from workflow_engine.core.events import CallOutcome
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.queues import task_id
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.runs import check_run_id
 from workflow_engine.core.usage import Usage
@@ -63,13 +65,14 @@ class CallReport(CallSummary):
 async def report_run(engine: Engine, run_id: str) -> RunReport:
     summary = await engine.store.runs.record(check_run_id(run_id))
     report = RunReport.model_validate(dict(summary))
-    calls: dict[int, CallSummary] = {}
+    histories: defaultdict[int, list[Entry]] = defaultdict(list)
     async for entry in engine.store.runs.entries(run_id):
         if entry.seq:
-            _update(calls, entry)
+            entry.text, entry.value, entry.raw = b"", None, None  # these may be large
+            histories[entry.seq].append(entry)
         elif entry.type == "dropped" and entry.reason:
             report.dropped.append(entry.reason)
-    report.calls = [calls[seq] for seq in sorted(calls)]
+    report.calls = [_summarise(run_id, histories[seq]) for seq in sorted(histories)]
     report.by_phase = _subtotals(report.calls, lambda call: call.phase or "(no phase)")
     report.by_model = _subtotals(report.calls, lambda call: call.model)
     terms = await engine.store.runs.terms(run_id)
@@ -79,21 +82,22 @@ async def report_run(engine: Engine, run_id: str) -> RunReport:
 
 async def report_call(engine: Engine, run_id: str, seq: int) -> CallReport:
     runs = engine.store.runs
-    calls: dict[int, CallSummary] = {}
-    last = None
+    history = []
     async for entry in runs.entries(check_run_id(run_id)):
         if seq and entry.seq == seq:
-            _update(calls, last := entry)
+            history.append(entry)
+            if entry.outcome:
+                break
     call = await runs.call(run_id, seq)
-    if last is None or call is None:
+    if not history or call is None:
         raise invalid_argument(f"no call {seq} has started; `wfe show {run_id}` lists the calls")
     asked = msgspec.to_builtins(call)
     return CallReport(
-        **dict(calls[seq]),
+        **dict(_summarise(run_id, history)),
         prompt=call.prompt,
         options={name: asked[name] for name in asked.keys() - {"seq", "prompt", "label", "phase"}},
-        answer=last.value,
-        raw=last.raw,
+        answer=history[-1].value,
+        raw=history[-1].raw,
         transcript=msgspec.to_builtins(await runs.transcript(run_id, seq)),
     )
 
@@ -101,25 +105,34 @@ async def report_call(engine: Engine, run_id: str, seq: int) -> CallReport:
 def _subtotals(
     calls: list[CallSummary], key: Callable[[CallSummary], str | None]
 ) -> list[Subtotal]:
-    subtotals: dict[str, Subtotal] = {}
+    groups: defaultdict[str | None, list[CallSummary]] = defaultdict(list)
     for call in calls:
-        if name := key(call):
-            subtotal = subtotals.setdefault(name, Subtotal(name=name))
-            subtotal.calls += 1
-            if not call.reused:
-                subtotal.usage += call.usage
-    return list(subtotals.values())
+        groups[key(call)].append(call)
+    return [
+        Subtotal(
+            name=name, calls=len(group), usage=Usage.total(c.usage for c in group if not c.reused)
+        )
+        for name, group in groups.items()
+        if name
+    ]
 
 
-def _update(calls: dict[int, CallSummary], entry: Entry) -> None:
-    if entry.type == "workflow/agent-start":
-        start = AgentStart.model_validate_json(entry.text)
-        calls[entry.seq] = CallSummary(**dict(start), started_at=entry.time)
-    elif entry.type == "workflow/agent-retry":
-        retry = AgentRetry.model_validate_json(entry.text)
-        calls[entry.seq].worker, calls[entry.seq].attempts = retry.worker, retry.attempt
-    else:
-        call = calls[entry.seq]
-        call.ended_at, call.outcome, call.error = entry.time, entry.outcome, entry.error
-        call.usage, call.model = entry.usage or Usage(), entry.model
-        call.reused, call.branch = entry.origin is not None, entry.branch
+def _summarise(run_id: str, history: list[Entry]) -> CallSummary:
+    """`history` is a call's start, its retries, and its end if it has one."""
+    start, last = history[0], history[-1]
+    return CallSummary(
+        seq=start.seq,
+        label=start.label,
+        phase=start.phase,
+        child_id=task_id(run_id, start.seq),
+        worker=last.worker,
+        attempts=max(entry.attempt for entry in history),
+        started_at=start.time,
+        ended_at=last.time if last.outcome else None,
+        outcome=last.outcome,
+        usage=last.usage or Usage(),
+        model=last.model,
+        error=last.error,
+        reused=last.origin is not None,
+        branch=last.branch,
+    )

@@ -59,16 +59,6 @@ class Run:
             if model := EVENT_TYPES.get(entry.type):
                 yield model.model_validate_json(entry.text)
 
-    async def events_after(self, position: int) -> AsyncIterator[dict[int, Event]]:
-        """The events past a ledger position, in batches and by position, up to `workflow/end`."""
-        async for entries in self._follow_in_batches():
-            if batch := {
-                entry.position: model.model_validate_json(entry.text)
-                for entry in entries
-                if entry.position > position and (model := EVENT_TYPES.get(entry.type))
-            }:
-                yield batch
-
     def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
         """Takes effect whether or not it is awaited. A run that has an outcome keeps it."""
         return asyncio.ensure_future(self._stop(Outcome.cancelled(reason)))
@@ -104,11 +94,6 @@ class Run:
             listeners.tell(event)
 
     async def _follow(self) -> AsyncIterator[Entry]:
-        async for entries in self._follow_in_batches():
-            for entry in entries:
-                yield entry
-
-    async def _follow_in_batches(self) -> AsyncIterator[list[Entry]]:
         given_until = 0
         with self._runs.follow(self.id) as ledger:
             while True:
@@ -118,6 +103,8 @@ class Run:
                     given_until = max(given_until, ledger.seen.time)
                     ledger.rewind()
                     continue
-                yield [entry for entry in entries if entry.time > given_until]
+                for entry in entries:
+                    if entry.time > given_until:
+                        yield entry
                 if any(entry.type == "workflow/end" for entry in entries):
                     return

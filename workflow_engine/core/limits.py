@@ -1,24 +1,31 @@
 """Every limit on a run. A run keeps the ones that it started with."""
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from typing import Annotated
+
+from pydantic import Field
 
 from workflow_engine.core.models import SettingsTable
 
 MIB = 1024 * 1024
 
+_LARGEST = 10**13  # Redis's Lua writes numbers with 14 digits
+Count = Annotated[int, Field(gt=0, le=_LARGEST)]
+CountOrZero = Annotated[int, Field(ge=0, le=_LARGEST)]
+
 
 class Limits(SettingsTable):
-    max_concurrent_agents: NonNegativeInt = 0
+    max_concurrent_agents: CountOrZero = 0
     """0 stands for the agent slots of the live workers."""
-    max_total_agents: PositiveInt = 1000
-    max_items_per_call: PositiveInt = 4096
-    sync_timeout_ms: PositiveInt = 5000
-    dispose_grace_ms: NonNegativeInt = 5000
-    agent_timeout_ms: PositiveInt = 3_600_000
-    max_attempts: PositiveInt = 5
+    max_total_agents: Count = 1000
+    max_items_per_call: Count = 4096
+    sync_timeout_ms: int = Field(5000, gt=0, le=86_400_000)
+    dispose_grace_ms: CountOrZero = 5000
+    agent_timeout_ms: Count = 3_600_000
+    max_attempts: Count = 5
     """How often one call, or one run's script, may lose its process."""
-    max_script_bytes: PositiveInt = MIB
-    max_value_bytes: PositiveInt = 16 * MIB
+    max_script_bytes: Count = MIB
+    max_value_bytes: int = Field(16 * MIB, gt=0, le=64 * MIB)
+    """Escaped at worst sixfold, a value stays under the 512 MiB that Redis takes in one piece."""
     max_value_depth: int = Field(200, ge=1, le=500)
-    script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB)
-    max_narration_events: PositiveInt = 100_000
+    script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=_LARGEST)
+    max_narration_events: Count = 100_000

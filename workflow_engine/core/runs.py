@@ -55,6 +55,8 @@ class Terms(JsonModel):
     inputs: list[str] = []
     """The script and the like: files in a folder workspace that may change before a resume."""
     agent_types: dict[str, AgentType] = {}
+    may_call_agent: bool = True
+    """False if none of its scripts has the word, and then it needs no model."""
 
     @property
     def may_shell(self) -> bool:

@@ -17,6 +17,7 @@ FIRES_KEPT = 50
 _TIMES_SHOWN = 5
 _WATCH_MS = 1000
 _LONGEST_REASON = 1000
+_REPORT_PAUSES_SECONDS = (1, 10, 60, 600, 3600)
 
 
 class Fire(JsonModel):
@@ -30,13 +31,23 @@ class Fire(JsonModel):
     reason: str | None = None
     """Why it was skipped, failed or was cancelled."""
     webhook: str | None = None
-    """What came of reporting its failure."""
+    """What came of the last try at reporting its failure."""
+    webhook_tries: int | None = None
+    webhook_due: int | None = None
+    """When the next try is, if there is to be one."""
 
     def skip(self, reason: str) -> None:
         self.status, self.reason = "skipped", reason
 
     def fail(self, reason: str) -> None:
         self.status, self.reason = "failed", reason[:_LONGEST_REASON]
+
+    def note_report(self, problem: str | None, now: int) -> None:
+        tries = self.webhook_tries or 0
+        will_retry = problem and tries < len(_REPORT_PAUSES_SECONDS)
+        self.webhook = f"not delivered: {problem}" if problem else "delivered"
+        self.webhook_tries = tries + 1
+        self.webhook_due = now + _REPORT_PAUSES_SECONDS[tries] * 1000 if will_retry else None
 
     def follow(self, run: RunSummary) -> None:
         """A run whose branch did not move has failed too, since the next cannot go on from it."""
@@ -97,8 +108,8 @@ class Schedule(JsonModel):
 
     @property
     def unreported(self) -> list[Fire]:
-        failed = [fire for fire in self.fires if fire.status == "failed"]
-        return [fire for fire in failed if self.webhook and not fire.webhook]
+        failed = [fire for fire in self.fires if self.webhook and fire.status == "failed"]
+        return [fire for fire in failed if fire.webhook_due or not fire.webhook]
 
     @property
     def startable(self) -> Fire | None:

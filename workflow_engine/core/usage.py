@@ -1,5 +1,7 @@
 """Tokens and money."""
 
+from collections.abc import Iterable
+
 from workflow_engine.core.models import JsonModel
 
 
@@ -9,13 +11,18 @@ class Usage(JsonModel):
     cost_usd: float | None = None
     """None where no price is known."""
 
-    def __add__(self, other: "Usage") -> "Usage":
-        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
-        return Usage(
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
+    @classmethod
+    def total(cls, usages: Iterable["Usage"]) -> "Usage":
+        usages = list(usages)
+        costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
+        return cls(
+            input_tokens=sum(usage.input_tokens for usage in usages),
+            output_tokens=sum(usage.output_tokens for usage in usages),
             cost_usd=sum(costs) if costs else None,
         )
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return self.total([self, other])
 
     def __str__(self) -> str:
         """Empty if nothing was used."""

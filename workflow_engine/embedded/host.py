@@ -8,11 +8,10 @@ from typing import BinaryIO, get_args
 
 from workflow_engine.client.host import Workers
 from workflow_engine.core.calls import Right
-from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.runs import Terms, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.embedded.pools import PrivatePools
-from workflow_engine.embedded.server import EmbeddedRedis
+from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs
 from workflow_engine.embedded.worker_process import WorkerProcess, take_worker
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.policy.eligibility import abilities_of
@@ -48,11 +47,7 @@ class EmbeddedHost:
                 self._url = await self._redis.join()
                 self._pools = PrivatePools(self._folder / "pools")
             except OSError as error:
-                raise WorkflowError(
-                    ErrorCode.SETTINGS_INVALID,
-                    f"cannot keep runs in {self._folder}: {error.strerror or error}; "
-                    "make room, or set WFE_HOME to a folder that you can write to",
-                ) from None
+                raise cannot_keep_runs(self._folder, error) from None
             self._store = await resources.enter_async_context(Store(self._url))
             await self._pools.clear_dead(self._store.fleet)
             resources.push_async_callback(self._close_pool)

@@ -55,7 +55,7 @@ def _provider_refusal(terms: Terms, worker: Abilities) -> WorkflowError | None:
         return invalid_argument(
             f"--max-cost cannot hold, since {name} reports no cost; use --budget"
         )
-    return model_refusal(terms, worker, None)
+    return model_refusal(terms, worker, None) if terms.may_call_agent else None
 
 
 def _grant_refusal(terms: Terms, worker: Abilities) -> WorkflowError | None:

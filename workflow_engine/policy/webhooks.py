@@ -23,12 +23,12 @@ def check_webhook(name: str) -> str:
     return name
 
 
-async def report_failure(schedule: Schedule, fire: Fire) -> str:
-    """Gives what came of it, for the history."""
+async def report_failure(schedule: Schedule, fire: Fire) -> str | None:
+    """Gives what went wrong, for the history."""
     variable = f"WFE_WEBHOOK_{schedule.webhook}".upper()
     url = os.environ.get(variable, "")
     if not url.startswith(("http://", "https://")):
-        return f"not delivered: set {variable} to an http(s) URL on every worker"
+        return f"set {variable} to an http(s) URL on every worker"
     body = {
         "text": f"Schedule {schedule.name} failed: {fire.reason}",
         "schedule": schedule.name,
@@ -38,10 +38,10 @@ async def report_failure(schedule: Schedule, fire: Fire) -> str:
     try:
         await asyncio.to_thread(_post, url, body)
     except HTTPError as error:
-        return f"not delivered: HTTP {error.code}"
+        return f"HTTP {error.code}"
     except (OSError, ValueError, HTTPException) as error:  # Its message may quote the URL.
-        return f"not delivered: {type(error.__context__ or error).__name__}"
-    return "delivered"
+        return type(error.__context__ or error).__name__
+    return None
 
 
 def _post(url: str, body: object) -> None:

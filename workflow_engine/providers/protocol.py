@@ -23,6 +23,8 @@ class Demand:
     output_tokens: int
     input_tokens: Callable[[], int]
     """Called only under a cost cap."""
+    is_free: Callable[[Exception], bool]
+    """Whether a request that ends in this error was surely not paid for."""
 
 
 class Recorder(Protocol):

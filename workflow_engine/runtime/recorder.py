@@ -11,7 +11,7 @@ from workflow_engine.core.values import well_formed
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Demand
 from workflow_engine.store.jobs import Jobs
-from workflow_engine.store.records import Claim, Gate, Reservation, Step
+from workflow_engine.store.records import Claim, Gate, RequestCost, Reservation, Step
 
 _REPORT_AFTER_SECONDS = 0.1
 _LONGEST_STEP = 20_000
@@ -57,10 +57,10 @@ class AttemptRecorder:
         # A request that is cancelled keeps its reservation, which is then charged in full.
         try:
             yield tokens
-        except Exception:
-            await self._end_request()
+        except Exception as error:
+            await self._end_request("known" if demand.is_free(error) else "unknown")
             raise
-        await self._end_request()
+        await self._end_request("known")
 
     async def slow_down(self, seconds: float) -> None:
         if self._gate:
@@ -80,9 +80,9 @@ class AttemptRecorder:
         if self._reporter:
             self._reporter.cancel()
 
-    async def _end_request(self) -> None:
+    async def _end_request(self, cost: RequestCost) -> None:
         if self._is_capped:
-            await self._jobs.report(self._claim, self.usage, ends_request=True)
+            await self._jobs.report(self._claim, self.usage, cost)
 
     def _reservation(self, demand: Demand) -> Reservation:
         if not self._terms.max_cost:
@@ -118,4 +118,4 @@ class AttemptRecorder:
         while reported is not self.usage:
             await asyncio.sleep(_REPORT_AFTER_SECONDS)
             if reported := self.usage:
-                await self._jobs.report(self._claim, reported, ends_request=False)
+                await self._jobs.report(self._claim, reported)

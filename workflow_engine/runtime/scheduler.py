@@ -63,8 +63,10 @@ class Scheduler:
 
     async def _advance(self, draft: Draft) -> None:
         schedule = draft.schedule
-        for fire in schedule.unreported:
-            fire.webhook = await report_failure(schedule, fire)
+        due = [fire for fire in schedule.unreported if (fire.webhook_due or 0) <= draft.now]
+        problems = await asyncio.gather(*(report_failure(schedule, fire) for fire in due))
+        for fire, problem in zip(due, problems, strict=True):
+            fire.note_report(problem, draft.now)
         schedule.come_due(draft.now, new_id())
         if schedule.overlap == "replace" and schedule.waiting:
             for fire in schedule.running:

@@ -11,8 +11,8 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError
 FORMAT = 1
 """The version of what is stored. A release that changes the layout migrates from this one."""
 
-LOST = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
-"""Faults that a new connection may cure. A read-only server is one that has failed over."""
+LOST = (exceptions.RedisError, OSError)
+"""Faults that a new connection may cure, such as a read-only server that has failed over."""
 
 RECONNECT_SECONDS = 0.1
 SILENCE_SECONDS = 20

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from redis import exceptions
-
 from workflow_engine.store.connection import (
     LOST,
     RECONNECT_SECONDS,
@@ -53,7 +51,7 @@ class Feed:
                 async with asyncio.TaskGroup() as tasks, asyncio.timeout(None) as silence:
                     tasks.create_task(self._write())
                     await self._read(silence)
-            except* (*LOST, exceptions.ResponseError):
+            except* LOST:
                 await self._connection.disconnect(nowait=True)
             await asyncio.sleep(RECONNECT_SECONDS)
 

@@ -25,6 +25,7 @@ from workflow_engine.store.records import (
     Note,
     Order,
     Outcome,
+    RequestCost,
     Reservation,
     RunRecord,
     Step,
@@ -118,8 +119,11 @@ class Jobs:
         )
         return int(reply)
 
-    async def report(self, claim: Claim, usage: Usage | None, *, ends_request: bool) -> None:
-        await self._write("report", claim, usage=usage, endsRequest=ends_request)
+    async def report(
+        self, claim: Claim, usage: Usage | None, cost: RequestCost | None = None
+    ) -> None:
+        """With `cost`, it also ends the request that holds a reservation."""
+        await self._write("report", claim, usage=usage, cost=cost)
 
     async def reserve(self, claim: Claim, reservation: Reservation) -> int:
         """Waits for room in the budget. Gives the output tokens granted, 0 if it is spent."""

@@ -145,6 +145,10 @@ class Entry(Record, kw_only=True):
     position: int = 0
     text: bytes = b""
     seq: int = 0
+    label: str = ""
+    phase: str | None = None
+    worker: str = ""
+    attempt: int = 1
     outcome: CallOutcome | None = None
     value: str | None = None
     error: str | None = None
@@ -172,6 +176,10 @@ class Reservation(Record, kw_only=True):
     token_cost: float
     is_only_check: bool = False
     """Asks whether anything is left, and takes none of it."""
+
+
+RequestCost = Literal["known", "unknown"]
+"""A request whose cost is unknown is charged its whole reservation."""
 
 
 class Gate(Record, kw_only=True):

@@ -175,7 +175,7 @@ class Runs:
         return text
 
     async def _fields(self, run_id: str, part: RunPart, *fields: str | int) -> list[bytes | None]:
-        request = {"runId": run_id, "part": part, "fields": fields}
+        request = {"runId": run_id, "part": part, "fields": list(map(str, fields))}
         return list(await self._link.request("read_run", request))
 
 

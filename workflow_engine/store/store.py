@@ -1,5 +1,6 @@
 """The store: the only way to Redis."""
 
+import asyncio
 from typing import Self
 
 from workflow_engine.store.fleet import Fleet
@@ -32,3 +33,13 @@ class Store:
 
     async def __aexit__(self, *_: object) -> None:
         await self._link.close()
+
+
+def check_store(url: str) -> None:
+    """Refuses a Redis that cannot be used. For a caller with no event loop."""
+
+    async def open_and_close() -> None:
+        async with Store(url):
+            pass
+
+    asyncio.run(open_and_close())

@@ -68,7 +68,7 @@ class Transitions:
                 return
             except exceptions.BusyLoadingError:
                 await asyncio.sleep(RECONNECT_SECONDS / 10)
-            except (exceptions.RedisError, OSError) as error:
+            except LOST as error:
                 fix = "Start it, correct WFE_REDIS_URL, or unset that to use the embedded one."
                 raise unavailable(self._url, error, fix) from None
 
@@ -104,7 +104,7 @@ class Transitions:
         while True:
             try:
                 return await self._exchange(batches)
-            except (*LOST, exceptions.NoScriptError) as error:
+            except LOST as error:
                 if not warned:
                     logger.warning("waiting for Redis at %s: %s", address(self._url), error)
                     warned = True

@@ -1,7 +1,6 @@
 """Builds the Celery app of a worker."""
 
 import gc
-import os
 import resource
 import warnings
 from contextlib import suppress
@@ -29,15 +28,14 @@ from workflow_engine.runtime.runtime import Runtime
 from workflow_engine.script.sandbox import Sandbox
 from workflow_engine.worker.announcer import Announcer
 from workflow_engine.worker.consumer import Consumer, second_queue
+from workflow_engine.worker.health import report_health
 from workflow_engine.worker.logs import set_up_logging
 from workflow_engine.worker.pool import AsyncioPool
 from workflow_engine.worker.tasks import Tasks
-from workflow_engine.worker.transport import broker_settings
+from workflow_engine.worker.transport import new_celery
 
 DEFAULT_SLOTS: dict[Role, int] = {"runs": 1000, "agents": 32}
 
-# Meant for a site's own Celery app, these would override the settings here.
-_FOREIGN_VARIABLES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND")
 _TASKS: dict[Role, str] = {"runs": RUN_TASK, "agents": AGENT_TASK}
 
 
@@ -57,11 +55,8 @@ def create_app(
     }
     main_role, *other_roles = roles = list(queues) if role == "all" else [role]
     main_queue = queues[main_role]
-    for name in _FOREIGN_VARIABLES:
-        os.environ.pop(f"CELERY_{name}", None)
-    app = Celery("wfe", fixups=[], set_as_current=False)
+    app = new_celery(settings.redis_url)
     app.conf.update(
-        broker_settings(settings.redis_url),
         task_queues=[Queue(main_queue, no_declare=True)],
         task_default_queue=main_queue,
         event_serializer="wfe",
@@ -84,6 +79,7 @@ def create_app(
     # kombu's own JSON builds a new decoder for each message, and none here has its special types.
     serialization.register("wfe", msgspec.json.encode, msgspec.json.decode, "application/json")
     signals.setup_logging.connect(set_up_logging)
+    report_health()
     return app
 
 

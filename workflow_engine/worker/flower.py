@@ -6,9 +6,7 @@ import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import ip_address
 
-from celery import Celery
 from flower import command, urls
 from flower.app import Flower
 from flower.views import BaseHandler
@@ -18,12 +16,13 @@ from tornado.options import Error as OptionError
 from tornado.options import options
 from tornado.web import authenticated
 
+from workflow_engine.core.addresses import is_loopback
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name
 from workflow_engine.core.settings import Settings
 from workflow_engine.store.connection import address
-from workflow_engine.store.store import Store
-from workflow_engine.worker.transport import broker_settings
+from workflow_engine.store.store import check_store
+from workflow_engine.worker.transport import new_celery
 
 _DEFAULT_QUEUES = [queue_name("agents", DEFAULT_POOL), queue_name("runs", DEFAULT_POOL)]
 _DEFAULTS = {
@@ -42,7 +41,7 @@ def run_flower(settings: Settings, words: Sequence[str], say: Callable[[str], No
         raise WorkflowError(ErrorCode.SETTINGS_INVALID, message)
     _read_options(words)
     _check_access()
-    asyncio.run(_check_redis(settings.redis_url))
+    check_store(settings.redis_url)  # Flower would show an empty fleet instead
     asyncio.set_event_loop(asyncio.new_event_loop())
     flower = _build(settings.redis_url)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -74,31 +73,17 @@ def _check_access() -> None:
     """Whoever reaches Flower can cancel runs and stop workers."""
     if not all(login.partition(":")[2] for login in options.basic_auth or ()):
         raise invalid_argument("Flower's login has no password: write it as USER:PASSWORD")
-    if not (options.basic_auth or options.auth or _is_loopback(options.address)):
+    if not (options.basic_auth or options.auth or is_loopback(options.address)):
         raise invalid_argument(
             f"Flower needs a login to listen on {options.address or 'every address'}: "
             "set FLOWER_BASIC_AUTH=USER:PASSWORD"
         )
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-async def _check_redis(url: str) -> None:
-    """Flower would show an empty fleet instead."""
-    async with Store(url):
-        pass
-
-
 def _build(redis_url: str) -> Flower:
-    for name in [name for name in os.environ if name.startswith("CELERY_")]:
-        del os.environ[name]  # meant for a site's own app, they would override the broker
-    app = Celery("wfe", fixups=[])
-    app.conf.update(broker_settings(redis_url), task_default_queue=_DEFAULT_QUEUES[0])
+    app = new_celery(redis_url)
+    app.conf.task_default_queue = _DEFAULT_QUEUES[0]
+    app.set_current()
     flower = Flower(capp=app, options=options, **urls.settings)
     flower.broker_uri = address(redis_url)
     BaseHandler.get_broker = lambda _: _Broker(redis_url)

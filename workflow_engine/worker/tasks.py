@@ -45,7 +45,10 @@ class Tasks:
         app.task(run, name=RUN_TASK, shared=False, send_events=False)
         app.task(agent, name=AGENT_TASK, shared=False, send_events=False)
         # Celery's own would only discard the message, which the ledger would send again.
-        control_command(variadic="task_id", signature="[id1 [id2 [... [idN]]]]")(revoke)
+        control_command(variadic="task_id", signature="[ID...]")(revoke)
+        control_command(
+            name="terminate", variadic="task_id", args=[("signal", str)], signature="SIGNAL [ID...]"
+        )(revoke)
 
     async def _do(self, run_id: str, seq: int, work: Callable[[], Awaitable[Notice | None]]) -> str:
         current_job.set((run_id, seq))

@@ -1,9 +1,11 @@
 """kombu's Redis transport, for a system whose ledger owns delivery. It uses private hooks."""
 
+import os
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
+from celery import Celery
 from kombu.asynchronous import get_event_loop
 from kombu.transport import redis, virtual
 from redis.connection import UnixDomainSocketConnection, parse_url
@@ -11,6 +13,15 @@ from redis.connection import UnixDomainSocketConnection, parse_url
 from workflow_engine.store.connection import new_connection
 
 _LARGEST_FETCH = 100
+# Meant for a site's own Celery app, these would override the settings here.
+_FOREIGN_VARIABLES = (
+    "BROKER_URL",
+    "BROKER_READ_URL",
+    "BROKER_WRITE_URL",
+    "RESULT_BACKEND",
+    "CONFIG_MODULE",
+    "LOADER",
+)
 
 
 class _QoS(virtual.QoS):  # type: ignore[misc]
@@ -73,7 +84,15 @@ class SocketTransport(Transport):
     Channel = _SocketChannel
 
 
-def broker_settings(redis_url: str) -> dict[str, object]:
+def new_celery(redis_url: str) -> Celery:
+    for name in _FOREIGN_VARIABLES:
+        os.environ.pop(f"CELERY_{name}", None)
+    app = Celery("wfe", fixups=[], set_as_current=False)
+    app.conf.update(_broker_settings(redis_url))
+    return app
+
+
+def _broker_settings(redis_url: str) -> dict[str, object]:
     """The password stays out of the URL, which Celery shows to whoever inspects a worker."""
     new_connection(redis_url)  # refuses a bad URL
     parts: dict[str, Any] = dict(parse_url(redis_url))

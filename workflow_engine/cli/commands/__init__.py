@@ -2,7 +2,7 @@
 
 import click
 
-from workflow_engine.cli.commands import flower, mcp, operating, reading, schedules, serve, starting
+from workflow_engine.cli.commands import fleet, mcp, operating, reading, schedules, serve, starting
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -14,6 +14,6 @@ def wfe() -> None:
     """
 
 
-for _family in (starting, reading, operating, schedules, flower, mcp, serve):
+for _family in (starting, reading, operating, schedules, fleet, mcp, serve):
     for _command in _family.COMMANDS:
         wfe.add_command(_command)

@@ -1,6 +1,4 @@
-"""Commands that look after runs and workers."""
-
-from typing import Any
+"""Commands that look after runs and settings."""
 
 import click
 
@@ -34,31 +32,6 @@ def prune(run_ids: tuple[str, ...], older_than: str | None, as_json: bool) -> in
 
 
 @click.command()
-@click.option("--role", type=click.Choice(["runs", "agents", "all"]), default="all")
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Calls at once (32), or with --role runs, runs at once (1000).",
-)
-@click.option("--pool", default="default", help="Serve only the calls sent to this pool.")
-def worker(role: Any, concurrency: int | None, pool: str) -> int:
-    """Serve the fleet at WFE_REDIS_URL. SIGTERM hands its work over."""
-    from workflow_engine.cli import serving
-
-    return serving.worker(role, concurrency, pool)
-
-
-@click.command()
-@json_option
-def workers(as_json: bool) -> int | None:
-    """List the live workers, and what each queue holds."""
-    from workflow_engine.cli import operating
-
-    return wait_for(operating.workers(as_json))
-
-
-@click.command()
 def trust() -> None:
     """Allow this folder's wfe.toml, as it is now, to set anything."""
     from workflow_engine.cli import operating
@@ -66,4 +39,4 @@ def trust() -> None:
     operating.trust_settings()
 
 
-COMMANDS = [cancel, prune, worker, workers, trust]
+COMMANDS = [cancel, prune, trust]

@@ -95,6 +95,7 @@ class Requests(WrapperModel):
             model=self._endpoint.alias,
             output_tokens=settings["max_tokens"],
             input_tokens=lambda: most_tokens([messages, parameters]),
+            is_free=lambda error: isinstance(error, ModelAPIError) and not may_be_paid(error),
         )
         async with self._recorder.permit(demand) as tokens:
             is_squeezed = tokens < demand.output_tokens

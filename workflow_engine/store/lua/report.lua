@@ -4,8 +4,8 @@ return each_request(function(request)
   local run, job = held_job(request)
   if job then
     record_usage(run, job, request.usage)
-    if request.endsRequest then
-      end_reservation(run, job, true)
+    if request.cost then
+      end_reservation(run, job, request.cost == 'known')
     end
     save_job(run, job)
   end

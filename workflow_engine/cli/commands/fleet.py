@@ -1,0 +1,63 @@
+"""Commands that run and watch a fleet."""
+
+from typing import Any
+
+import click
+
+from workflow_engine.cli.commands.shared import json_option, wait_for
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", metavar="[--OPTION VALUE]...", nargs=-1, type=click.UNPROCESSED)
+def redis(words: tuple[str, ...]) -> None:
+    """Run a durable Redis for a fleet, at redis://127.0.0.1:6379/0.
+
+    It takes Redis's options. For other machines: --bind 0.0.0.0 --requirepass PASSWORD.
+    """
+    from workflow_engine.embedded.fleet_redis import become_redis
+    from workflow_engine.machine.config import load_settings
+
+    become_redis(load_settings(), words)
+
+
+@click.command()
+@click.option("--role", type=click.Choice(["runs", "agents", "all"]), default="all")
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Calls at once (32), or with --role runs, runs at once (1000).",
+)
+@click.option("--pool", default="default", help="Serve only the calls sent to this pool.")
+def worker(role: Any, concurrency: int | None, pool: str) -> int:
+    """Serve the fleet at WFE_REDIS_URL. SIGTERM hands its work over."""
+    from workflow_engine.cli import serving
+
+    return serving.worker(role, concurrency, pool)
+
+
+@click.command()
+@json_option
+def workers(as_json: bool) -> int | None:
+    """List the live workers, and what each queue holds."""
+    from workflow_engine.cli import operating
+
+    return wait_for(operating.workers(as_json))
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", metavar="[--OPTION=VALUE]...", nargs=-1, type=click.UNPROCESSED)
+def flower(words: tuple[str, ...]) -> None:
+    """Watch the fleet at WFE_REDIS_URL in Flower, at http://127.0.0.1:5555.
+
+    It takes Flower's options, such as --port=5556, and their FLOWER_* variables.
+    Flower's API, and any --address beyond loopback, need FLOWER_BASIC_AUTH=USER:PASSWORD.
+    """
+    from workflow_engine.cli.terminal import say
+    from workflow_engine.machine.config import load_settings
+    from workflow_engine.worker.flower import run_flower
+
+    run_flower(load_settings(), words, say)
+
+
+COMMANDS = [redis, worker, workers, flower]
