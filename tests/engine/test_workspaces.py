@@ -13,6 +13,7 @@ from tests.support.lab import META, Lab, mock_settings
 from tests.support.nodes import WFE
 from tests.support.repositories import Repository, git
 from tests.support.waiting import event_of, events_of, wait_until
+from tests.workspace.git_server import PASSWORD, serving
 from workflow_engine import WorkflowError
 
 GRANTS = {"WFE_ALLOW": "write,shell", "WFE_WORKSPACES": "*"}
@@ -178,6 +179,19 @@ async def test_jobs_go_to_the_workers_that_grant_them(fleet, start):
     run = await start("await parallel([...'cdefgh'].map(name => () => agent(`touch ${name}`)))")
     assert (await run.result()).changes.diffstat.startswith("6 files changed")
     assert {end.worker for end in await events_of(run, "agent-end")} == {granting.name}
+
+
+async def test_a_remotes_password_reaches_no_ledger_log_or_mirror(fleet, repo, start, tmp_path):
+    with serving(repo.remote) as server:
+        server.is_private = True
+        server.log_in(tmp_path)
+        worker = fleet.add_worker(**GRANTS, HOME=str(tmp_path))
+        script = "return (await shell('env; cat .git/config; echo x > a.txt')).stdout"
+        result = await (await start(script, workspace=server.url_with_password)).result()
+    assert repo.files(result.changes.branch)["a.txt"] == "x"
+    files = [path for node in (fleet.redis, worker) for path in node.folder.rglob("*")]
+    kept = b"".join(path.read_bytes() for path in files if path.is_file())
+    assert server.url.encode() in kept and PASSWORD.encode() not in kept
 
 
 async def test_what_cannot_work_is_refused_before_a_run_exists(fleet, engine, repo, start):
