@@ -16,6 +16,9 @@ class Prices(SettingsTable):
     input: NonNegativeFloat
     output: NonNegativeFloat
 
+    def cost(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
 
 class ModelAlias(SettingsTable):
     id: NonEmpty

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
@@ -79,19 +79,22 @@ async def run_process(
     return Finished(exited.result(), bytes(stdout), bytes(stderr), stdout.cut or stderr.cut)
 
 
-def command_environment(settings: Settings) -> dict[str, str]:
-    """This process's environment, without the engine's settings and what looks like a secret."""
+def command_environment(settings: Settings, passed: Collection[str] = ()) -> dict[str, str]:
+    """This process's, without the engine's settings and what looks like a secret, unless passed."""
     tables = [*settings.models.values(), *settings.providers.values(), *settings.mcp.values()]
     keys = {str(getattr(table, "api_key_env", None)) for table in tables}
     keys.update(name for table in tables for name in getattr(table, "pass_env", ()))
     return {
         name: value
         for name, value in os.environ.items()
-        if name not in keys
-        and not _SECRET_NAME.search(name)
-        and not _SECRET_VALUE.search(value)
-        and not _GIT_CONFIG.fullmatch(name)
+        if name in passed or not (name in keys or _looks_secret(name, value))
     }
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    return bool(
+        _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) or _GIT_CONFIG.fullmatch(name)
+    )
 
 
 def _spawn(

@@ -1,7 +1,6 @@
 """Any program as a provider: the prompt on stdin, the answer on stdout."""
 
 import errno
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,8 +19,7 @@ class Command:
     def __init__(self, settings: Settings, options: Mapping[str, Any]) -> None:
         table = CommandOptions.model_validate(options)
         self._argv = table.command
-        passed = {name: os.environ[name] for name in table.pass_env if name in os.environ}
-        self._env = command_environment(settings) | passed
+        self._env = command_environment(settings, table.pass_env)
 
     async def answer(self, assignment: Assignment) -> Answer | Failure:
         try:

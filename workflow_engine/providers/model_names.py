@@ -6,7 +6,7 @@ from workflow_engine.core.provider_settings import ModelAlias
 from workflow_engine.core.settings import Settings
 
 _MODEL_ID = re.compile(r"[a-z][\w/-]*:\S+")
-_CLAUDE_FAMILIES = ("sonnet", "opus", "haiku", "fable")
+CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
 
 
 def is_local(name: str) -> bool:
@@ -24,7 +24,7 @@ def resolve_model(settings: Settings, name: str, vendor: str | None = None) -> M
 
 def model_fault(settings: Settings, name: str, vendor: str | None = None) -> str | None:
     """Why `name` can be no model, or None if it may be one."""
-    if name in _CLAUDE_FAMILIES and name not in settings.models:
+    if name in CLAUDE_FAMILIES and name not in settings.models:
         return (
             f"model {name!r} is not defined; add it to wfe.toml as a table [models.{name}] "
             'with id = "anthropic:MODEL", or the id of any other model'

@@ -94,8 +94,8 @@ class AttemptRecorder:
             )
         return Reservation(
             tokens=demand.output_tokens,
-            input_cost=demand.input_tokens() * prices.input / 1e6,
-            token_cost=prices.output / 1e6,
+            input_cost=prices.cost(demand.input_tokens(), 0),
+            token_cost=prices.cost(0, 1),
         )
 
     @contextmanager

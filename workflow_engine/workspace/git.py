@@ -39,6 +39,8 @@ _REPOSITORY_VARIABLE = re.compile(
 _OVERRIDES = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
+    "core.fsync=objects,reference",  # or a power cut could leave a mirror with empty objects
+    "core.fsyncMethod=batch",
     "core.quotePath=false",
     "protocol.ext.allow=never",
 )

@@ -6,7 +6,6 @@ tools off, and borrows the engine's.
 """
 
 import asyncio
-import os
 import shutil
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -139,8 +138,7 @@ class CodingAgent:
             session.read_logs()
 
     def _environment(self) -> dict[str, str]:
-        env = command_environment(self._settings)
-        env |= {name: os.environ[name] for name in self._options.pass_env if name in os.environ}
+        env = command_environment(self._settings, self._options.pass_env)
         # The lent tools must not be asked for through a proxy.
         direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
         return env | {"no_proxy": direct, "NO_PROXY": direct}

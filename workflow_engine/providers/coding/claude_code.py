@@ -10,7 +10,7 @@ import genai_prices
 from workflow_engine.core.usage import Usage
 from workflow_engine.providers.coding.agent import CodingAgent
 from workflow_engine.providers.coding.faults import Fault
-from workflow_engine.providers.coding.routes import CLAUDE_FAMILIES, Vendor
+from workflow_engine.providers.coding.routes import Vendor
 from workflow_engine.providers.coding.session import (
     TOOL_SERVER,
     TOOL_TIMEOUT_MS,
@@ -19,6 +19,7 @@ from workflow_engine.providers.coding.session import (
     Launch,
     Session,
 )
+from workflow_engine.providers.model_names import CLAUDE_FAMILIES
 from workflow_engine.providers.protocol import Recorder
 
 _ARGUMENTS = (

@@ -21,9 +21,8 @@ class Meter:
             input_tokens=max(total.input_tokens - self.total.input_tokens, 0),
             output_tokens=max(total.output_tokens - self.total.output_tokens, 0),
         )
-        if prices := self._prices:
-            cost = new.input_tokens * prices.input + new.output_tokens * prices.output
-            new.cost_usd = cost / 1e6
+        if self._prices:
+            new.cost_usd = self._prices.cost(new.input_tokens, new.output_tokens)
         elif total.cost_usd is not None:
             new.cost_usd = max(total.cost_usd - (self.total.cost_usd or 0), 0)
         if new.input_tokens or new.output_tokens or new.cost_usd:

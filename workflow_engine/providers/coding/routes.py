@@ -8,10 +8,10 @@ from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.provider_settings import ModelAlias, Prices
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers.coding.options import CodingOptions
-from workflow_engine.providers.model_names import is_local, resolve_model
+from workflow_engine.providers.keys import read_key
+from workflow_engine.providers.model_names import CLAUDE_FAMILIES, is_local, resolve_model
 from workflow_engine.providers.protocol import Assignment
 
-CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
 NO_KEY = "none"
 _MODEL_ID = re.compile(r"(?:(?P<vendor>[a-z][\w/-]*):)?(?P<model>.*)", re.DOTALL)
 
@@ -68,8 +68,10 @@ def _route(
     base_url = table.base_url or os.environ.get(f"{vendor.name.upper()}_BASE_URL")
     key: str | None
     if table.api_key_env:
-        if not (key := os.environ.get(table.api_key_env)):
-            raise cannot_start(f"{table.api_key_env} is not set on the worker")
+        try:
+            key = read_key(table.api_key_env)
+        except ValueError as error:
+            raise cannot_start(str(error)) from None
     else:
         key = NO_KEY if table.base_url else os.environ.get(f"{vendor.name.upper()}_API_KEY")
     return Route(model, base_url, key, prices)

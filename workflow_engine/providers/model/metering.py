@@ -23,7 +23,7 @@ def usage_of(response: ModelResponse, demand: Demand) -> Usage:
         read, written = demand.input_tokens(), most_tokens(response.parts)
         written, cost = min(written, demand.output_tokens), None
     if cost is None and (prices := prices_of(demand.model)):
-        cost = Decimal(read * prices.input + written * prices.output) / 1_000_000
+        cost = Decimal(prices.cost(read, written))
     used.cost = cost  # Or pydantic-ai would look it up again.
     dollars = None if cost is None else float(cost)
     return Usage(input_tokens=read, output_tokens=written, cost_usd=dollars)

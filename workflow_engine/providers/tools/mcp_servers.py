@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import sys
 from contextlib import suppress
@@ -108,8 +107,7 @@ class Server:
             return StreamableHttpTransport(self._table.url, auth=variable and read_key(variable))
         assert self._table.command
         program, *arguments = self._table.command
-        passed = {name: os.environ[name] for name in self._table.pass_env if name in os.environ}
-        env = command_environment(self._settings) | passed | self._table.env
+        env = command_environment(self._settings, self._table.pass_env) | self._table.env
         return StdioTransport(program, arguments, env, keep_alive=False, log_file=sys.__stderr__)
 
 
