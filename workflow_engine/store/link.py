@@ -23,7 +23,9 @@ class Link:
         """Refuses a Redis that cannot be reached or trusted with a ledger. Gives its INFO."""
         await self._transitions.connect()
         stored_format, text = await self.request("hello", {"format": FORMAT})
-        info = dict(line.split(":", 1) for line in text.decode().splitlines() if ":" in line)
+        info = dict(
+            line.split(":", 1) for line in text.decode(errors="replace").splitlines() if ":" in line
+        )
         check_server(self._url, int(stored_format), info)
         return info
 

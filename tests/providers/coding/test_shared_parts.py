@@ -74,7 +74,7 @@ def test_a_key_goes_only_to_the_endpoint_that_it_was_given_with() -> None:
 
 
 def test_a_key_that_is_named_but_not_set_is_refused() -> None:
-    with pytest.raises(WorkflowError, match="UNSET_KEY is not set"):
+    with pytest.raises(WorkflowError, match="set UNSET_KEY where"):
         route(Codex.vendor, None, api_key_env="UNSET_KEY")
 
 
