@@ -4,6 +4,7 @@ python -m benchmarks.commands
 """
 
 import asyncio
+import re
 import statistics
 import tempfile
 import time
@@ -13,6 +14,7 @@ from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
+from benchmarks.doors import FEW, MANY, fill_store, remove_schedules
 from tests.support.fleet import Fleet
 from tests.support.lab import META, Lab, mock_settings
 from tests.support.model_server import MockModel
@@ -39,10 +41,38 @@ def time_commands(lab, title):
     for size, repeats in [(1, 9), (LARGE, 1)]:
         rows.setdefault("run", []).append(seconds_of(lab, *run, size, repeats=repeats))
         run_id = lab.json("list")[0]["runId"]
-        for name in ("result", "show", "events", "cancel", "resume"):
+        for name in ("result", "show", "events", "watch", "cancel", "resume"):
             rows.setdefault(name, []).append(seconds_of(lab, name, run_id, repeats=3))
         rows.setdefault("show RUN SEQ", []).append(seconds_of(lab, "show", run_id, size, repeats=3))
-    print(f"\n| {title} | 1 call | {LARGE:,} calls |\n|---|---|---|")
+    print_table([title, "1 call", f"{LARGE:,} calls"], rows)
+
+
+def time_other_commands(fleet):
+    """Those whose work depends on how much is stored, and not on one run."""
+    fleet.lab.write("one.js", "return 1")
+    commands = [
+        "list",
+        "workers",
+        "workflows",
+        "schedule add timed one.js --every 1d",
+        "schedule list",
+        *(f"schedule {verb} timed" for verb in ("show", "pause", "resume", "trigger", "remove")),
+        "prune --older-than 0s",
+    ]
+
+    def time_each():
+        return [seconds_of(fleet.lab, *command.split(), repeats=1) for command in commands]
+
+    few = time_each()
+    asyncio.run(fill_store(fleet))
+    names = [re.split(" timed| --", command)[0] for command in commands]
+    rows = dict(zip(names, zip(few, time_each(), strict=True), strict=True))
+    print_table(["On a fleet, one try each", FEW, MANY], rows)
+    asyncio.run(remove_schedules(fleet))
+
+
+def print_table(heading, rows):
+    print(f"\n| {' | '.join(heading)} |\n|---|---|---|")
     for name, times in rows.items():
         print(f"| `{name}` | {' | '.join(f'{seconds:.2f} s' for seconds in times)} |", flush=True)
 
@@ -90,6 +120,7 @@ def main():
             fleet.add_workers("runs", "agents")
             time_commands(fleet.lab, "On a fleet")
             asyncio.run(time_model(fleet, model))
+            time_other_commands(fleet)
 
 
 if __name__ == "__main__":

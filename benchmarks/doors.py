@@ -193,6 +193,12 @@ async def fill_store(fleet):
             await engine.schedules.add(f"s{number}", "return 1", cron="0 0 29 2 *", **options)
 
 
+async def remove_schedules(fleet):
+    async with fleet.engine() as engine:
+        for schedule in await engine.schedules.list():
+            await engine.schedules.remove(schedule.name)
+
+
 async def time_doors(fleet, server):
     async with (
         connect(fleet.lab, *FLAGS) as client,
@@ -211,9 +217,7 @@ async def time_doors(fleet, server):
             door.table.column = MANY
             await door.time_store()
             print(door.table, end="\n\n")
-    async with fleet.engine() as engine:
-        for schedule in await engine.schedules.list():
-            await engine.schedules.remove(schedule.name)
+    await remove_schedules(fleet)
 
 
 def main():
