@@ -13,6 +13,7 @@ import sys
 import threading
 
 from workflow_engine.core.settings import Settings
+from workflow_engine.script.sandbox import Sandbox
 from workflow_engine.store.store import Store
 from workflow_engine.worker.app import create_app
 from workflow_engine.worker.launch import run_worker
@@ -23,6 +24,7 @@ _POLL_SECONDS = 0.2
 
 
 def main() -> None:
+    sandbox = Sandbox()  # first, so that it loads while the engine starts Redis
     channel = socket.socket(fileno=sys.stdin.fileno())
     is_wanted, locks, _, _ = socket.recv_fds(channel, 1, _MOST_LOCKS)
     if not is_wanted:
@@ -32,7 +34,7 @@ def main() -> None:
     pool = sys.stdin.buffer.readline().decode().strip()
     settings = Settings.model_validate(json.loads(sys.stdin.buffer.readline()))
     threading.Thread(target=_follow_engine, args=(settings.redis_url, pool), daemon=True).start()
-    app = create_app(settings, pool=pool, runs_pool=pool)
+    app = create_app(settings, pool=pool, runs_pool=pool, new_sandbox=lambda: sandbox)
     # No Flower can reach this Redis.
     app.conf.update(worker_send_task_events=False, worker_enable_remote_control=False)
     os._exit(run_worker(app, "embedded", _SLOTS, without_heartbeat=True))

@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from workflow_engine.script.wire import FORK, NUMBER
@@ -38,7 +39,6 @@ class ForkServer:
     """A server leads a process group, and its scripts end when it does."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Request] = deque()
         self._in_flight: deque[_Request] = deque()
         self._socket, theirs = socket.socketpair()
@@ -51,7 +51,13 @@ class ForkServer:
                 env={"TZ": "UTC0"} | {key: os.environ[key] for key in _LOADER & set(os.environ)},
                 start_new_session=True,
             )
-        self._loop.add_reader(self._socket.fileno(), self._read_answers)
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """That of the first request, so that a server can be loading before there is one."""
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._socket.fileno(), self._read_answers)
+        return loop
 
     @property
     def alive(self) -> bool:

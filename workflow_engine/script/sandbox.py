@@ -18,11 +18,10 @@ class Sandbox:
     """Keeps processes forked ahead. Leaving it kills every process that it gave out."""
 
     def __init__(self) -> None:
-        self._server: ForkServer | None = None
+        self._server: ForkServer | None = ForkServer()
         self._spares: deque[asyncio.Task[ScriptProcess]] = deque()
 
     async def __aenter__(self) -> Self:
-        self._server = ForkServer()
         self._spares.extend(asyncio.create_task(self._fork()) for _ in range(_SPARES))
         return self
 

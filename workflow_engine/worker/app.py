@@ -3,6 +3,7 @@
 import gc
 import resource
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -44,6 +45,7 @@ def create_app(
     role: Role | Literal["all"] = "all",
     pool: str = DEFAULT_POOL,
     runs_pool: str = DEFAULT_POOL,
+    new_sandbox: Callable[[], Sandbox] = Sandbox,
 ) -> Celery:
     """The worker's concurrency is its agent slots, or its run slots if it has no others."""
     if settings.redis_url is None:
@@ -74,7 +76,7 @@ def create_app(
         app.steps["consumer"].add(second_queue(queues[other], DEFAULT_SLOTS[other]))
     offer = Offer(name="", pool=pool, slots={}, abilities=abilities_of(settings))
     own_queues = {role: queues[role] for role in roles}
-    app.steps["worker"].add(_runtime_step(settings, Tasks(app), offer, own_queues))
+    app.steps["worker"].add(_runtime_step(settings, Tasks(app), offer, own_queues, new_sandbox))
     warnings.simplefilter("ignore", SecurityWarning)  # about root, and meant for pickle
     # kombu's own JSON builds a new decoder for each message, and none here has its special types.
     serialization.register("wfe", msgspec.json.encode, msgspec.json.decode, "application/json")
@@ -83,7 +85,13 @@ def create_app(
     return app
 
 
-def _runtime_step(settings: Settings, tasks: Tasks, offer: Offer, queues: dict[Role, str]) -> type:
+def _runtime_step(
+    settings: Settings,
+    tasks: Tasks,
+    offer: Offer,
+    queues: dict[Role, str],
+    new_sandbox: Callable[[], Sandbox],
+) -> type:
     class RuntimeStep(bootsteps.StartStopStep):  # type: ignore[misc]
         """Starts after the pool, and stops after the consumer, so it sees every task out."""
 
@@ -106,7 +114,7 @@ def _runtime_step(settings: Settings, tasks: Tasks, offer: Offer, queues: dict[R
         terminate = stop
 
         async def _start_runtime(self) -> None:
-            sandbox = Sandbox() if "runs" in queues else None
+            sandbox = new_sandbox() if "runs" in queues else None
             tasks.runtime = Runtime(settings, offer, sandbox, tasks.announcer)
             await tasks.runtime.start()
 
