@@ -1,5 +1,6 @@
 """What the README and the manual say can be followed."""
 
+import asyncio
 import json
 import re
 import shlex
@@ -13,6 +14,7 @@ from redis import Redis
 
 from tests.mcp.test_server import connect, data_of
 from tests.support.lab import META, Lab
+from tests.support.mock_vendors import Exchange, Use, play
 from tests.support.nodes import WFE, Node, free_port
 from tests.support.waiting import wait_until
 
@@ -50,24 +52,26 @@ def wfe_commands(marker):
     return [words[1:] for words in lines if words[0] == "wfe"]
 
 
-def as_anthropic(model):
-    return {"ANTHROPIC_BASE_URL": model.base_url.removesuffix("/v1"), "ANTHROPIC_API_KEY": "dummy"}
+def as_anthropic(origin):
+    return {"ANTHROPIC_BASE_URL": origin, "ANTHROPIC_API_KEY": "dummy"}
 
 
-def test_the_readmes_first_runs_work(tmp_path, model):
-    lab = Lab(tmp_path, **as_anthropic(model))
-    for words in wfe_commands("activate"):
-        assert len(lab.json(*words, cwd=ROOT)["value"]["bugs"]) == 12
-    assert len(model.stats()["prompts"]) == 12
+async def test_the_readmes_first_runs_work(tmp_path):
+    async with play([Use("final_result", {"category": "speed"})], Exchange()) as origin:
+        lab = Lab(tmp_path, **as_anthropic(origin))
+        for words, category in zip(wfe_commands("activate"), ["security", "speed"], strict=True):
+            result = await asyncio.to_thread(lab.json, *words, cwd=ROOT)
+            assert [bug["category"] for bug in result["value"]["bugs"]] == [category] * 12
 
 
 def test_the_readmes_fleet_commands_work(tmp_path):
-    ports = {"redis": ["--port", str(port := free_port())], "flower": [f"--port={free_port()}"]}
-    lab = Lab(tmp_path, WFE_REDIS_URL=f"redis://127.0.0.1:{port}/0")
+    url = re.search(r"WFE_REDIS_URL=(\S+)", (ROOT / "README.md").read_text())[1]
+    url = url.replace(":6379", f":{free_port()}").replace("-a-", "%22%20%C3%A9")
+    lab = Lab(tmp_path, WFE_REDIS_URL=url, FLOWER_PORT=str(free_port()))
     with ExitStack() as stack:
         for index, words in enumerate(wfe_commands("wfe worker")):
             if words[-1] == "&":
-                command = [WFE, *words[:-1], *ports.get(words[0], [])]
+                command = [WFE, *words[:-1]]
                 node = Node(command, tmp_path / str(index), lab.env).spawn()
                 stack.callback(node.kill)
                 wait_until(lambda: " ready" in node.logs().lower(), words)  # noqa: B023
@@ -77,14 +81,14 @@ def test_the_readmes_fleet_commands_work(tmp_path):
         results = [lab.json("result", run["runId"], "--wait") for run in lab.json("list")]
         assert [result["stopReason"] for result in results] == ["completed", "completed"]
         assert "already" in lab.wfe("redis").stderr
-        with Redis(port=port) as redis:
+        with Redis.from_url(url) as redis:
             settings = redis.config_get("appendfsync", "appendonly", "bind")
         assert settings == {"appendfsync": "always", "appendonly": "yes", "bind": "127.0.0.1"}
 
 
 async def test_the_readmes_mcp_settings_work(tmp_path, model):
     server = json.loads(blocks("README.md", "json")[0])["mcpServers"]["wfe"]
-    lab = Lab(tmp_path, **server["env"] | as_anthropic(model))
+    lab = Lab(tmp_path, **server["env"] | as_anthropic(model.base_url.removesuffix("/v1")))
     async with connect(lab, *server["args"][1:]) as client:
         done = await data_of(client, "workflow", meta=META, script="return await agent('hi')")
     assert done["result"] == "re: hi"

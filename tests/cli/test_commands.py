@@ -182,3 +182,9 @@ def test_a_warning_carries_no_escape_code(lab):
     lab.write(".wfe/agents/a.md", '---\nname: "x\\e]0;P\\a"\n---\n')
     said = lab.run("await agent('x', {agentType: 'nope'})").stderr
     assert "warning: " in said and "\x1b" not in said
+
+
+@pytest.mark.parametrize("url", ["", "redis://127.0.0.1:1/0", "rediss://:pw@127.0.0.1:1", "x"])
+def test_wfe_redis_serves_only_a_plain_url_with_a_password(lab, url):
+    done = lab.wfe("redis", env=lab.env | {"WFE_REDIS_URL": url})
+    assert done.returncode == 2 and "PASSWORD@" in done.stderr

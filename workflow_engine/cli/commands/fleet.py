@@ -10,9 +10,9 @@ from workflow_engine.cli.commands.shared import json_option, wait_for
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", metavar="[--OPTION VALUE]...", nargs=-1, type=click.UNPROCESSED)
 def redis(words: tuple[str, ...]) -> None:
-    """Run a durable Redis for a fleet, at redis://127.0.0.1:6379/0.
+    """Run a durable Redis with the address and password of WFE_REDIS_URL.
 
-    It takes Redis's options. For other machines: --bind 0.0.0.0 --requirepass PASSWORD.
+    It takes Redis's options, such as --bind 0.0.0.0.
     """
     from workflow_engine.embedded.fleet_redis import become_redis
     from workflow_engine.machine.config import load_settings
