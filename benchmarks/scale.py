@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.contenders.processes import no_survivors
+from benchmarks.contenders.processes import memory_in_use, no_survivors
 from benchmarks.contenders.wfe import start_fleet
 from tests.support.lab import META
 from tests.support.waiting import event_of
@@ -49,7 +49,7 @@ async def answered(starting, expected):
 
 def megabytes(*nodes):
     processes = [p for node in nodes for p in [psutil.Process(node.process.pid), *node.children()]]
-    return sum(process.memory_full_info().pss for process in processes) / 1e6
+    return memory_in_use(processes) / 1e6
 
 
 def cpu_seconds(node):

@@ -28,10 +28,10 @@ def python_node(folder, module, *words):
     return Node([sys.executable, "-u", "-m", module, *words], folder, env)
 
 
-def memory_in_use():
+def memory_in_use(processes=None):
     """In bytes of PSS, which counts a page once however many processes share it."""
     total = 0
-    for process in _descendants():
+    for process in processes or _descendants():
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total
