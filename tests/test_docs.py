@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from tests.support.lab import META, Lab
 from tests.support.mock_vendors import Exchange, Use, play
 from tests.support.nodes import WFE, Node, free_port
 from tests.support.waiting import wait_until
+from workflow_engine import Engine
+from workflow_engine.core.settings import Settings
+from workflow_engine.policy.eligibility import abilities_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
@@ -26,12 +30,16 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+def name_of(page):
+    return page.name
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -100,6 +108,30 @@ def test_the_python_example_runs(tmp_path):
     assert printed.endswith("completed ['Define ledger', 'Define claim']\n")
 
 
-def test_the_settings_example_is_valid(tmp_path):
-    lab = Lab(tmp_path, blocks("docs/settings.md", "toml")[0])
-    assert lab.wfe("check", "ralph").returncode == 0
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "js")], ids=name_of)
+async def test_every_script_runs(page, tmp_path):
+    async with Engine(home=tmp_path, provider="echo") as engine:
+        for script in blocks(page, "js"):
+            args = {"files": ["a.py"], "reports": ["It crashes"]}
+            run = await engine.start(script, file="example.js", args=args, dry_run=True)
+            result = await run.result()
+            assert (result.stop_reason, result.items_dropped) == ("completed", 0), result
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=name_of)
+def test_every_settings_file_is_valid(page):
+    for table in map(tomllib.loads, blocks(page, "toml")):
+        if "project" not in table:  # a plug-in's pyproject.toml
+            assert abilities_of(Settings.model_validate(table))
+
+
+async def test_the_plug_in_example_answers(fleet, engine):
+    serve = "register_provider('shout', Shout); worker('all', 1, 'default')"
+    imports = (
+        "from workflow_engine.cli.serving import worker\n"
+        "from workflow_engine.providers.registry import register_provider\n"
+    )
+    program = imports + blocks("docs/providers.md", "python")[0] + serve
+    fleet.add_worker(command=[sys.executable, "-c", program])
+    run = await engine.start("return agent('hi')", meta=META, subagent_provider="shout")
+    assert (await run.result()).value == "HI!"

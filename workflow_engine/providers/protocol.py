@@ -23,7 +23,7 @@ class Demand:
     output_tokens: int
     input_tokens: Callable[[], int]
     """Called only under a cost cap."""
-    is_free: Callable[[Exception], bool]
+    is_free: Callable[[Exception], bool] = lambda _: False
     """Whether a request that ends in this error was surely not paid for."""
 
 
