@@ -1,9 +1,10 @@
 """Measures this engine and its peers on the same workloads, and prints a Markdown report.
 
-    python -m benchmarks.compare [--only CONTENDER,...] [WORKLOAD...]
+    python -m benchmarks.compare [--only CONTENDER,...] [--rounds N] [WORKLOAD...]
 
-Only one contender is up at a time, so none shares the cores. Machines differ: compare the ratios
-of one report, not the figures of two.
+Only one contender is up at a time, so none shares the cores. They take turns for several rounds,
+since a machine's speed drifts. Machines differ: compare the ratios of one report, not the figures
+of two.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import asyncio
 import signal
 import sys
 import tempfile
+from collections import defaultdict
 from importlib import import_module
 from itertools import groupby
 from pathlib import Path
@@ -39,21 +41,27 @@ def parse_arguments():
     workloads = list(dict.fromkeys(workload.name for workload in WORKLOADS))
     parser = argparse.ArgumentParser("python -m benchmarks.compare")
     parser.add_argument("--only", default=",".join(TITLES), help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("workload", nargs="*", default=workloads, help=" ".join(workloads))
     arguments = parser.parse_args()
     names = arguments.only.split(",")
     for chosen, known in [(names, TITLES), (arguments.workload, workloads)]:
         if unknown := set(chosen) - set(known):
             parser.error(f"there is no {min(unknown)!r}; choose from {', '.join(known)}")
-    return names, [workload for workload in WORKLOADS if workload.name in arguments.workload]
+    chosen = [workload for workload in WORKLOADS if workload.name in arguments.workload]
+    return names, chosen, arguments.rounds
 
 
 def main():
-    names, workloads = parse_arguments()
+    names, workloads, rounds = parse_arguments()
     # An exception ends even a blocking call, and on its way out it ends every process.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
-    print(report(workloads, {name: asyncio.run(measure(name, workloads)) for name in names}))
+    samples = {name: defaultdict(list) for name in names}
+    for name in names * rounds:
+        for workload, figures in asyncio.run(measure(name, workloads)).items():
+            samples[name][workload] += figures
+    print(report(workloads, samples))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ workers are other processes than this client. Closing the fleet checks every run
 
 import sys
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 
 from benchmarks.contenders import SLOTS
 from benchmarks.contenders.processes import ROOT
@@ -45,10 +44,11 @@ def start_fleet(folder, roles, slots=SLOTS):
 
 
 @asynccontextmanager
-async def serve(folder, roles=("runs", "agents")):
-    with start_fleet(folder, roles) as fleet:
+async def serve(folder):
+    """The README's fleet: two workers, each with both roles."""
+    with start_fleet(folder, ["all", "all"]) as fleet:
         async with fleet.engine() as engine:
             yield Wfe(fleet, engine)
 
 
-serve_pair = partial(serve, roles=("all", "all"))
+serve_pair = serve
