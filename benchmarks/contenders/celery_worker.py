@@ -26,10 +26,6 @@ def announce(**_):
     print("worker ready")
 
 
-def connect(redis_url):
-    app.conf.update(broker_url=redis_url, result_backend=redis_url)
-
-
 if __name__ == "__main__":
-    connect(sys.argv[1])
+    app.conf.update(broker_url=sys.argv[1], result_backend=sys.argv[1])
     app.worker_main(["worker", "--pool=threads", "--concurrency=1000"])
