@@ -124,9 +124,11 @@ async def large_values(size=1_000_000):
     script = """const text = 'é and "x"\\n'.repeat(args / 11)
         const answers = await parallel(Array(100).fill(() => agent(text)))
         return answers.every(answer => answer === text)"""
-    async with running() as (_, start):
+    async with running() as (fleet, start):
+        before = cpu_seconds(fleet.redis)
         seconds = await answered(start(script, size), True)
-    return seconds, f"{seconds * 10:.1f} ms a call"
+        cpu = cpu_seconds(fleet.redis) - before
+    return seconds, f"{seconds * 10:.1f} ms a call; Redis {cpu * 10:.0f} ms"
 
 
 async def idle():

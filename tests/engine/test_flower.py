@@ -3,6 +3,7 @@
 import ast
 import base64
 import json
+import signal
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -72,6 +73,19 @@ async def test_no_task_stays_started_after_a_death_or_a_cancel(fleet, flower, ga
     await event_of(run, "agent-retry", count=2)
     second.kill()
     await run.cancel()
+    await flower.agrees_with(run)
+
+
+async def test_a_worker_that_is_stopping_still_tells_of_each_end(fleet, flower, gates, start_gated):
+    stopping = fleet.add_workers("runs", "agents")[1]
+    run = await start_gated("await Promise.all([gated('a'), gated('b')])")
+    await gates.reached("a", "b")
+    stopping.send(signal.SIGTERM)
+    await until(lambda: "Warm shutdown" in stopping.logs())
+
+    gates.open("a")
+    await until(lambda: flower.ask("tasks").get(f"{run.id}-1", {}).get("state") == "SUCCESS")
+    gates.open("b")
     await flower.agrees_with(run)
 
 

@@ -16,7 +16,6 @@ logger = logging.getLogger(__name__)
 
 _LONGEST_TEXT = 200  # whole prompts and results stay out of Flower
 _SEND_WITHIN_SECONDS = 0.25
-_LARGEST_BATCH = 1000
 
 
 class Announcer:
@@ -62,5 +61,3 @@ class Announcer:
             self._worker.pool.loop.call_later(_SEND_WITHIN_SECONDS, self.flush)
         event.update(self._sender, timestamp=time.time())
         self._events.append(event)
-        if len(self._events) == _LARGEST_BATCH:
-            self.flush()

@@ -4,6 +4,7 @@ import gc
 import resource
 import warnings
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -37,6 +38,7 @@ from workflow_engine.worker.transport import new_celery
 
 DEFAULT_SLOTS: dict[Role, int] = {"runs": 1000, "agents": 32}
 
+_DRAIN_FLUSH_SECONDS = 0.25
 _TASKS: dict[Role, str] = {"runs": RUN_TASK, "agents": AGENT_TASK}
 
 
@@ -105,11 +107,14 @@ def _runtime_step(
             _allow_many_open_files()
             _wake_on_signal(w)
             tasks.announcer = Announcer(w)
-            w.pool.run(self._start_runtime())
+            w.pool.submit(self._start_runtime()).result()
             _collect_garbage_seldom()
 
         def stop(self, w: Any) -> None:
-            w.pool.run(self._stop_runtime())
+            stopping = w.pool.submit(self._stop_runtime())
+            while wait([stopping], _DRAIN_FLUSH_SECONDS).not_done:
+                w.consumer._flush_events()  # Celery's loop, which would do this, has ended
+            stopping.result()
 
         terminate = stop
 

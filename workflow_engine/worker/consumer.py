@@ -16,7 +16,8 @@ from workflow_engine.store.connection import RECONNECT_SECONDS
 
 logger = logging.getLogger(__name__)
 
-_MOST_UNSENT_BATCHES = 100
+_MOST_UNSENT_EVENTS = 100_000
+_LARGEST_BATCH = 1000
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
@@ -24,7 +25,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         # Neither is of use here, and they add a second to start-up.
         options = worker_options | {"without_mingle": True, "without_gossip": True}
         super().__init__(*args, worker_options=options, **kwargs)
-        self._unsent: deque[list[dict[str, object]]] = deque(maxlen=_MOST_UNSENT_BATCHES)
+        self._unsent: deque[dict[str, object]] = deque(maxlen=_MOST_UNSENT_EVENTS)
 
     def on_ready(self) -> None:
         logger.info("%s ready", self.hostname)
@@ -47,14 +48,15 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         """An ack does no I/O here, so it need not wake Celery's loop."""
         ack(*args)
 
-    def send_task_events(self, batch: list[dict[str, object]]) -> None:
+    def send_task_events(self, events: list[dict[str, object]]) -> None:
         """For the pool's thread, which must not wait for Redis."""
-        self._unsent.append(batch)
-        self.on_send_event_buffered()
+        if self.app.conf.worker_send_task_events:
+            self._unsent.extend(events)
+            self.on_send_event_buffered()
 
     def _flush_events(self) -> None:
         while self._unsent and (dispatcher := self.event_dispatcher):
-            batch = self._unsent.popleft()
+            batch = [self._unsent.popleft() for _ in range(min(len(self._unsent), _LARGEST_BATCH))]
             if "task" in (dispatcher.groups or ["task"]):  # `celery control` can turn them off
                 dispatcher._group_buffer["task"] = batch
                 dispatcher.flush()

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import uvloop
@@ -34,9 +35,9 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         """Prefetch counts already do this, but they start afresh after a lost connection."""
         self._slots[name] = asyncio.Semaphore(slots)
 
-    def run(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
+    def submit(self, coroutine: Coroutine[Any, Any, _T]) -> Future[_T]:
         """For other threads."""
-        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
 
     def on_apply(self, target: Any, args: Any, kwargs: Any, **options: Any) -> None:
         name, task_id, request, *_ = args
