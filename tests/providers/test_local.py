@@ -47,6 +47,16 @@ async def test_one_server_gives_real_answers_behind_its_key_and_stops(tmp_path: 
     await until(lambda: is_gone(server.pid))
 
 
+async def test_each_of_several_calls_has_the_whole_context(monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_CTX_SIZE", "256")
+    settings = Settings(models={"tiny": {"id": SMALLEST, "max_retries": 0}})
+    prompts = [f"{word * 150} Is water wet?" for word in (" red", " green", " blue")]
+    async with aclosing(ModelProvider(settings, {})) as provider:
+        questions = [assign(prompt, model="tiny", schema=YES_OR_NO) for prompt in prompts]
+        replies = await asyncio.gather(*map(provider.answer, questions))
+    assert all(isinstance(reply, Answer) for reply in replies), replies
+
+
 async def test_a_server_that_died_is_started_again() -> None:
     model = f"local:{await find_weights(SMALLEST, print)}"
     question = assign("Is water wet?", model=model, schema=YES_OR_NO)

@@ -21,6 +21,7 @@ _RESTART_SECONDS = 0.5
 # llama-server's own variables, so that the worker's environment can overrule them.
 _DEFAULTS = {
     "LLAMA_ARG_CTX_SIZE": "8192",
+    "LLAMA_ARG_N_PARALLEL": "1",  # More would share the context, and all fail when it fills.
     "LLAMA_ARG_CACHE_RAM": "0",  # It would keep up to 8 GB of old prompts.
     "LLAMA_ARG_TOP_K": "1",  # A model this small is right most often with its first choice.
 }
