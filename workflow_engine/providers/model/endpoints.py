@@ -13,7 +13,7 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import command_environment
 from workflow_engine.providers.local.server import LocalServer
 from workflow_engine.providers.model.http import HttpClient
-from workflow_engine.providers.model.vendors import key_for, sdk_for
+from workflow_engine.providers.model.vendors import key_for, sdk_for, stop_retries
 from workflow_engine.providers.model_names import is_local, model_fault, resolve_model
 
 _OUTPUT_TOKENS = 8192
@@ -109,11 +109,7 @@ class Endpoints:
         thinks = model.profile.get("supports_thinking")
         usual = _OUTPUT_TOKENS_WITH_THINKING if thinks else _OUTPUT_TOKENS
         settings = ModelSettings(max_tokens=alias.max_output_tokens or usual)
-        # Retries are ours alone. The setting costs a copy of the client for each request.
-        if hasattr(sdk.client, "max_retries"):
-            sdk.client.max_retries = 0
-        else:
-            settings["max_retries"] = 0
+        settings |= stop_retries(sdk, model)
         if not alias.tools:
             # It is about tool results, and is a late system message, which some templates refuse.
             settings["framing_announcement"] = "never"

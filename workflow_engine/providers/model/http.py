@@ -12,7 +12,8 @@ _REQUESTS_PER_POOL = 64
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 # A request that timed out may have been paid for, so only the call's deadline ends one.
 # It is a day and not None, which Google's SDK would turn into ten minutes.
-_TIMEOUT = httpx2.Timeout(24 * 3600, connect=30)
+PATIENCE_SECONDS = 24 * 3600
+_TIMEOUT = httpx2.Timeout(PATIENCE_SECONDS, connect=30)
 _PROBE_AFTER_SECONDS = 60
 if sys.platform == "darwin":
     _PROBE_AFTER = socket.TCP_KEEPALIVE

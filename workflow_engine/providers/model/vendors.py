@@ -1,14 +1,16 @@
-"""Sets up a vendor's SDK, so that each key goes only where it is meant to."""
+"""Sets up a vendor's SDK, so that keys go only where they are meant to, and requests only once."""
 
 import inspect
 import os
-from typing import Any
+from typing import Any, cast
 
+from pydantic_ai import ModelSettings
+from pydantic_ai.models import Model
 from pydantic_ai.providers import Provider, infer_provider_class
 
 from workflow_engine.core.provider_settings import ModelAlias
 from workflow_engine.providers.keys import read_key
-from workflow_engine.providers.model.http import HttpClient
+from workflow_engine.providers.model.http import PATIENCE_SECONDS, HttpClient
 
 _NO_KEY = "no-key"
 _WITH_THEIR_OWN_HTTP = {"cohere", "groq", "huggingface"}  # Their SDKs take no httpx2 client.
@@ -34,9 +36,25 @@ def sdk_for(alias: ModelAlias, key: str | None, http: HttpClient) -> Provider[An
         raise ValueError(f"{vendor} takes no {min(refused)}; use an id that starts openai-chat:")
     if "http_client" in accepted and vendor not in _WITH_THEIR_OWN_HTTP:
         options["http_client"] = http
+    if "aws_read_timeout" in accepted:
+        options["aws_read_timeout"] = PATIENCE_SECONDS
     sdk = make(**options)
     _keep_keys_at_home(alias, sdk)
     return sdk
+
+
+def stop_retries(sdk: Provider[Any], model: Model) -> ModelSettings:
+    """Gives the settings that this takes. No budget or rate limit would see an SDK's retries."""
+    if sdk.name == "bedrock":
+        events = sdk.client.meta.events
+        events.unregister("needs-retry.bedrock-runtime", unique_id="retry-config-bedrock-runtime")
+    elif sdk.name == "xai":  # Reading its `client` here, off the event loop, would fail.
+        cast(Any, sdk)._lazy_client._kwargs["channel_options"] = [("grpc.enable_retries", 0)]
+    elif hasattr(sdk.client, "max_retries"):
+        sdk.client.max_retries = 0  # The setting would cost a copy of the client for each request.
+    elif "max_retries" not in model.unsupported_settings:
+        return ModelSettings(max_retries=0)
+    return ModelSettings()
 
 
 def _vendor(alias: ModelAlias) -> str:
