@@ -8,9 +8,9 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.settings import Settings
-from workflow_engine.embedded.locks import try_lock
 from workflow_engine.embedded.server import DURABLE, as_flags, cannot_keep_runs, find_redis
 from workflow_engine.machine.folders import data_folder
+from workflow_engine.machine.locks import try_lock
 from workflow_engine.store.connection import new_connection
 
 _USUAL_PORT = 6379

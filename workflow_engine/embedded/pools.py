@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from workflow_engine.embedded.locks import is_free, try_lock
+from workflow_engine.machine.locks import is_free, new_lock
 from workflow_engine.store.fleet import Fleet
 
 
@@ -15,12 +15,7 @@ class PrivatePools:
         folder.mkdir(mode=0o700, exist_ok=True)
 
     def create(self, pool: str) -> BinaryIO:
-        # Locked before it has its name, so that nobody can find it dead.
-        draft = self._folder / f"{pool}.new"
-        lock = try_lock(draft)
-        assert lock, "pool names are unique"
-        draft.rename(self._lock(pool))
-        return lock
+        return new_lock(self._lock(pool))
 
     async def clear_dead(self, fleet: Fleet) -> None:
         pools = {*await fleet.active_pools(), *(path.stem for path in self._folder.glob("*.lock"))}

@@ -19,7 +19,7 @@ from urllib.parse import quote
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.embedded import keeper
-from workflow_engine.embedded.locks import is_free, try_lock
+from workflow_engine.machine.locks import is_free, try_lock
 from workflow_engine.machine.programs import find_or_install
 
 logger = logging.getLogger(__name__)

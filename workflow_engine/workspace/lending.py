@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from itertools import count
 
+from workflow_engine.machine.locks import lock, lock_if_free
 from workflow_engine.workspace.checkout import Checkout
-from workflow_engine.workspace.locks import lock, lock_if_free
 from workflow_engine.workspace.mirror import Mirror
 
 

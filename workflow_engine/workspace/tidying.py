@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from workflow_engine.core.settings import Settings
+from workflow_engine.machine.locks import lock_if_free
 from workflow_engine.workspace.lending import checkouts
-from workflow_engine.workspace.locks import lock_if_free
 from workflow_engine.workspace.mirror import Mirror, mirrors_folder
 from workflow_engine.workspace.removal import remove_folder
 

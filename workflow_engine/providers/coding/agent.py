@@ -11,15 +11,14 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any, ClassVar
 
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.limits import MIB
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.folders import cache_folder
 from workflow_engine.machine.processes import Finished, command_environment, run_process
 from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.folders import empty_folder, scratch_folder
 from workflow_engine.providers.coding.options import CodingOptions
 from workflow_engine.providers.coding.routes import Vendor, find_route
 from workflow_engine.providers.coding.session import TOOL_SERVER, GivenUp, Job, Session
@@ -101,14 +100,12 @@ class CodingAgent:
                 f"the tools of the MCP server `{TOOL_SERVER}`. What they offer is allowed, "
                 "whatever your own sandbox says."
             )
-        scratch = Path(mkdtemp(dir=_folder("calls")))
-        stack.push_async_callback(asyncio.to_thread, shutil.rmtree, scratch, ignore_errors=True)
         return Job(
             route=route,
             effort=effort,
             instructions="\n\n".join(filter(None, instructions)),
-            scratch=scratch,
-            empty_folder=_folder("empty"),
+            scratch=await stack.enter_async_context(scratch_folder()),
+            empty_folder=empty_folder(),
             workspace=assignment.folder if unfenced else None,
             lent_tools=await stack.enter_async_context(lend(offers)) if offers else None,
             secrets=self._options.pass_env,
@@ -155,10 +152,3 @@ class CodingAgent:
         if fatal := fault.fatal():
             raise fatal
         return Failure(fault.message, session.said)
-
-
-def _folder(name: str) -> Path:
-    # Not among the system's temporary files, where Codex will not keep its helper programs.
-    folder = cache_folder() / "coding" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
