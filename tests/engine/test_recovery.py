@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import signal
 import sys
+from functools import partial
 
 from tests.support.lab import META
 from tests.support.waiting import event_of, events_of, until
@@ -214,6 +215,40 @@ async def test_a_call_that_kills_its_workers_is_given_up(fleet):
         assert (await run.result()).value == [None, "fine"]
         assert "gave up after 2 lost attempts" in (await event_of(run, "agent-end")).error
     assert sum(worker.is_running for worker in workers) == 1
+
+
+async def test_a_call_that_kills_its_workers_takes_no_other_call_or_run_with_it(fleet):
+    worker = fleet.add_worker()
+    async with fleet.engine(max_attempts=3) as engine:
+        start = partial(engine.start, meta=META, subagent_provider="sh")
+        script = "return await parallel(args.map(command => () => agent(command)))"
+        bystander = await start(script, args=["sleep 1; echo a"])
+        culprit = await start(script, args=["kill -9 $PPID; sleep 9", "sleep 1; echo b"])
+        for _ in range(3):
+            await until(lambda: not worker.is_running)
+            worker.spawn()
+        assert (await bystander.result()).value == ["a"]
+        assert (await culprit.result()).value == [None, "b"]
+
+
+async def test_a_script_is_given_up_only_when_its_run_gets_nowhere(fleet, gates):
+    async def replace_owner():
+        fleet.owner_of(run).kill()
+        heir = fleet.add_worker("--role", "runs")
+        await until(lambda: fleet.owner_of(run) is heir)
+
+    fleet.add_workers("runs", "agents")
+    async with fleet.engine(max_attempts=2) as engine:
+        script = gates.prelude + "return await Promise.all([gated('a'), gated('b')])"
+        run = await engine.start(script, meta=META, subagent_provider="sh")
+        await gates.reached("a", "b")
+        await replace_owner()
+        gates.open("a")
+        await event_of(run, "agent-end")
+        await replace_owner()
+
+        fleet.owner_of(run).kill()
+        assert "gave up after 2 lost attempts" in (await run.result()).error
 
 
 async def test_sigterm_hands_runs_over_and_lets_calls_finish(fleet, gates, start_gated):

@@ -74,10 +74,11 @@ class Fleet:
         return [worker.ready() for worker in spawned]
 
     def worker_named(self, name):
-        return next(worker for worker in self.workers if worker.is_running and worker.name == name)
+        running = (worker for worker in self.workers if worker.is_running)
+        return next((worker for worker in running if worker.name == name), None)
 
     def owner_of(self, run):
-        """The worker that has claimed the run's script."""
+        """The worker that has claimed the run's script, or None if that one is dead."""
         job = self.redis.client.hget(f"wfe:{{{run.id}}}:jobs", "0")
         return self.worker_named(json.loads(job)["worker"])
 

@@ -75,7 +75,7 @@ class Jobs:
         )
 
     async def claim_call(self, claim: Claim, gate: Gate | None = None) -> ClaimedCall | None:
-        """None if another has the call, or if it has been parked until its model has room."""
+        """None if another has the call, or if it has been parked until a gate has room."""
         match await self._write("claim", claim, gate=gate):
             case [call, *head]:
                 return ClaimedCall(codec.decode(call, Call), head[0].decode() if head else None)

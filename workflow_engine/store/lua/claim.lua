@@ -25,9 +25,10 @@ return each_request(function(request)
     -- Its worker is back from the dead, or did not hear the reply.
     job.losses = job.losses - (job.state == 'queued' and 1 or 0)
   elseif job.state == 'queued' and not request.renewal then
-    if request.gate and not passes(request.gate, run, job) then
+    local gate = closed_gate(run, job, request.gate)
+    if gate then
       unassign(run, job)
-      park(run, job, request.gate)
+      park(run, job, gate)
       return admit(run)
     end
     begin_attempt(run, job, request)

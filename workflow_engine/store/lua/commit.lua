@@ -72,11 +72,6 @@ return each_request(function(request)
     end
   end
 
-  -- The cap on losses is for a script that gets nowhere, not for one that lives long.
-  if script.losses > 0 and run.agentsStarted > seen.calls then
-    script.losses = 0
-    save_job(run, script)
-  end
   if request.outcome then
     stop(run, request.outcome)
   else

@@ -1,6 +1,7 @@
 -- A model's limits, across the fleet. A call that its model cannot take yet is parked here,
 -- where it holds no worker's slot, and so keeps no other model's calls waiting.
 -- A gate is { model, seats, gapMs }, from the settings of the worker that asks; 0 is no limit.
+-- `job.gates` names, by kind, each gate at which the job has a seat or is parked.
 
 local LOOK_AHEAD = 400 -- covers the time between sweeps
 
@@ -39,7 +40,7 @@ local function park(run, job, gate)
   run.places[gate.model] = front == 0 and 1 or math.max(front, run.places[gate.model] or 0) + 1
   redis.call('ZADD', parked, run.places[gate.model], job_name(run.runId, job.seq))
   set_json(GATES, gate.model, gate)
-  job.state, job.gate = 'parked', gate.model
+  job.state = 'parked'
   save_job(run, job)
   run.parked = (run.parked or 0) + 1
 end
@@ -62,23 +63,40 @@ local function unpark(model)
   end
 end
 
--- Whether the job may be claimed now. If not, it is for the caller to park it.
-local function passes(gate, run, job)
-  if not job.gate and redis.call('HEXISTS', GATES, gate.model) == 0 then
-    job.gate = take_seat(gate, run.runId, job.seq) and gate.model or nil
+local function passes(run, job, kind, gate)
+  if not gate or job.gates and job.gates[kind] then
+    return true
   end
-  return job.gate
+  job.gates = job.gates or {}
+  job.gates[kind] = gate.model
+  return redis.call('HEXISTS', GATES, gate.model) == 0 and take_seat(gate, run.runId, job.seq)
 end
 
-local function leave_gate(run, job)
+-- One call may be killing every worker that it is given to. So that it takes no other's last
+-- attempt with it, a queue's last attempts share one seat.
+local function last_attempt_gate(run, job)
+  local is_last = job.seq ~= SCRIPT_JOB and job.losses >= math.max(2, run.maxAttempts - 1)
+  return is_last and { model = job.queue, seats = 1, gapMs = 0 }
+end
+
+-- The gate at which the caller must park the job, or nothing if it may be claimed now.
+local function closed_gate(run, job, model_gate)
+  local last = last_attempt_gate(run, job)
+  if not passes(run, job, 'last', last) then
+    return last
+  elseif not passes(run, job, 'model', model_gate) then
+    return model_gate
+  end
+end
+
+local function leave_gates(run, job)
   if job.state == 'parked' then
-    redis.call('ZREM', model_key(job.gate, 'parked'), job_name(run.runId, job.seq))
     run.parked = run.parked - 1
-  elseif job.gate then
-    redis.call('SREM', model_key(job.gate, 'seats'), job_name(run.runId, job.seq))
   end
-  if job.gate then
-    when_done[job.gate] = unpark
+  for _, model in pairs(job.gates or {}) do
+    redis.call('ZREM', model_key(model, 'parked'), job_name(run.runId, job.seq))
+    redis.call('SREM', model_key(model, 'seats'), job_name(run.runId, job.seq))
+    when_done[model] = unpark
   end
-  job.gate = nil
+  job.gates = nil
 end

@@ -1,6 +1,6 @@
 -- The life of a job, and the ends of calls and runs.
 --
---                v-> parked, while its model has no room
+--                v-> parked, while a gate has no room
 --   waiting -> queued -> running -> gone from the run's jobs
 --                ^----------'  when its worker is lost or hands it back
 --
@@ -32,7 +32,7 @@ end
 
 local function end_attempt(run, job)
   unassign(run, job)
-  leave_gate(run, job)
+  leave_gates(run, job)
   leave_line(run, job)
   end_reservation(run, job, false)
 end
@@ -149,6 +149,10 @@ end
 
 -- Queues a running job again. Only a loss counts towards the cap; a hand-over is free.
 local function requeue(run, job, reason, is_loss)
+  -- The cap is for a run that gets nowhere, not for one that lives long or has a deadly neighbour.
+  if job.seq == SCRIPT_JOB and job.lengthAtLoss ~= run.length then
+    job.losses, job.lengthAtLoss = 0, run.length
+  end
   job.reason, job.losses = reason, job.losses + (is_loss and 1 or 0)
   if job.losses >= run.maxAttempts then
     give_up(run, job, reason)
