@@ -43,6 +43,21 @@ def test_the_blocking_call_runs_a_script():
     assert (result.stop_reason, result.value, result.agents_started) == ("completed", "hi", 1)
 
 
+def test_pruning_frees_the_disk_and_keeps_the_other_runs(tmp_path):
+    def megabytes():
+        return sum(file.stat().st_size for file in tmp_path.rglob("*.aof")) // 10**6
+
+    lab = Lab(tmp_path / "lab", 'provider = "echo"', WFE_HOME=str(tmp_path / "home"))
+    large, small = [
+        json.loads(lab.wfe("run", lab.write("s.js", script), "--json").stdout)["runId"]
+        for script in ("await agent('x'.repeat(10e6))", "return await agent('kept')")
+    ]
+    assert megabytes() >= 20
+    lab.wfe("prune", large)
+    assert megabytes() == 0
+    assert "kept" in lab.wfe("result", small).stdout
+
+
 def test_two_folders_share_a_redis_but_never_their_calls(tmp_path, gates):
     processes = {}
     for name in ("left", "right"):

@@ -10,6 +10,7 @@ from workflow_engine.client.host import Workers
 from workflow_engine.core.calls import Right
 from workflow_engine.core.runs import Terms, new_id
 from workflow_engine.core.settings import Settings
+from workflow_engine.embedded.compaction import compact
 from workflow_engine.embedded.pools import PrivatePools
 from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs
 from workflow_engine.embedded.worker_process import WorkerProcess, take_worker
@@ -50,6 +51,7 @@ class EmbeddedHost:
                 raise cannot_keep_runs(self._folder, error) from None
             self._store = await resources.enter_async_context(Store(self._url))
             await self._pools.clear_dead(self._store.fleet)
+            resources.push_async_callback(compact, self._url)
             resources.push_async_callback(self._close_pool)
             for watch in (self._watch, self._watch_disk):
                 resources.callback(asyncio.create_task(watch()).cancel)
