@@ -102,6 +102,26 @@ async def test_the_repositorys_config_starts_no_program_and_nothing_is_written(
     assert snapshot(repository) == before
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "log.showRoot false",
+        "i18n.logOutputEncoding latin1",
+        "diff.orderFile gone",
+        "color.ui always",
+    ],
+)
+async def test_a_users_taste_in_output_changes_nothing(hands, repository, setting):
+    async def outputs():
+        first = await hands.use("git_show", revision="HEAD~2")
+        return first, await hands.use("git_log"), await hands.use("git_show")
+
+    commit(repository, "Café", {})
+    usual = await outputs()
+    git(repository, "config", *setting.split())
+    assert await outputs() == usual
+
+
 async def test_a_huge_diff_is_cut(hands: Hands, repository: Path) -> None:
     write(repository, {"b": "line\n" * 100_000})
 

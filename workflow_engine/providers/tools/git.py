@@ -13,6 +13,9 @@ _CONFIG = {
     "core.hooksPath": os.devnull,
     "core.quotePath": "false",
     "diff.autoRefreshIndex": "false",
+    "diff.orderFile": os.devnull,
+    "i18n.logOutputEncoding": "UTF-8",
+    "log.showRoot": "true",
     "log.showSignature": "false",
     # Files that an agent wrote could otherwise pass for a bare repository.
     "safe.bareRepository": "explicit",
