@@ -6,6 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from workflow_engine.machine.folders import cache_folder
+from workflow_engine.machine.locks import lock
 
 
 async def cached(kind: str, key: str, fill: Callable[[Path], Awaitable[None]]) -> Path:
@@ -16,10 +17,7 @@ async def cached(kind: str, key: str, fill: Callable[[Path], Awaitable[None]]) -
     if complete.exists():
         return folder
 
-    from filelock import AsyncFileLock  # Slow to import, and seldom needed.
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    async with AsyncFileLock(f"{folder}.lock"):
+    async with lock(folder.with_suffix(".lock")):
         if not complete.exists():
             shutil.rmtree(folder, ignore_errors=True)  # What a killed process left.
             folder.mkdir()
