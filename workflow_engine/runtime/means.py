@@ -27,7 +27,7 @@ class Means:
             return None
         alias = resolve_model(self.settings, name)
         return Gate(
-            model=hashlib.sha256(f"{alias.id} {alias.base_url}".encode()).hexdigest()[:16],
+            id=hashlib.sha256(f"{alias.id} {alias.base_url}".encode()).hexdigest()[:16],
             seats=alias.max_concurrent or 0,
             gap_ms=60_000 / (alias.requests_per_minute or math.inf),
         )

@@ -185,7 +185,7 @@ RequestCost = Literal["known", "unknown"]
 class Gate(Record, kw_only=True):
     """A model's limits across the fleet. 0 is none."""
 
-    model: str
+    id: str
     seats: int
     gap_ms: float
 

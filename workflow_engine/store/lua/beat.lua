@@ -97,8 +97,8 @@ local function sweep(is_first_beat)
   for queue, mark in hash_items(QUEUES) do
     resend_lost(queue, cjson.decode(mark), reaped)
   end
-  for _, model in ipairs(redis.call('HKEYS', GATES)) do
-    unpark(model)
+  for _, gate_id in ipairs(redis.call('HKEYS', GATES)) do
+    unpark(gate_id)
   end
 end
 

@@ -9,7 +9,7 @@ local ACTIVE = 'wfe:active' -- hash: id of an unsettled run -> its pool
 local START_KEYS = 'wfe:keys' -- hash: idempotency key -> run id
 local FLEET = 'wfe:fleet' -- hash: ticket, sweeps, and calls:<queue>, the count of its open calls
 local NOTICES = 'wfe:notices' -- sorted set: JSON of a task event for Flower, by when it is due
-local GATES = 'wfe:gates' -- hash: model with parked calls -> JSON of its limits
+local GATES = 'wfe:gates' -- hash: gate with parked calls -> JSON of its limits
 local WORKERS = 'wfe:workers' -- hash: worker id -> JSON of its signs of life
 local OFFERS = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers and models
 local LAST_OFFERS = 'wfe:last-offers' -- hash: queue -> the offer of its newest worker
@@ -34,11 +34,11 @@ local function endings_key(worker_id)
   return worker_key(worker_id) .. ':endings'
 end
 
--- 'seats' is the set of names of the jobs that the model has let in, and 'parked' the sorted set
+-- 'seats' is the set of names of the jobs that the gate has let in, and 'parked' the sorted set
 -- of those that wait. 'entry', 'request' and 'pause' are times before which no call may be let
 -- in, no request be sent, or neither; they expire.
-local function model_key(model, part)
-  return 'wfe:model:' .. model .. ':' .. part
+local function gate_key(gate_id, part)
+  return 'wfe:model:' .. gate_id .. ':' .. part
 end
 
 -- Hash: record (JSON that changes, with the recent fires), program, terms.
