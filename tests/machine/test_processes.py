@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from tests.support.waiting import is_gone, until
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.process_pipes import Capture, Lines
-from workflow_engine.machine.processes import Finished, command_environment, run_process
+from workflow_engine.machine.processes import Finished, run_process
+from workflow_engine.machine.secrets import command_environment
 
 SLEEPER = "import os, time; {}; print(os.getpid(), flush=True); time.sleep(300)"
 OWN_SESSION = f"{sys.executable} -c '{SLEEPER.format('os.setsid()')}'"

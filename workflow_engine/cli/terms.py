@@ -5,7 +5,7 @@ from typing import cast
 
 from workflow_engine.api import Engine
 from workflow_engine.client.options import Grant
-from workflow_engine.core.calls import Right
+from workflow_engine.core.rights import Right
 
 
 @dataclass(frozen=True, kw_only=True)

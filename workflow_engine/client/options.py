@@ -8,11 +8,11 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import ConfigDict, Field, SkipValidation, ValidationError
 
-from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.limits import Count, CountOrZero
 from workflow_engine.core.models import NonEmpty, SettingsTable, violations
 from workflow_engine.core.queues import POOL_NAME
+from workflow_engine.core.rights import Right
 
 
 class Grant(TypedDict, total=False):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from workflow_engine.client.options import Options
 from workflow_engine.core.errors import invalid_argument
+from workflow_engine.core.rights import can_edit
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import well_formed
@@ -29,7 +30,7 @@ async def place(terms: Terms, settings: Settings, options: Options, earlier: Ter
         cwd=Path.cwd(),
         fleet=bool(settings.redis_url),
         branch=branch,
-        writes=bool(terms.rights),
+        writes=can_edit(terms.rights),
     )
     if earlier:
         _keep_base(terms.workspace, before)

@@ -11,6 +11,7 @@ from workflow_engine.client.options import Options
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.meta import validate_meta
+from workflow_engine.core.rights import with_implied
 from workflow_engine.core.runs import Program, Script, Terms
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import encode_value, well_formed
@@ -39,7 +40,7 @@ def plan_terms(settings: Settings, options: Options, earlier: Terms | None) -> T
         budget=options.budget or terms.budget,
         max_cost=options.max_cost or terms.max_cost,
         dry_run=options.dry_run,
-        rights=terms.rights if options.allow is None else sorted(options.allow),
+        rights=terms.rights if options.allow is None else with_implied(options.allow),
     )
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 
 from workflow_engine.client.engine import Engine
-from workflow_engine.core.calls import Right
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import CallOutcome
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.queues import task_id
 from workflow_engine.core.results import RunSummary
+from workflow_engine.core.rights import Right
 from workflow_engine.core.runs import check_run_id
 from workflow_engine.core.usage import Usage
 from workflow_engine.core.workspaces import Workspace

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack, get_args
 
 from workflow_engine.client.options import StartOptions
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+from workflow_engine.core.rights import can_edit
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.schedules import (
     Fire,
@@ -145,7 +146,7 @@ def _check_choices(name: str, overlap: Overlap, options: StartOptions) -> None:
         raise invalid_argument(f"overlap is one of {', '.join(get_args(Overlap))}, not {overlap!r}")
     if given := [option for option in _FOR_ONE_RUN if options.get(option)]:
         raise invalid_argument(f"{given[0]} is for a single run; leave it out of a schedule")
-    if options.get("branch") and not options.get("allow"):
+    if options.get("branch") and not can_edit(options.get("allow")):
         raise invalid_argument(
             "--branch is for a schedule that writes; add --allow, or read a branch with "
             "--workspace URL#BRANCH"

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 
-from workflow_engine.core.calls import Right
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.rights import Right
 
 READING_TOOLS = ["Read", "Glob", "Grep", "Bash(git log:*)"]
 TOOLS_BY_RIGHT: dict[Right, list[str]] = {
     "write": ["Edit", "MultiEdit", "Write"],
     "shell": ["Bash"],
+    "network": ["Bash"],
+    "host": ["Bash"],
 }
 
 

@@ -4,9 +4,6 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Right = Literal["write", "shell"]
-"""What `--allow` adds to reading."""
-
 
 class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
     seq: int

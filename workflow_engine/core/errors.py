@@ -1,6 +1,7 @@
-"""The one exception that users meet, and the closed set of its codes."""
+"""The errors that users meet: `WorkflowError`, its codes, and a subclass for each cause."""
 
 from enum import StrEnum
+from typing import Self
 
 
 class ErrorCode(StrEnum):
@@ -24,9 +25,15 @@ class ErrorCode(StrEnum):
 
 
 class WorkflowError(Exception):
-    """A refusal or a fatal fault. Its message names the cause and the fix."""
+    """A refusal or a fatal fault. Its message names the cause and the fix.
+
+    As with `OSError`, the constructor returns the subclass that goes with the code.
+    """
 
     fatal = True
+
+    def __new__(cls, code: ErrorCode, message: str) -> Self:
+        return super().__new__(_CLASSES.get(code, cls) if cls is WorkflowError else cls)  # type: ignore[return-value]
 
     def __init__(self, code: ErrorCode, message: str) -> None:
         super().__init__(code, message)
@@ -35,6 +42,52 @@ class WorkflowError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class InvalidArgumentError(WorkflowError):
+    """An option or an argument cannot be used."""
+
+
+class InvalidScriptError(WorkflowError):
+    """The script does not parse, or its meta, options or schemas cannot be used."""
+
+
+class InvalidSettingsError(WorkflowError):
+    """The settings are wrong, or this machine lacks something that they need."""
+
+
+class LimitExceededError(WorkflowError):
+    """A cap, a budget or a limit on size has been reached."""
+
+
+class ProviderError(WorkflowError):
+    """A call cannot be started, or its provider is broken."""
+
+
+class RunNotFoundError(WorkflowError):
+    """There is no run with this id. It may have been pruned."""
+
+
+class StoreUnavailableError(WorkflowError):
+    """Redis cannot be reached or used. This says nothing about whether a run exists."""
+
+
+_CLASSES: dict[ErrorCode, type[WorkflowError]] = {
+    ErrorCode.INVALID_ARGUMENT: InvalidArgumentError,
+    ErrorCode.SCRIPT_PARSE: InvalidScriptError,
+    ErrorCode.META_INVALID: InvalidScriptError,
+    ErrorCode.UNSUPPORTED_OPTION: InvalidScriptError,
+    ErrorCode.UNSUPPORTED_SCHEMA: InvalidScriptError,
+    ErrorCode.SETTINGS_INVALID: InvalidSettingsError,
+    ErrorCode.AGENT_CAP: LimitExceededError,
+    ErrorCode.ITEM_CAP: LimitExceededError,
+    ErrorCode.BUDGET_EXCEEDED: LimitExceededError,
+    ErrorCode.RESOURCE_LIMIT: LimitExceededError,
+    ErrorCode.AGENT_START: ProviderError,
+    ErrorCode.AGENT_RESULT: ProviderError,
+    ErrorCode.RUN_NOT_FOUND: RunNotFoundError,
+    ErrorCode.STORE_UNAVAILABLE: StoreUnavailableError,
+}
 
 
 def invalid_argument(message: str) -> WorkflowError:

@@ -6,10 +6,10 @@ exactly one `AgentEnd`, with the same seq, label, phase and child id.
 
 from typing import Literal, get_args
 
-from workflow_engine.core.calls import Right
 from workflow_engine.core.meta import Meta
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import StopReason, Totals
+from workflow_engine.core.rights import Right
 from workflow_engine.core.usage import Usage
 from workflow_engine.core.workspaces import Workspace
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Self
 
-from workflow_engine.core.calls import Right
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.provider_settings import ModelAlias
+from workflow_engine.core.rights import Right, with_implied
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
 
@@ -32,7 +32,7 @@ class Abilities(JsonModel):
             provider=settings.provider,
             model=settings.model,
             force_model=settings.force_model,
-            allow=settings.allow,
+            allow=with_implied(settings.allow),
             workspaces=settings.workspaces,
         )
 

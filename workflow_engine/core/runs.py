@@ -4,12 +4,13 @@ import re
 import secrets
 
 from workflow_engine.core.agent_types import AgentType
-from workflow_engine.core.calls import Call, Right
+from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.meta import Meta
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.queues import DEFAULT_POOL
+from workflow_engine.core.rights import Right
 from workflow_engine.core.workspaces import Workspace
 
 _NO_TYPE = AgentType()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from workflow_engine.core.calls import Right
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.mcp_settings import McpServer
 from workflow_engine.core.models import NonEmpty, SettingsTable
 from workflow_engine.core.provider_settings import ModelAlias, ProviderTable
+from workflow_engine.core.rights import Right
 
 
 class Settings(SettingsTable):

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import BinaryIO, get_args
 
 from workflow_engine.client.host import Workers
-from workflow_engine.core.calls import Right
+from workflow_engine.core.rights import Right
 from workflow_engine.core.runs import Terms, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.embedded.compaction import compact

@@ -9,7 +9,8 @@ import msgspec
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.provider_settings import CommandOptions
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.processes import Finished, command_environment, run_process
+from workflow_engine.machine.processes import Finished, run_process
+from workflow_engine.machine.secrets import command_environment
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 
 _STDERR_IN_CAUSE = 1000

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from workflow_engine.core.calls import Call, Right
+from workflow_engine.core.calls import Call
 from workflow_engine.core.provider_settings import ModelAlias
+from workflow_engine.core.rights import Right
 from workflow_engine.core.usage import Usage
 
 

@@ -11,6 +11,7 @@ import msgspec
 
 from workflow_engine.core.errors import WorkflowError, cannot_start, provider_broken
 from workflow_engine.core.queues import task_id
+from workflow_engine.core.rights import can_edit
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.usage import Usage
 from workflow_engine.core.workspaces import FolderWorkspace, Workspace
@@ -75,7 +76,7 @@ class Attempt:
             logger.exception("the attempt failed")
             self._edit = None
             return failed(f"its worker failed with {error!r}")
-        if self._edit and not self._rights:
+        if self._edit and not can_edit(self._rights):
             self._edit = None
             return failed("it edited files, but may not; pass --allow write", ending.value)
         return ending
@@ -166,7 +167,7 @@ class Attempt:
 
     def _can_write(self) -> bool:
         is_obedient = self._means.abilities.kind_for(self._terms) in _OBEDIENT_KINDS
-        return bool(self._rights) or not is_obedient
+        return can_edit(self._rights) or not is_obedient
 
     async def _look_at_folder(self) -> str | None:
         """So that a resume can tell the run's own edits from anyone else's."""

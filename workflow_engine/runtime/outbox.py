@@ -7,6 +7,7 @@ import msgspec
 from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name
+from workflow_engine.core.rights import can_edit
 from workflow_engine.core.usage import Usage
 from workflow_engine.runtime.history import History, OldResult
 from workflow_engine.runtime.reuse import Pending, Reuse
@@ -113,7 +114,7 @@ class Outbox:
             if recorded != digest:
                 self._diverge(f"call {call.seq} ({call.label}) is not the one it made before")
             return
-        may_matter = bool(self._run.terms.rights_of(call)) or self._reuse.is_new(digest, rank)
+        may_matter = can_edit(self._run.terms.rights_of(call)) or self._reuse.is_new(digest, rank)
         order = Order(
             seq=call.seq,
             label=call.label,
@@ -145,7 +146,9 @@ class Outbox:
         request = msgspec.structs.replace(call, seq=0, label="", phase=None)
         terms = self._run.terms
         agent_type = call.agent_type and terms.agent_type_of(call)
-        means = [sorted(terms.rights_of(call)), agent_type and agent_type.to_json()]
+        # A resume may lift the sandbox, and still reuse what succeeded inside it.
+        rights = terms.rights_of(call) - {"network", "host"}
+        means = [sorted(rights), agent_type and agent_type.to_json()]
         identity = msgspec.json.encode([request, *means], order="sorted")
         return hashlib.blake2b(identity, digest_size=16).hexdigest()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.queues import DEFAULT_POOL
+from workflow_engine.core.rights import can_edit
 from workflow_engine.core.runs import Terms, new_id
 from workflow_engine.core.schedules import Fire, Schedule, Source
 from workflow_engine.core.settings import Settings
@@ -98,5 +99,9 @@ class Scheduler:
                 "add it to `workspaces` in the workers' settings"
             )
         return await choose_workspace(
-            source.address, cwd=Path(), fleet=True, branch=source.branch, writes=bool(terms.rights)
+            source.address,
+            cwd=Path(),
+            fleet=True,
+            branch=source.branch,
+            writes=can_edit(terms.rights),
         )

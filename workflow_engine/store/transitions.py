@@ -149,10 +149,12 @@ def _first_batch(requests: list[_Request]) -> list[_Request]:
 def _deliver(batch: list[_Request], outcome: list[Any] | Exception) -> None:
     for index, (_, reply) in enumerate(batch):
         with suppress(asyncio.InvalidStateError):  # nobody waits for this one any more
-            if isinstance(outcome, Exception):
-                reply.set_exception(outcome)
+            # A batch can fail as a whole, and so can one of its requests.
+            result = outcome if isinstance(outcome, Exception) else outcome[index]
+            if isinstance(result, Exception):
+                reply.set_exception(result)
             else:
-                reply.set_result(outcome[index])
+                reply.set_result(result)
 
 
 @cache

@@ -19,7 +19,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.processes import command_environment, run_process
+from workflow_engine.machine.processes import run_process
+from workflow_engine.machine.secrets import command_environment
 from workflow_engine.workspace.git import AUTHOR_EMAIL, AUTHOR_NAME, Git, GitError
 from workflow_engine.workspace.mirror import Mirror
 from workflow_engine.workspace.removal import remove_folder

@@ -28,7 +28,9 @@ terms_options = _together(
     click.option("--force-model", metavar="MODEL", help="Send every call to this model."),
     click.option("--workspace", metavar="W", help="A folder, a git URL[#REF], or none."),
     click.option("--branch", help="Go on from this branch, and fast-forward it."),
-    click.option("--allow", metavar="write,shell", help="What agents may do beyond reading."),
+    click.option(
+        "--allow", metavar="RIGHTS", help="Beyond reading: any of write, shell, network and host."
+    ),
     click.option("--pool", help="The workers that serve the calls."),
     click.option(
         "--budget", type=click.IntRange(1), metavar="TOKENS", help="Of output, for a run."

@@ -16,7 +16,8 @@ from typing import Any, ClassVar
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.limits import MIB
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.processes import Finished, command_environment, run_process
+from workflow_engine.machine.processes import Finished, run_process
+from workflow_engine.machine.secrets import command_environment
 from workflow_engine.providers.coding.faults import Fault
 from workflow_engine.providers.coding.folders import empty_folder, scratch_folder
 from workflow_engine.providers.coding.options import CodingOptions

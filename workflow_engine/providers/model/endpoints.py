@@ -10,7 +10,7 @@ from pydantic_ai.models import Model, infer_model
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.provider_settings import ModelAlias, Prices
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.processes import command_environment
+from workflow_engine.machine.secrets import command_environment
 from workflow_engine.providers.local.server import LocalServer
 from workflow_engine.providers.model.http import HttpClient
 from workflow_engine.providers.model.vendors import key_for, sdk_for, stop_retries

@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.processes import command_environment, run_process
+from workflow_engine.machine.processes import run_process
+from workflow_engine.machine.secrets import command_environment
 
 # What shells report for a command that cannot be run, and add to the number of a fatal signal.
 _CANNOT_RUN = 126

@@ -5,6 +5,7 @@ import zlib
 from dataclasses import dataclass
 from enum import Flag, auto
 
+from workflow_engine.core.rights import Right
 from workflow_engine.providers.protocol import Assignment
 
 
@@ -41,6 +42,7 @@ class Grant:
     abilities: Ability
     names: frozenset[str] | None
     """The agent type's list, or None if it narrows nothing."""
+    rights: frozenset[Right] = frozenset()
 
     def reaches(self, server: str) -> bool:
         prefix = f"mcp__{server}__"
@@ -60,13 +62,13 @@ def grant_for(assignment: Assignment) -> Grant:
         return Grant(Ability.NONE, names)
     given = READING
     for right in assignment.rights:
-        given |= _BY_RIGHT[right]
+        given |= _BY_RIGHT.get(right, Ability.NONE)
     if names is None:
-        return Grant(given, names)
+        return Grant(given, names, assignment.rights)
     listed = Ability.NONE
     for name in names:
         listed |= _ability_named(name)
-    return Grant(given & listed, names)
+    return Grant(given & listed, names, assignment.rights)
 
 
 def mcp_name(server: str, tool: str) -> str:

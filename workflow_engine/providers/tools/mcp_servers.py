@@ -16,7 +16,7 @@ from pydantic_ai import ToolDefinition
 
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.processes import command_environment
+from workflow_engine.machine.secrets import command_environment
 from workflow_engine.providers.keys import read_key
 from workflow_engine.providers.tools.bounds import ToolError
 from workflow_engine.providers.tools.grants import Grant, mcp_name

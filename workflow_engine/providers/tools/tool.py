@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from workflow_engine.core.rights import Right
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers.tools.bounds import MAX_OUTPUT
 from workflow_engine.providers.tools.fence import Fence
@@ -20,6 +21,7 @@ class Desk:
 
     fence: Fence
     settings: Settings
+    rights: frozenset[Right] = frozenset()
     seen: dict[Path, int] = field(default_factory=dict)
     """The hash of each file's content, as this call last knew it."""
 

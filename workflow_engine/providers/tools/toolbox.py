@@ -41,7 +41,7 @@ class Toolbox:
     async def offers(self, folder: Path | None, grant: Grant) -> list[Offer]:
         offers = []
         if folder:
-            desk = Desk(Fence(folder), self._settings)
+            desk = Desk(Fence(folder), self._settings, grant.rights)
             offers += [
                 Offer(_definition(tool), partial(_use, tool, desk))
                 for tool in _BUILT_IN
