@@ -168,3 +168,18 @@ def test_commands_get_what_builds_need_and_no_secret(monkeypatch: pytest.MonkeyP
         "providers": {"p": {"kind": "codex", "api_key_env": "TWO"}},
     }
     assert command_environment(Settings.model_validate(tables)) == needed
+
+
+@pytest.mark.parametrize("error", [SystemError, RuntimeError])
+@pytest.mark.parametrize("broken", ["pids", "Process.environ", "Process.ppid"])
+async def test_a_fault_in_psutil_neither_fails_a_command_nor_spares_its_child(
+    broken, error, monkeypatch
+):
+    def fail(*_):
+        raise error("returned a result with an exception set")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(f"psutil.{broken}", fail)
+        finished = await sh("sleep 300 & echo $!")
+    assert finished.exit_code == 0
+    await until(lambda: is_gone(int(finished.stdout)), "the child to be killed")

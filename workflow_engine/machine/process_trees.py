@@ -20,24 +20,36 @@ import psutil
 Trees = Mapping[str, int | None]
 """The session of each mark, or None while its command is being started."""
 
-_OUT_OF_REACH = (psutil.Error, OSError)
+# On macOS, psutil's C code raises SystemError or RuntimeError for a process that it cannot read.
+_OUT_OF_REACH = (psutil.Error, OSError, SystemError, RuntimeError)
+_MAX_LISTING_TRIES = 3
 
 
 def kill_trees(trees: Trees, other_sessions: Container[int | None] = ()) -> None:
     """`other_sessions` are known to be no part of these trees, which saves looking into them."""
     # Stop them all before killing any: a stopped process can neither fork nor orphan its children.
     stopped: set[int] = set()
-    while found := _members(trees, other_sessions) - stopped:
+    while (pids := _pids()) and (found := _members(pids, trees, other_sessions) - stopped):
         _send(found, signal.SIGSTOP)
         stopped |= found
     _send(stopped, signal.SIGKILL)
+    if not pids:  # Each command's own process group can be reached without a list.
+        _send({-session for session in trees.values() if session}, signal.SIGKILL)
 
 
-def _members(trees: Trees, other_sessions: Container[int | None]) -> set[int]:
+def _pids() -> list[int]:
+    """Returns the id of every process, or an empty list if they cannot be listed."""
+    for _ in range(_MAX_LISTING_TRIES):
+        with suppress(*_OUT_OF_REACH):
+            return psutil.pids()
+    return []
+
+
+def _members(pids: list[int], trees: Trees, other_sessions: Container[int | None]) -> set[int]:
     sessions = set(trees.values())
     members: list[int] = []
     strangers: list[int] = []
-    for pid in psutil.pids():
+    for pid in pids:
         with suppress(*_OUT_OF_REACH):
             session = os.getsid(pid)
             if session in sessions:
