@@ -90,6 +90,9 @@ async def measure(scratch: Path) -> None:
             await read(here, head)
         with timed("read-only call"):
             folder = await read(here, head)
+    for number in range(5):
+        with timed("a new run's first edit, without landing"):
+            await edit(RunWorkspace(workspace, f"run{number}", Settings(home=scratch / "a")), head)
     with timed("publish"):
         await here.publish(head, completed=True)
     for _ in range(5):

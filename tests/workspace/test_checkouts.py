@@ -71,7 +71,7 @@ async def test_setup_runs_once_for_a_base_and_its_work_is_kept_but_never_committ
         workspace.model_copy(update={"base": first.commit}), tmp_path / "worker", setup=setup
     )
     async with later.open(CALL, None, writes=True) as desk:
-        assert sh(desk.folder, "cat env*/log") == "ran\nran"
+        assert sh(desk.folder, "cat env*/log") == "ran"
 
 
 async def test_a_failing_setup_stops_the_run_with_its_output(workspace, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 from stat import S_ISDIR
 
 from workflow_engine.core.workspaces import FolderWorkspace
+from workflow_engine.workspace.file_states import is_real_folder
 from workflow_engine.workspace.git import Git, GitError
 
 
@@ -20,17 +21,27 @@ async def fingerprint(workspace: FolderWorkspace, ignoring: Collection[Path] = (
 
 
 async def _files(folder: str) -> list[str]:
-    git = Git.as_user(Path(folder))
+    git = Git.offline(Path(folder))
     listed: list[str] = []
     with suppress(GitError):
         listed = await git.paths("ls-files", "--cached", "--others", "--exclude-standard")
     if not listed or listed == ["./"]:  # In no repository, or ignored, or an empty submodule.
         return await asyncio.to_thread(list, _walk(folder))
-    files = [f"{folder}/{name}" for name in listed if not name.endswith("/")]
+    files = await asyncio.to_thread(_not_beyond_links, folder, listed)
     nested = [name.removesuffix("/") for name in listed if name.endswith("/")]
-    for name in nested + await git.submodules():
-        files += await _files(f"{folder}/{name}")
+    if ".gitmodules" in listed:
+        nested += await git.submodules()
+    for name in nested:
+        if name != "." and is_real_folder(Path(folder), name):
+            files += await _files(f"{folder}/{name}")
     return files
+
+
+def _not_beyond_links(folder: str, names: list[str]) -> list[str]:
+    """Git still lists the tracked files of a folder that has been replaced with a link."""
+    parents = {name: name.rpartition("/")[0] for name in names if not name.endswith("/")}
+    real = {parent for parent in set(parents.values()) if is_real_folder(Path(folder), parent)}
+    return [f"{folder}/{name}" for name, parent in parents.items() if parent in real]
 
 
 def _walk(folder: str) -> Iterator[str]:

@@ -70,6 +70,14 @@ class Git:
         inherited = {k: v for k, v in os.environ.items() if not _REPOSITORY_VARIABLE.fullmatch(k)}
         return cls(folder, {**inherited, **_UNOBTRUSIVE, **env}, config)
 
+    @classmethod
+    def offline(cls, folder: Path) -> Self:
+        """For reading a repository whose settings a command may have written.
+
+        A partial clone would fetch what it lacks with whatever program those settings name.
+        """
+        return cls.as_user(folder, GIT_NO_LAZY_FETCH="1", GIT_ALLOW_PROTOCOL="")
+
     async def text(self, *args: str, stdin: str = "") -> str:
         finished = await self.run(*args, stdin=stdin)
         return finished.stdout.decode(errors="replace").removesuffix("\n")
@@ -79,8 +87,7 @@ class Git:
         return os.fsdecode(finished.stdout).split("\0")[:-1]
 
     async def submodules(self) -> list[str]:
-        if not (self.folder / ".gitmodules").exists():
-            return []
+        """Returns their paths from the index, since a command may have deleted `.gitmodules`."""
         entries = await self.paths("ls-files", "--stage")
         return [entry.partition("\t")[2] for entry in entries if entry.startswith("160000")]
 

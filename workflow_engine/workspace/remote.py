@@ -31,6 +31,12 @@ _CONFIG = (
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=120",
 )
+# Git does not pass its own `-c` settings on to the receiving side of a local push.
+_RECEIVE_WITHOUT_PROGRAMS = (
+    "--receive-pack=GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL= git -c core.hooksPath=/dev/null"
+    " -c core.fsmonitor=false -c core.alternateRefsCommand=true -c receive.autoGc=false"
+    " -c receive.denyCurrentBranch=refuse receive-pack"
+)
 
 # Git's exit code is the same for a push that broke off.
 _REJECTION = re.compile(r" ! \[(remote )?rejected\] ")
@@ -64,6 +70,8 @@ class Remote:
     """The bare repository on this side."""
     pauses: Sequence[float] = ()
     """The seconds to wait before each new try at a remote that cannot be reached."""
+    is_folder_workspace: bool = False
+    """If so, a command may have written its hooks and settings, so they must start no program."""
 
     async def refs(self) -> dict[str, str]:
         """What each ref points at, seen through annotated tags."""
@@ -108,6 +116,8 @@ class Remote:
 
     async def _once(self, command: str, *args: str, stdin: str = "") -> str:
         git = Git.as_user(self.repository, *_CONFIG, GIT_DIR=str(self.repository))
+        if command == "push" and self.is_folder_workspace:
+            args = (_RECEIVE_WITHOUT_PROGRAMS, *args)
         try:
             async with asyncio.timeout(_SECONDS[command]):
                 return await git.text(command, *args, stdin=stdin)

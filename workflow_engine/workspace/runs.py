@@ -34,7 +34,7 @@ from workflow_engine.workspace.remote import (
     run_branch,
 )
 
-_MOST_FILES_NAMED = 20
+_MAX_FILES_NAMED = 20
 _PUSH_CHECK_SECONDS = 60
 
 
@@ -140,18 +140,18 @@ class RunWorkspace:
             folder = _present(workspace)
             if not call.isolation:
                 return Desk(folder)
-            inside = await Git.as_user(folder).ask("rev-parse", "--show-prefix") or ""
+            inside = await Git.offline(folder).ask("rev-parse", "--show-prefix") or ""
         mirror, remote, base = await holding.enter_async_context(self._connect())
         commit = head or base
         await mirror.obtain(remote, commit)
         if not writes:
-            checkout = await holding.enter_async_context(shared_checkout(mirror, commit))
+            shared = shared_checkout(mirror, commit, self._run_id)
+            checkout = await holding.enter_async_context(shared)
             return Desk(checkout.subfolder(inside))
         if isinstance(workspace, GitWorkspace) and workspace.writable:
             await self._check_push(mirror, remote, commit)
-        checkout = await holding.enter_async_context(private_checkout(mirror))
-        await checkout.reset(commit)
-        await checkout.set_up(self._settings, base, commit)
+        checkout = await holding.enter_async_context(private_checkout(mirror, self._run_id))
+        await checkout.prepare_for_writing(commit, self._run_id, base, self._settings)
         folder = checkout.subfolder(inside)
         return PrivateDesk(folder, checkout, mirror, commit, call, self._run_id)
 
@@ -172,10 +172,11 @@ class RunWorkspace:
         if isinstance(workspace, GitWorkspace):
             url = workspace.url
         else:
-            url = await Git.as_user(Path(workspace.path)).text("rev-parse", "--show-toplevel")
+            url = await _repository_root(Path(workspace.path))
         mirror = Mirror(mirror_home(self._settings, url))
         async with mirror.in_use(workspace.base):
-            yield mirror, Remote(url, mirror.folder, RETRY_PAUSES), workspace.base
+            is_folder = isinstance(workspace, FolderWorkspace)
+            yield mirror, Remote(url, mirror.folder, RETRY_PAUSES, is_folder), workspace.base
 
     async def _share(self, mirror: Mirror, remote: Remote, commit: str) -> None:
         await remote.push(commit, attempt_ref(self._run_id, commit))
@@ -212,6 +213,14 @@ async def _advance(mirror: Mirror, remote: Remote, branch: str, commit: str) -> 
             raise
 
 
+async def _repository_root(folder: Path) -> str:
+    git = Git.offline(folder)
+    root = await git.text("rev-parse", "--show-toplevel")
+    if await git.text("rev-parse", "--is-inside-work-tree") != "true":
+        raise GitError(f"the git settings of {folder} point at {root}; unset core.worktree")
+    return root
+
+
 def _present(workspace: FolderWorkspace) -> Path:
     folder = Path(workspace.path)
     if not folder.is_dir():
@@ -220,9 +229,9 @@ def _present(workspace: FolderWorkspace) -> Path:
 
 
 def _explain(files: list[str], url: str, ref: str) -> str:
-    named = ", ".join(files[:_MOST_FILES_NAMED])
-    if len(files) > _MOST_FILES_NAMED:
-        named += f" and {len(files) - _MOST_FILES_NAMED} more"
+    named = ", ".join(files[:_MAX_FILES_NAMED])
+    if len(files) > _MAX_FILES_NAMED:
+        named += f" and {len(files) - _MAX_FILES_NAMED} more"
     return (
         f"merge conflict: another call changed {named} first. "
         f"This call's commit is kept: git fetch {url} {ref}"
