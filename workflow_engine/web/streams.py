@@ -11,7 +11,7 @@ from http import HTTPStatus
 from fastapi import Response
 from sse_starlette import EventSourceResponse
 
-from workflow_engine.core.errors import WorkflowError
+from workflow_engine.core.errors import RunNotFoundError, StoreUnavailableError
 from workflow_engine.core.events import EVENT_TYPES
 from workflow_engine.core.runs import check_run_id
 from workflow_engine.store.ledger import RewoundError
@@ -33,7 +33,7 @@ async def stream_events(runs: Runs, run_id: str, last_id: str) -> Response:
 async def _batches(runs: Runs, run_id: str, seen: Seen) -> AsyncIterator[bytes]:
     """One write for each batch, since a long run has tens of thousands of events."""
     # If the run is gone by now, the stream ends, and the next request is told why.
-    with runs.follow(run_id) as ledger, suppress(WorkflowError):
+    with runs.follow(run_id) as ledger, suppress(RunNotFoundError):
         ledger.seen = seen
         while True:
             try:
@@ -41,6 +41,10 @@ async def _batches(runs: Runs, run_id: str, seen: Seen) -> AsyncIterator[bytes]:
             except RewoundError:
                 ledger.rewind()
                 continue
+            except StoreUnavailableError as error:
+                # The status has been sent. A client ignores this comment, and connects again.
+                yield f": {error.code}: {' '.join(error.message.split())}\n\n".encode()
+                return
             yield "".join(_message(e) for e in entries if e.type in EVENT_TYPES).encode()
             if any(entry.type == "workflow/end" for entry in entries):
                 return
