@@ -92,15 +92,33 @@ async def test_escape_codes_reach_neither_stderr_nor_the_line_of_progress(lab):
     assert (lab.folder / "stderr").read_text() == ""
 
 
-async def test_cancelling_the_call_cancels_the_run_even_if_the_host_then_leaves(lab, gates):
+async def test_a_host_that_times_out_loses_no_work(lab, gates):
     async with connect(lab, "--provider", "sh") as client:
-        arguments = {"meta": META, "script": gates.prelude + "await gated('a')"}
+        arguments = {"meta": META, "script": gates.prelude + "return await gated('a')"}
         call = asyncio.create_task(client.call_tool("workflow", arguments))
         await gates.reached("a")
         call.cancel()
         await asyncio.wait([call])
-    await until(lambda: not gates.still_running(), "the call to stop")
-    assert [run["status"] for run in lab.json("list")] == ["cancelled"]
+        [run] = (await data_of(client, "workflow_status"))["runs"]
+        gates.open()
+        done = await data_of(client, "workflow_result", runId=run["runId"], wait=True)
+    assert (done["result"], gates.counts()) == ("a", {"a": 1})
+
+
+async def test_a_long_run_gives_its_id_and_is_waited_for_in_further_calls(lab, gates):
+    async with connect(lab, "--provider", "sh", "--max-wait", "1") as client:
+        script = gates.prelude + "return await gated('a')"
+        first = await data_of(client, "workflow", meta=META, script=script)
+        assert "Do not start it again" in first["advice"]
+        await gates.reached("a")
+        [run] = (await data_of(client, "workflow_status"))["runs"]
+        wait = {"runId": run["runId"], "wait": True}
+        data = await data_of(client, "workflow_result", **wait)
+        assert (data["runId"], data["status"]) == (run["runId"], "running")
+        gates.open()
+        while "result" not in data:
+            data = await data_of(client, "workflow_result", **wait)
+    assert (data["result"], gates.counts()) == ("a", {"a": 1})
 
 
 @pytest.mark.parametrize(("where", "how"), [("lab", "close"), ("lab", "kill"), ("fleet", "close")])
@@ -143,4 +161,4 @@ async def test_runs_outlive_the_server_and_the_next_one_finds_them(request, gate
 def test_an_unknown_right_is_refused_before_serving(lab):
     done = lab.wfe("mcp", "--allow", "everything", stdin=subprocess.DEVNULL)
     assert (done.returncode, done.stdout) == (2, "")
-    assert "'write' or 'shell'" in done.stderr
+    assert "'write', 'shell'" in done.stderr

@@ -11,7 +11,9 @@ from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER
 from tests.support.lab import META, mock_settings
 from tests.support.model_server import MockModel
+from tests.support.waiting import until
 from workflow_engine import WorkflowTools
+from workflow_engine.core.errors import ErrorCode, WorkflowError
 
 DOCS = Path(__file__).parents[2] / "docs" / "mcp.md"
 GRANTS = 'allow = ["write", "shell"]\nworkspaces = ["*"]\n'
@@ -199,6 +201,65 @@ async def test_a_call_cancelled_while_it_starts_leaves_no_run_going(engine, tool
     await asyncio.wait([call])
     [run_id] = await run_ids(engine) - before
     assert (await (await engine.attach(run_id)).result()).stop_reason == "cancelled"
+
+
+async def test_a_run_that_outlasts_the_wait_gives_its_id_and_goes_on(engine, tools, gates):
+    hasty = WorkflowTools(engine, max_wait=2, subagent_provider="sh")
+    reply = await run(hasty, gates.prelude + "return await gated('a')")
+    assert not reply.is_error
+    assert f'workflow_result with runId "{reply.data["runId"]}"' in reply.text
+    gates.open()
+    done = await tools.call("workflow_result", {"runId": reply.data["runId"], "wait": True})
+    assert done.data["result"] == "a"
+
+
+async def test_a_slow_start_returns_in_time_and_its_refusal_is_listed(engine, monkeypatch):
+    go_on, ended = asyncio.Event(), []
+
+    async def start(*_, **__):
+        await go_on.wait()
+        ended.append(True)
+        raise WorkflowError(ErrorCode.INVALID_ARGUMENT, "cannot read the remote")
+
+    async def check(*_, **__):
+        return []
+
+    async def no_runs():
+        for summary in ():
+            yield summary
+
+    for name, stand_in in {"start": start, "check": check, "runs": no_runs}.items():
+        monkeypatch.setattr(engine, name, stand_in)
+    tools = WorkflowTools(engine, max_wait=0.05)
+    assert (await run(tools, "return 1")).data["status"] == "starting"
+    assert (await tools.call("workflow_status", {})).data["starting"] == 1
+    go_on.set()
+    await until(lambda: ended, "the start to end")
+    listing = (await tools.call("workflow_status", {})).data
+    assert listing == {"runs": [], "refused": {"error": "cannot read the remote"}}
+
+
+@pytest.mark.parametrize("tool", ["workflow_result", "workflow_cancel"])
+async def test_a_call_returns_while_redis_is_silent(engine, tool, monkeypatch):
+    monkeypatch.setattr("workflow_engine.tool.tools._STATUS_SECONDS", 0.01)
+    monkeypatch.setattr(engine, "attach", lambda _: asyncio.Event().wait())
+    reply = await WorkflowTools(engine, max_wait=0.01).call(tool, {"runId": "0" * 16})
+    assert (reply.is_error, reply.data["errorCode"]) == (True, "STORE_UNAVAILABLE")
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [(ErrorCode.RUN_NOT_FOUND, None), (ErrorCode.STORE_UNAVAILABLE, "STORE_UNAVAILABLE")],
+)
+async def test_a_listing_skips_a_pruned_run_but_shows_an_outage(
+    engine, tools, code, shown, monkeypatch
+):
+    async def fail(*_):
+        raise WorkflowError(code, "injected")
+
+    await run(tools, "return 1")
+    monkeypatch.setattr(type(engine.store.runs), "terms", fail)
+    assert (await tools.call("workflow_status", {})).data.get("errorCode") == shown
 
 
 async def test_ralph_goes_round_until_its_limit(tools):

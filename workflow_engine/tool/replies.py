@@ -48,6 +48,33 @@ def refusal(error: WorkflowError) -> Reply:
     return Reply(text, {"errorCode": error.code.value, "error": message} | note, is_error=True)
 
 
+def still_going(facts: Json) -> Reply:
+    advice = (
+        "This call has waited as long as it may, and the run goes on. Do not start it again. "
+        f'To wait more, call workflow_result with runId "{facts["runId"]}" and "wait": true.'
+    )
+    return Reply(f"{as_json(facts)}\n{advice}", facts | {"advice": advice})
+
+
+def still_starting() -> Reply:
+    advice = (
+        "The run is still starting, as its workspace or Redis is slow to answer. Do not start it "
+        "again. Call workflow_status with no runId: it will list the run, or why it was refused."
+    )
+    return Reply(advice, {"status": "starting", "advice": advice})
+
+
+def no_answer(run_id: str | None = None) -> Reply:
+    message = "Redis has not answered in time; repeat this call once it is up"
+    if run_id:
+        message = (
+            "Redis has not answered in time. Do not start the run again: call workflow_result "
+            f'with runId "{run_id}" and "wait": true'
+        )
+    reply = refusal(WorkflowError(ErrorCode.STORE_UNAVAILABLE, message))
+    return Reply(reply.text, reply.data | ({"runId": run_id} if run_id else {}), is_error=True)
+
+
 def unfinished(facts: Json) -> Reply:
     advice = (
         "The run did not complete. To go on without paying again for its finished calls, call "

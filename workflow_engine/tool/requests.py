@@ -127,7 +127,7 @@ class Result(Request):
     offset: NonNegativeInt = 0
     """The nextOffset of the page before."""
     wait: bool = False
-    """Wait for the run to end. Cancelling the wait leaves the run going."""
+    """Wait for the run to end. If the reply has no result yet, call again."""
 
 
 class Cancel(Request):

@@ -2,10 +2,11 @@
 
 import asyncio
 import hashlib
-from collections.abc import Coroutine, Mapping
+import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Unpack, cast
 
 from pydantic import ValidationError
 
@@ -14,7 +15,12 @@ from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.grants import granted_terms, resume_options
 from workflow_engine.client.options import Grant, StartOptions, check_options
 from workflow_engine.client.reports import report_run
-from workflow_engine.core.errors import WorkflowError, invalid_argument
+from workflow_engine.core.errors import (
+    RunNotFoundError,
+    StoreUnavailableError,
+    WorkflowError,
+    invalid_argument,
+)
 from workflow_engine.core.models import violations
 from workflow_engine.tool import replies, requests
 from workflow_engine.tool.definitions import Definition, define, means_of
@@ -23,15 +29,25 @@ from workflow_engine.tool.replies import Json, Reply
 
 _RUNS_SEARCHED = 200
 _RUNS_LISTED = 20
+_MAX_WAIT_SECONDS = 45  # Many MCP hosts give up on a call after 60.
+_STATUS_SECONDS = 3
+
+logger = logging.getLogger(__name__)
 
 
 class WorkflowTools:
     """`workflow` and its companions, on an open engine.
 
     Runs are detached, so only a cancel stops one: they outlive the engine and its process.
+    A call that has waited for `max_wait` seconds returns its run's id, and the run goes on.
     """
 
-    def __init__(self, engine: Engine, **grant: Unpack[Grant]) -> None:
+    def __init__(
+        self, engine: Engine, *, max_wait: float | None = _MAX_WAIT_SECONDS, **grant: Unpack[Grant]
+    ) -> None:
+        if max_wait is not None and not max_wait > 0:
+            raise invalid_argument(f"the longest wait must be above 0 seconds, not {max_wait}")
+        self._max_wait = max_wait
         self._engine = engine
         self._grant = cast(StartOptions, grant)
         check_options(self._grant)
@@ -39,11 +55,14 @@ class WorkflowTools:
         self._parent = f"tool-{hashlib.sha256(bytes(Path.cwd())).hexdigest()[:12]}"
         self._has_let_go = False
         self._latest: tuple[Json, str] | None = None
+        self._slow_starts: set[asyncio.Task[Run]] = set()
+        self._late_refusal: Json = {}
 
     async def definitions(self) -> list[Definition]:
         try:
             means = means_of(await granted_terms(self._engine, self._grant))
-        except WorkflowError as error:  # It may pass, as uncommitted work on a fleet does.
+        except WorkflowError as error:
+            # Whatever the cause, it is shown, and it may pass, as uncommitted work does.
             means = f"When this was written, runs here were refused: {error}."
         return define(means, self._catalog())
 
@@ -52,24 +71,90 @@ class WorkflowTools:
     ) -> Reply:
         """A refusal is a reply too. Cancelling this cancels the run that it started."""
         try:
-            return await self._answer(_parse(name, arguments), on_progress)
+            return await self._answer_in_time(_parse(name, arguments), on_progress)
         except WorkflowError as error:
             return replies.refusal(error)
 
     def let_go(self) -> None:
-        """For shutting down: from now on, a call that is cancelled leaves its run going."""
+        """From now on, a call that is cancelled leaves its run going."""
         self._has_let_go = True
+
+    async def _answer_in_time(
+        self, request: requests.Request, on_progress: OnProgress | None
+    ) -> Reply:
+        starting = self._begin(request)
+        try:
+            async with asyncio.timeout(self._max_wait) as deadline:
+                if starting:
+                    return await self._await_run(request, starting, on_progress)
+                return await self._answer(request, on_progress)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        except asyncio.CancelledError:
+            if starting and not self._has_let_go:
+                await asyncio.shield(_cancel(starting))
+            elif starting:
+                self._keep(starting)
+            raise
+        return await self._out_of_time(request, starting)
+
+    def _begin(self, request: requests.Request) -> asyncio.Task[Run] | None:
+        """Begins to start the request's run, if it asks for one."""
+        match request:
+            case requests.Workflow():
+                return asyncio.create_task(self._start(request))
+            case requests.Ralph():
+                return asyncio.create_task(self._start(request.as_workflow()))
+            case requests.Resume():
+                return asyncio.create_task(self._resume(request))
+        return None
+
+    async def _await_run(
+        self, request: requests.Request, starting: asyncio.Task[Run], on_progress: OnProgress | None
+    ) -> Reply:
+        # Shielded, since a start that is cut short may leave a run that nobody knows of.
+        run = await asyncio.shield(starting)
+        if isinstance(request, requests.Start) or (
+            isinstance(request, requests.Ralph | requests.Resume) and request.background
+        ):
+            return replies.plain({"runId": run.id})
+        return await self._result(run, 0, on_progress)
+
+    async def _out_of_time(
+        self, request: requests.Request, starting: asyncio.Task[Run] | None
+    ) -> Reply:
+        if starting and not starting.done():
+            self._keep(starting)
+            return replies.still_starting()
+        if starting:
+            return await self._still_going(starting.result().id)
+        if isinstance(request, requests.Result):
+            return await self._still_going(request.run_id)
+        return replies.no_answer()
+
+    async def _still_going(self, run_id: str) -> Reply:
+        try:
+            async with asyncio.timeout(_STATUS_SECONDS):
+                summary = await (await self._engine.attach(run_id)).status()
+        except (TimeoutError, StoreUnavailableError):
+            return replies.no_answer(run_id)
+        return replies.still_going(replies.brief(summary.to_json()))
+
+    def _keep(self, starting: asyncio.Task[Run]) -> None:
+        """Lets a start outlive its call, and keeps any refusal for workflow_status."""
+
+        def finish(_: object) -> None:
+            self._slow_starts.discard(starting)
+            if not starting.cancelled() and (error := starting.exception()):
+                self._late_refusal = replies.brief({"error": str(error)})
+
+        self._late_refusal = {}
+        self._slow_starts.add(starting)
+        starting.add_done_callback(finish)
 
     async def _answer(self, request: requests.Request, on_progress: OnProgress | None) -> Reply:
         match request:
-            case requests.Workflow():
-                background = isinstance(request, requests.Start)
-                return await self._launch(self._start(request), background, on_progress)
-            case requests.Ralph():
-                start = self._start(request.as_workflow())
-                return await self._launch(start, request.background, on_progress)
-            case requests.Resume():
-                return await self._launch(self._resume(request), request.background, on_progress)
             case requests.Result():
                 run = await self._engine.attach(request.run_id)
                 if not request.wait and not (summary := await run.status()).settled:
@@ -84,22 +169,10 @@ class WorkflowTools:
             case requests.Status(run_id=str(run_id)):
                 return await self._status(run_id)
             case _:
-                return replies.plain({"runs": await self._latest_runs()})
-
-    async def _launch(
-        self, start: Coroutine[Any, Any, Run], background: bool, on_progress: OnProgress | None
-    ) -> Reply:
-        # Shielded, since a start that is cut short may leave a run that nobody knows of.
-        starting = asyncio.create_task(start)
-        try:
-            run = await asyncio.shield(starting)
-            if background:
-                return replies.plain({"runId": run.id})
-            return await self._result(run, 0, on_progress)
-        except asyncio.CancelledError:
-            if not self._has_let_go:
-                await asyncio.shield(_cancel(starting))
-            raise
+                # Read first, so that a run which starts meanwhile is not missing from both.
+                slow = {"starting": len(self._slow_starts), "refused": self._late_refusal}
+                shown = {name: value for name, value in slow.items() if value}
+                return replies.plain({"runs": await self._latest_runs(), **shown})
 
     async def _start(self, request: requests.Workflow) -> Run:
         options = self._grant | self._options(request)
@@ -151,12 +224,17 @@ class WorkflowTools:
         found: list[Json] = []
         searched = 0
         async for run in self._engine.runs():
-            if (await self._engine.store.runs.terms(run.run_id)).parent == self._parent:
+            if await self._was_started_here(run.run_id):
                 shown = run.model_dump(include={"run_id", "name", "status", "started_at"})
                 found.append(replies.brief(shown))
             if (searched := searched + 1) == _RUNS_SEARCHED or len(found) == _RUNS_LISTED:
                 break
         return found
+
+    async def _was_started_here(self, run_id: str) -> bool:
+        with suppress(RunNotFoundError):  # It was pruned after it was listed.
+            return (await self._engine.store.runs.terms(run_id)).parent == self._parent
+        return False
 
     def _catalog(self) -> Catalog:
         return Catalog(self._engine.settings.limits)
@@ -172,5 +250,10 @@ def _parse(name: str, arguments: Mapping[str, object]) -> requests.Request:
 
 
 async def _cancel(starting: asyncio.Task[Run]) -> None:
-    with suppress(WorkflowError):  # It was refused, so there is no run.
+    try:
         await (await starting).cancel("its tool call was cancelled")
+    except StoreUnavailableError as error:
+        # Raising this would hide the cancel from the caller's task.
+        logger.warning("a cancelled tool call may have left its run going: %s", error)
+    except WorkflowError:
+        pass  # The start was refused or the run is gone, so there is nothing to cancel.
