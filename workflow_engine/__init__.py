@@ -3,16 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from workflow_engine.core.errors import (
+    ErrorCode,
+    InvalidArgumentError,
+    InvalidScriptError,
+    InvalidSettingsError,
+    LimitExceededError,
+    ProviderError,
+    RunNotFoundError,
+    StoreUnavailableError,
+    WorkflowError,
+)
+
 if TYPE_CHECKING:
-    from workflow_engine.api import Engine, ErrorCode, Event, Run, RunResult, WorkflowError, run
+    from workflow_engine.api import Engine, Event, Run, RunResult, run
     from workflow_engine.tool.tools import WorkflowTools
 
 __all__ = [
     "Engine",
     "ErrorCode",
     "Event",
+    "InvalidArgumentError",
+    "InvalidScriptError",
+    "InvalidSettingsError",
+    "LimitExceededError",
+    "ProviderError",
     "Run",
+    "RunNotFoundError",
     "RunResult",
+    "StoreUnavailableError",
     "WorkflowError",
     "WorkflowTools",
     "run",

@@ -7,13 +7,12 @@ from workflow_engine.client import engine
 from workflow_engine.client.host import FleetHost
 from workflow_engine.client.options import StartOptions
 from workflow_engine.client.run import Run
-from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.events import Event
 from workflow_engine.core.results import RunResult
 from workflow_engine.embedded.host import EmbeddedHost
 from workflow_engine.machine.config import load_settings
 
-__all__ = ["Engine", "ErrorCode", "Event", "Run", "RunResult", "WorkflowError", "run"]
+__all__ = ["Engine", "Event", "Run", "RunResult", "run"]
 
 
 class Engine(engine.Engine):

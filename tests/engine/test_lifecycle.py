@@ -1,13 +1,21 @@
 """Starting, cancelling and disposing of runs, and listening to them."""
 
 import asyncio
+import pickle
 from datetime import timedelta
 
 import pytest
 
 from tests.support.lab import META
 from tests.support.waiting import event_of, events_of, until
-from workflow_engine import WorkflowError
+from workflow_engine import (
+    Engine,
+    InvalidArgumentError,
+    InvalidScriptError,
+    RunNotFoundError,
+    StoreUnavailableError,
+    WorkflowError,
+)
 
 ECHO = {"meta": META, "subagent_provider": "echo"}
 THREE_GATES = "return await Promise.all(['a', 'b', 'c'].map(name => gated(name)))"
@@ -259,3 +267,25 @@ async def test_a_start_that_is_interrupted_leaves_no_run_going(fleet, engine):
     assert starting.cancel()
     await asyncio.wait([starting])
     assert (await anext(engine.runs())).status == "cancelled"
+
+
+async def test_a_dry_run_ends_however_long_its_timers(fleet, engine):
+    fleet.add_worker()
+    script = """for (let i = 0; i < 12; i++)
+            await new Promise(f => setTimeout(f, Number.MAX_SAFE_INTEGER))
+        return await agent('x')"""
+    run = await engine.start(script, meta=META, dry_run=True)
+    assert (await run.result()).value == "x"
+
+
+async def test_errors_can_be_caught_by_cause(engine):
+    with pytest.raises(RunNotFoundError):
+        await engine.attach("0" * 16)
+    with pytest.raises(InvalidScriptError):
+        await engine.start("return (", meta=META)
+    with pytest.raises(InvalidArgumentError) as caught:
+        await engine.start("", meta=META, budget=-1)
+    assert type(pickle.loads(pickle.dumps(caught.value))) is InvalidArgumentError
+    with pytest.raises(StoreUnavailableError):
+        async with Engine(redis_url="unix:///no/such/socket"):
+            pass

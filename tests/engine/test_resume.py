@@ -1,5 +1,8 @@
 """A resumed run pays only for what is missing or may have changed."""
 
+import time
+from datetime import timedelta
+
 import pytest
 
 from tests.support.lab import META
@@ -155,3 +158,23 @@ async def test_a_cancelled_run_resumes_and_survives_its_worker(fleet, engine, ga
 
     assert (await second.result()).value == list("abc")
     assert gates.counts() == {"a": 1, "b": 2, "c": 1}
+
+
+async def test_a_run_is_kept_while_a_later_one_passes_its_results_on(engine, start):
+    script = "return await agent('echo paid', {label: 'paid'})"
+    first = await start(script)
+    typo = await engine.resume(first.id, "return 1 + nothing")
+    assert (await typo.result()).stop_reason == "error"
+
+    with pytest.raises(WorkflowError, match="still needs its results"):
+        await engine.delete(first.id)
+
+    mended = await engine.resume(typo.id, script)
+    assert await paid_for(mended) == []
+    assert await engine.prune(timedelta(0)) == [mended.id, typo.id, first.id]
+
+
+async def test_pruning_goes_by_the_clock_of_redis(engine, start, monkeypatch):
+    await start("return 1")
+    monkeypatch.setattr(time, "time", lambda real=time.time: real() + 2 * 86_400)
+    assert await engine.prune(timedelta(days=1)) == []

@@ -29,9 +29,9 @@ async def test_a_redis_that_could_evict_a_ledger_is_refused(fleet):
 
 
 async def test_a_newer_format_is_refused_and_left_alone(fleet):
-    fleet.redis.client.set("wfe:format", 2)
-    assert "stored format 2" in await refusal_of(fleet)
-    assert fleet.redis.client.set("wfe:format", 1, get=True) == b"2"
+    fleet.redis.client.set("wfe:format", 3)
+    assert "stored format 3" in await refusal_of(fleet)
+    assert fleet.redis.client.set("wfe:format", 2, get=True) == b"3"
 
 
 async def test_a_full_redis_refuses_starts_and_loses_no_result(fleet, engine, gates, start_gated):
@@ -59,6 +59,8 @@ async def test_stored_format_1_opens_whole(fleet, engine):
     """The sample has a run that ended, and one whose worker was killed during its second call."""
     for command in json.loads(SAMPLE.read_text()):
         fleet.redis.client.execute_command(*command)
+    async with Store(fleet.redis.url):
+        assert fleet.redis.client.get("wfe:format") == b"2"
     going, ended = [await engine.attach(run.run_id) async for run in engine.runs()]
 
     result = await ended.result()

@@ -20,6 +20,7 @@ _LASTING_KEYS = {
     "wfe:offers",
     "wfe:last-offers",
     "wfe:slots",
+    "wfe:problems",
 }
 # These are emptied by a worker, if there is one: stale messages, and the last words on tasks.
 _AWAITING_A_WORKER = re.compile(r"_kombu\..*|wfe\..*|wfe:(queues|gates|notices|worker:.*:endings)")

@@ -52,6 +52,9 @@ async def workers(as_json: bool) -> None:
         print_table(
             [["WORKER", "POOL", "SLOTS", "ALLOW", "PROVIDERS"], *map(_worker_row, report.workers)]
         )
+        for worker in report.workers:
+            if worker.problem:
+                show(f"{worker.name} passes calls on: {one_line(worker.problem, 400)}")
     else:
         say("No worker is alive. Start one with `wfe worker`.")
     if report.queues:

@@ -16,7 +16,12 @@ from workflow_engine.client.placing import check_unchanged, look_at_folder, plac
 from workflow_engine.client.planning import Plan, inspect, plan_program, plan_terms
 from workflow_engine.client.run import Run
 from workflow_engine.client.schedules import Schedules
-from workflow_engine.core.errors import WorkflowError, invalid_argument
+from workflow_engine.core.errors import (
+    RunNotFoundError,
+    StoreUnavailableError,
+    WorkflowError,
+    invalid_argument,
+)
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.runs import check_run_id, new_id
 from workflow_engine.core.settings import Settings
@@ -137,7 +142,10 @@ class Engine:
     async def delete(self, run_id: str) -> None:
         record = await self._runs.record(check_run_id(run_id))
         if not await delete_run(self._runs, self.settings, record):
-            raise invalid_argument(f"run {run_id} is still going or being resumed; wait for that")
+            raise invalid_argument(
+                f"run {run_id} is still going, or a run that resumed it still needs its results; "
+                "wait for that, or prune the later run first"
+            )
 
     @property
     def _runs(self) -> Runs:
@@ -198,7 +206,7 @@ class Engine:
             raise
 
     async def _undo(self, starting: asyncio.Future[str], run_id: str) -> None:
-        with suppress(WorkflowError):
+        with suppress(RunNotFoundError, StoreUnavailableError):  # then it never started
             await starting
             await self._runs.stop(run_id, Outcome.cancelled("its start was interrupted"))
 

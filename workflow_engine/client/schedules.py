@@ -55,7 +55,7 @@ class Schedules:
         """Makes every check of a start, and stores the script as it is now."""
         require_fleet(self._engine.settings)
         _check_choices(name, overlap, options)
-        now = await self._store.schedules.now()
+        now = await self._store.runs.now()
         timing = check_timing(cron, tz, every, now)
         plan = await self._engine.plan(script, **options)
         plan.terms.parent = plan.terms.parent or f"schedule:{name}"

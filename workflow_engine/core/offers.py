@@ -49,3 +49,5 @@ class Offer(JsonModel):
     slots: dict[str, int]
     """By queue."""
     abilities: Abilities
+    problem: str | None = None
+    """Why it has lately passed calls on to other workers."""

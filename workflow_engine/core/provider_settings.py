@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeInt
 
+from workflow_engine.core.limits import Count
 from workflow_engine.core.models import NonEmpty, SettingsTable
 
 OutputMode = Literal["tool", "native", "prompted"]
@@ -13,8 +14,8 @@ OutputMode = Literal["tool", "native", "prompted"]
 class Prices(SettingsTable):
     """US dollars for a million tokens."""
 
-    input: NonNegativeFloat
-    output: NonNegativeFloat
+    input: float = Field(ge=0, le=1e6)
+    output: float = Field(ge=0, le=1e6)
 
     def cost(self, input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
@@ -24,11 +25,11 @@ class ModelAlias(SettingsTable):
     id: NonEmpty
     base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]")] | None = None
     api_key_env: NonEmpty | None = None
-    max_output_tokens: PositiveInt | None = None
+    max_output_tokens: Count | None = None
     max_retries: NonNegativeInt = 6
     """How often a request that was turned away is sent again."""
-    max_concurrent: PositiveInt | None = None
-    requests_per_minute: PositiveFloat | None = None
+    max_concurrent: Count | None = None
+    requests_per_minute: float | None = Field(None, ge=1e-6, le=1e12)
     """These two hold across the fleet."""
     output_mode: OutputMode | None = None
     tools: bool = True

@@ -1,9 +1,8 @@
 """Deletes runs, and whatever they have left on their remotes."""
 
-import time
 from contextlib import suppress
 
-from workflow_engine.core.errors import WorkflowError
+from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.branches import Branch
@@ -22,11 +21,11 @@ async def delete_run(runs: Runs, settings: Settings, run: RunSummary) -> bool:
 
 async def prune(runs: Runs, settings: Settings, older_than_seconds: float) -> list[str]:
     """Gives the ids of the runs that it deleted."""
-    cut_off = (time.time() - older_than_seconds) * 1000
-    old = [run async for run in runs.newest_first() if run.ended_at and run.ended_at < cut_off]
+    cut_off = await runs.now() - older_than_seconds * 1000
+    old = [run async for run in runs.newest_first() if run.ended_at and run.ended_at <= cut_off]
     deleted = []
     for run in old:
-        with suppress(WorkflowError):  # someone else has just deleted it
+        with suppress(RunNotFoundError):  # someone else has just deleted it
             if await delete_run(runs, settings, run):
                 deleted.append(run.run_id)
     return deleted

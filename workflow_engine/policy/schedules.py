@@ -1,6 +1,6 @@
 """Where a schedule meets its runs."""
 
-from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.store.schedules import Draft
 from workflow_engine.store.store import Store
 
@@ -11,8 +11,6 @@ async def read_schedule(store: Store, name: str) -> Draft | None:
     for fire in draft.schedule.running if draft else ():
         try:
             fire.follow(await store.runs.record(str(fire.run_id)))
-        except WorkflowError as error:
-            if error.code != ErrorCode.RUN_NOT_FOUND:
-                raise
+        except RunNotFoundError:
             fire.status, fire.reason = "cancelled", "its run was deleted before its end was seen"
     return draft

@@ -1,7 +1,9 @@
 """One attempt at one call: from its claim to its fenced finish."""
 
 import asyncio
+import errno
 import logging
+import shutil
 import time
 from contextlib import closing, suppress
 from functools import partial
@@ -9,12 +11,19 @@ from pathlib import Path
 
 import msgspec
 
-from workflow_engine.core.errors import WorkflowError, cannot_start, provider_broken
+from workflow_engine.core.errors import (
+    LimitExceededError,
+    WorkflowError,
+    cannot_start,
+    provider_broken,
+)
 from workflow_engine.core.queues import task_id
 from workflow_engine.core.rights import can_edit
 from workflow_engine.core.runs import Terms
+from workflow_engine.core.settings import Settings
 from workflow_engine.core.usage import Usage
 from workflow_engine.core.workspaces import FolderWorkspace, Workspace
+from workflow_engine.machine.folders import data_folder
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 from workflow_engine.providers.tools.commands import run_shell
 from workflow_engine.runtime.claims import Hold
@@ -37,6 +46,7 @@ logger = logging.getLogger(__name__)
 # These keep to a call's rights. Any other program can write wherever it runs.
 _OBEDIENT_KINDS = ("model", "echo", "claude-code", "codex", "dsh")
 _JSON_GROWTH = 16  # of a command's two outputs, at worst, once they are escaped
+_MIN_FREE_BYTES = 16 * 1024 * 1024
 
 
 class Attempt:
@@ -51,30 +61,45 @@ class Attempt:
         self._rights = terms.rights_of(claimed.call)
         self._place = RunWorkspace(terms.workspace, hold.claim.run_id, means.settings)
         self._recorder = AttemptRecorder(means.jobs, hold.claim, terms, gate)
+        self.is_workers_fault = False
+        """Whether it failed in a way that another worker might not, as with a wrong key."""
         self._edit: Edit | None = None
         self._folder: FolderState | None = None
 
-    async def make(self, refusal: WorkflowError | None) -> tuple[Ending, Usage | None]:
-        """With a `refusal`, the call fails untried."""
+    @property
+    def usage(self) -> Usage | None:
+        return self._recorder.usage
+
+    async def make(self, refusal: WorkflowError | None) -> Ending:
+        """Does the call's work. With a `refusal`, the call fails untried."""
         with closing(self._recorder):
-            ending = fatal(refusal) if refusal else await self._hold.until_revoked(self._work)
+            return self._fatal(refusal) if refusal else await self._hold.until_revoked(self._work)
+
+    async def finish(self, ending: Ending) -> Ending:
+        """Lands the attempt's edits, and writes the call's end."""
         while True:
             with suppress(HeadMovedError):
-                return await self._finish(ending), self._recorder.usage
+                return await self._finish(ending)
+
+    def _fatal(self, error: WorkflowError) -> Ending:
+        self.is_workers_fault = not isinstance(error, LimitExceededError)
+        return fatal(error)
 
     async def _work(self) -> Ending:
         try:
             workspace = self._terms.workspace
             ending = await (self._work_in(workspace) if workspace else self._within_deadline(None))
         except WorkflowError as error:
-            return fatal(error)
-        except GitError as error:
-            return failed(f"its edits could not be committed: {error}")
+            return self._fatal(error)
         except FencedError:
             raise
         except Exception as error:  # Another attempt would be paid for, and fail in the same way.
-            logger.exception("the attempt failed")
             self._edit = None
+            if full := _full_disk(self._means.settings):
+                return self._fatal(full)
+            if isinstance(error, GitError):
+                return failed(f"its edits could not be committed: {error}")
+            logger.exception("the attempt failed")
             return failed(f"its worker failed with {error!r}")
         if self._edit and not can_edit(self._rights):
             self._edit = None
@@ -87,6 +112,9 @@ class Attempt:
                 f"a link leads {workspace.address} out of this worker's `workspaces`"
             )
         writes = self._can_write()
+        has_checkout = not isinstance(workspace, FolderWorkspace) or self._call.isolation
+        if has_checkout and (full := _full_disk(self._means.settings)):
+            raise full
         async with self._place.open(self._call, self._head, writes=writes) as desk:
             before = await self._look_at_folder() if writes else None
             ending = await self._within_deadline(desk.folder)
@@ -131,8 +159,10 @@ class Attempt:
             if deadline.expired():
                 setting = "timeoutMs" if timeout_ms == call.timeout_ms else "agent_timeout_ms"
                 return failed(f"timed out after {timeout_ms:,} ms ({setting})")
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise cannot_start(f"{error}; make room") from None
             logger.exception("the provider raised")
-            raise provider_broken(f"its provider raised {error!r}") from None
+            return fatal(provider_broken(f"its provider raised {error!r}"))
         return ending_of(reply, call, limits)
 
     async def _run(self, folder: Path | None) -> Answer:
@@ -178,3 +208,11 @@ class Attempt:
         seen = await fingerprint(workspace, [Path(path) for path in self._terms.inputs])
         self._folder = FolderState(fingerprint=seen, time=began)
         return seen
+
+
+def _full_disk(settings: Settings) -> WorkflowError | None:
+    """Returns the error to raise if the disk of this worker's checkouts is full."""
+    folder = data_folder(settings)
+    if folder.exists() and shutil.disk_usage(folder).free < _MIN_FREE_BYTES:
+        return cannot_start(f"the disk of {folder} is full; make room")
+    return None

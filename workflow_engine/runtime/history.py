@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from workflow_engine.core.errors import WorkflowError
+from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.store.records import Entry
 from workflow_engine.store.runs import Runs
 
@@ -34,7 +34,7 @@ def timer_digest(delay_ms: int) -> str:
 async def load_history(runs: Runs, run_id: str | None) -> History:
     """A run that stopped while it was still reusing passes on what it had not yet used."""
     history, used = History(), set[str | None]()
-    with suppress(WorkflowError):  # the run before has been pruned
+    with suppress(RunNotFoundError):  # the run before has been pruned
         while run_id:
             calls, ranks, is_reusing = Counter[str](), {}, True
             for seq, digest in sorted((await runs.digests(run_id)).items()):

@@ -18,7 +18,12 @@ from workflow_engine.store.jobs import ClaimedRun
 from workflow_engine.store.records import Entry, Firing, Note, Order, Outcome, Reused
 
 # These stop a run that can be resumed, so the calls it is paying for are left to finish.
-_DRAINING = {ErrorCode.AGENT_CAP, ErrorCode.BUDGET_EXCEEDED, ErrorCode.AGENT_RESULT}
+_DRAINING = {
+    ErrorCode.AGENT_CAP,
+    ErrorCode.BUDGET_EXCEEDED,
+    ErrorCode.AGENT_START,
+    ErrorCode.AGENT_RESULT,
+}
 
 
 class Outbox:

@@ -14,6 +14,7 @@ from workflow_engine.store.jobs import Jobs
 from workflow_engine.store.records import Claim, Gate, RequestCost, Reservation, Step
 
 _REPORT_AFTER_SECONDS = 0.1
+_MAX_PAUSE_SECONDS = 60
 _LONGEST_STEP = 20_000
 _LONGEST_TRANSCRIPT = 1_000_000
 
@@ -34,7 +35,7 @@ class AttemptRecorder:
 
     def spend(self, model: str | None, usage: Usage) -> None:
         self.model = model or self.model
-        self.usage = self.usage + usage if self.usage else usage
+        self.usage = self.usage + usage.bounded() if self.usage else usage.bounded()
         if self._reporter is None or self._reporter.done():
             self._reporter = asyncio.create_task(self._report())
 
@@ -64,7 +65,7 @@ class AttemptRecorder:
 
     async def slow_down(self, seconds: float) -> None:
         if self._gate:
-            await self._jobs.pause(self._gate, seconds)
+            await self._jobs.pause(self._gate, min(seconds, _MAX_PAUSE_SECONDS))
 
     def note(self, role: str, text: str) -> None:
         if self._room <= 0:

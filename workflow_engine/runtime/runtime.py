@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
-from workflow_engine.core.errors import WorkflowError
+from workflow_engine.core.errors import RunNotFoundError, WorkflowError
 from workflow_engine.core.offers import Offer
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
@@ -20,10 +20,10 @@ from workflow_engine.runtime.driver import drive
 from workflow_engine.runtime.heartbeat import Heartbeat
 from workflow_engine.runtime.housekeeping import keep_house
 from workflow_engine.runtime.means import Means
-from workflow_engine.runtime.screen import Screen
+from workflow_engine.runtime.router import Eligibility, Router
 from workflow_engine.runtime.watcher import Watcher
 from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
-from workflow_engine.store.jobs import FencedError
+from workflow_engine.store.jobs import FencedError, UnfitError
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import SCRIPT_JOB, Claim, Ending, Entry, Outcome
 from workflow_engine.store.store import Store
@@ -49,7 +49,7 @@ class Runtime:
         self._sandbox = sandbox
         self._providers = Providers(settings)
         self._means = Means(settings, offer.abilities, self._providers, self.store.jobs)
-        self._screen = Screen(self.store, offer)
+        self._router = Router(self.store, worker_id, offer)
         self._claims = Claims(self.store, worker_id, offer.name)
         self._heartbeat = Heartbeat(url, worker_id, offer, self._on_revoked, watcher.ended)
         self._watcher = watcher
@@ -87,11 +87,11 @@ class Runtime:
         if self._sandbox is None or await self._claims.is_at_work_on(run_id, SCRIPT_JOB):
             return None
         with self._claims.hold(run_id, SCRIPT_JOB) as hold:
-            run = await self.store.jobs.claim_run(hold.claim)
+            run = await self._unless_unfit(hold.claim, self.store.jobs.claim_run(hold.claim))
             if run is None:
                 return None
             if error := refusal(run.terms, self._means.abilities, "runs"):
-                await self._screen.turn_down(hold.claim, run.terms, error)
+                await self._reject_run(hold.claim, error)
                 return None
             self._claims.grant(hold)
             self._watcher.began(
@@ -107,17 +107,20 @@ class Runtime:
     ) -> tuple[Ending, Usage | None] | None:
         if await self._claims.is_at_work_on(run_id, seq):
             return None
-        if (verdict := await self._screen.let_in(run_id, seq)) is None:
+        try:
+            eligibility = await self._router.eligibility(run_id)
+        except RunNotFoundError:  # it has been pruned
             return None
-        terms = verdict.terms
+        terms = eligibility.terms
+        gate = self._means.gate_for(terms, model)
+        model = None if model is None else self._means.abilities.model_for(terms, model)
         with self._claims.hold(run_id, seq) as hold:
-            gate = self._means.gate_for(terms, model)
-            claimed = await self.store.jobs.claim_call(hold.claim, gate)
-            if claimed is None:
+            unfitness = self._router.unfitness(eligibility, model)
+            claiming = self.store.jobs.claim_call(hold.claim, gate, unfitness)
+            if (claimed := await self._unless_unfit(hold.claim, claiming)) is None:
                 return None
             self._claims.grant(hold)
             call = claimed.call
-            model = None if model is None else self._means.abilities.model_for(terms, model)
             facts = {
                 "label": call.label,
                 "phase": call.phase,
@@ -126,16 +129,49 @@ class Runtime:
             }
             self._watcher.began(run_id, seq, facts)
             attempt = Attempt(self._means, hold, claimed, terms, gate)
-            return await self._releasing_on_failure(hold.claim, attempt.make(verdict.refusal))
+            work = self._see_through(attempt, hold.claim, eligibility, model)
+            return await self._releasing_on_failure(hold.claim, work)
 
     async def revoke(self, run_id: str, seq: int) -> None:
         """Cancels a run, or fails one of its calls."""
         cause = "its Celery task was revoked"
-        with suppress(WorkflowError):  # there is no such run
+        with suppress(RunNotFoundError):
             if seq == SCRIPT_JOB:
                 await self.store.runs.stop(run_id, Outcome.cancelled(cause))
             else:
                 await self.store.jobs.fail_call(run_id, seq, cause, self._name)
+
+    async def _unless_unfit(self, claim: Claim, claiming: Awaitable[_T]) -> _T | None:
+        try:
+            return await claiming
+        except UnfitError:
+            await self._router.requeue(claim.run_id, claim.seq)
+            return None
+
+    async def _reject_run(self, claim: Claim, error: WorkflowError) -> None:
+        if not await self._router.decline(claim, error.message):
+            outcome = Outcome(
+                stop_reason="error",
+                error=self._router.signed(error.message),
+                error_code=error.code,
+                is_orphaned=True,
+            )
+            await self.store.runs.stop(claim.run_id, outcome)
+
+    async def _see_through(
+        self, attempt: Attempt, claim: Claim, eligibility: Eligibility, model: str | None
+    ) -> tuple[Ending, Usage | None] | None:
+        """Makes the attempt, and ends its call unless another worker may do better."""
+        ending = await attempt.make(eligibility.refusal)
+        fault = ending.error if attempt.is_workers_fault else None
+        if fault or ending.outcome == "completed":
+            await self._router.note_outcome(eligibility.terms, model, fault)
+        if fault:
+            logger.warning("this worker cannot make the call: %s", fault)
+            if await self._router.decline(claim, fault, attempt.usage):
+                return None
+            ending.error = self._router.signed(fault)
+        return await attempt.finish(ending), attempt.usage
 
     async def _releasing_on_failure(self, claim: Claim, work: Awaitable[_T]) -> _T:
         try:

@@ -7,6 +7,8 @@ import msgspec
 
 from workflow_engine.store.records import Firing
 
+_MAX_CLOCK_MS = 9 * 10**13  # the ledger's numbers have 14 digits
+
 
 class Timers:
     def __init__(self, now_ms: int) -> None:
@@ -39,4 +41,4 @@ class Timers:
         if self.seconds_to_next() is None:
             return []
         due_ms, timer = self._by_due_time[0]
-        return [msgspec.structs.replace(self._pending.pop(timer), clock=due_ms)]
+        return [msgspec.structs.replace(self._pending.pop(timer), clock=min(due_ms, _MAX_CLOCK_MS))]

@@ -8,7 +8,7 @@ from redis.asyncio.connection import AbstractConnection
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 
-FORMAT = 1
+FORMAT = 2
 """The version of what is stored. A release that changes the layout migrates from this one."""
 
 LOST = (exceptions.RedisError, OSError)

@@ -45,8 +45,14 @@ class Fleet:
         ]
 
     async def offers(self) -> list[Offer]:
-        texts = await self._link.request("read_fleet", {"view": "offers"})
-        return [Offer.model_validate_json(text) for text in texts]
+        offers = []
+        for text, problem in await self._link.request("read_fleet", {"view": "offers"}):
+            offers.append(Offer.model_validate_json(text))
+            offers[-1].problem = problem and problem.decode()
+        return offers
+
+    async def set_problem(self, worker_id: str, problem: str | None) -> None:
+        await self._link.insist("set_problem", {"workerId": worker_id, "problem": problem})
 
     async def last_offer(self, queue: str) -> Offer | None:
         """Of the newest worker that has served `queue`, even if it is gone."""

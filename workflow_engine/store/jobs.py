@@ -29,6 +29,7 @@ from workflow_engine.store.records import (
     Reservation,
     RunRecord,
     Step,
+    Unfitness,
 )
 
 
@@ -40,7 +41,16 @@ class HeadMovedError(Exception):
     """Another edit has landed since this one was merged."""
 
 
-_REFUSALS = {b"fenced": FencedError, b"rewound": RewoundError, b"moved": HeadMovedError}
+class UnfitError(Exception):
+    """The job was not claimed, because another worker is more likely to be able to do it."""
+
+
+_REFUSALS = {
+    b"fenced": FencedError,
+    b"rewound": RewoundError,
+    b"moved": HeadMovedError,
+    b"unfit": UnfitError,
+}
 _ASK_AGAIN_SECONDS = 10
 
 
@@ -63,7 +73,7 @@ class Jobs:
         self._link = link
 
     async def claim_run(self, claim: Claim) -> ClaimedRun | None:
-        reply = await self._link.insist("claim", claim)
+        reply = await self._write("claim", claim)
         if reply is None:
             return None
         now, record, program, terms = reply
@@ -74,15 +84,21 @@ class Jobs:
             Terms.model_validate_json(terms),
         )
 
-    async def claim_call(self, claim: Claim, gate: Gate | None = None) -> ClaimedCall | None:
+    async def claim_call(
+        self, claim: Claim, gate: Gate | None = None, unfitness: Unfitness | None = None
+    ) -> ClaimedCall | None:
         """None if another has the call, or if it has been parked until a gate has room."""
-        match await self._write("claim", claim, gate=gate):
+        match await self._write("claim", claim, gate=gate, unfitness=unfitness):
             case [call, *head]:
                 return ClaimedCall(codec.decode(call, Call), head[0].decode() if head else None)
         return None
 
     async def pass_on(self, run_id: str, seq: int) -> None:
         await self._link.insist("pass_on", {"runId": run_id, "seq": seq})
+
+    async def decline(self, claim: Claim, reason: str, usage: Usage | None = None) -> bool:
+        """Hands a job to the other workers. Returns False if all of them have declined it too."""
+        return bool(await self._write("decline", claim, reason=reason, usage=usage))
 
     async def fail_call(self, run_id: str, seq: int, cause: str, worker: str) -> None:
         request = {"runId": run_id, "seq": seq, "cause": cause, "worker": worker}

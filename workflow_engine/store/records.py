@@ -1,5 +1,6 @@
 """What goes into the transitions and comes out of them."""
 
+from enum import IntEnum
 from typing import Literal, Self
 
 from workflow_engine.core.errors import ErrorCode
@@ -31,7 +32,7 @@ class RunRecord(RunSummary):
     notes: int
     open: int
     """Calls that have not ended."""
-    agent_queues: dict[str, bool]
+    agent_queues: dict[str, object]
     head: str | None = None
     folder: FolderState | None = None
     digest: str | None = None
@@ -180,6 +181,13 @@ class Reservation(Record, kw_only=True):
 
 RequestCost = Literal["known", "unknown"]
 """A request whose cost is unknown is charged its whole reservation."""
+
+
+class Unfitness(IntEnum):
+    """Why a worker would rather that another took a job. The job goes to the least unfit."""
+
+    FAILED_AT_A_LIKE_JOB = 1
+    CANNOT_DO_IT = 2
 
 
 class Gate(Record, kw_only=True):

@@ -99,6 +99,10 @@ class Runs:
     async def delete(self, run_id: str) -> bool:
         return bool(await self._link.request("delete", {"runId": run_id}))
 
+    async def now(self) -> int:
+        """Returns the time on Redis's clock, which every stored time comes from."""
+        return int(await self._link.request("read_schedules", {"view": "now"}))
+
     async def record(self, run_id: str) -> RunRecord:
         return RunRecord.model_validate_json(await self._field(run_id, "record"))
 

@@ -31,9 +31,6 @@ class Schedules:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    async def now(self) -> int:
-        return int(await self._link.request("read_schedules", {"view": "now"}))
-
     async def names(self) -> list[str]:
         names = await self._link.request("read_schedules", {"view": "names"})
         return sorted(name.decode() for name in names)

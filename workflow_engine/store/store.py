@@ -3,6 +3,7 @@
 import asyncio
 from typing import Self
 
+from workflow_engine.store.connection import unavailable
 from workflow_engine.store.fleet import Fleet
 from workflow_engine.store.jobs import Jobs
 from workflow_engine.store.link import Link
@@ -14,6 +15,7 @@ class Store:
     """Belongs to the event loop that opens it. Once open, it waits out any outage."""
 
     def __init__(self, url: str) -> None:
+        self._url = url
         self._link = Link(url)
         self.runs = Runs(self._link)
         self.jobs = Jobs(self._link)
@@ -25,6 +27,7 @@ class Store:
     async def __aenter__(self) -> Self:
         try:
             info = await self._link.open()
+            await self._migrate()
         except BaseException:
             await self._link.close()
             raise
@@ -33,6 +36,12 @@ class Store:
 
     async def __aexit__(self, *_: object) -> None:
         await self._link.close()
+
+    async def _migrate(self) -> None:
+        if old_workers := await self._link.request("migrate", {}):
+            names = b", ".join(old_workers).decode()
+            problem = f"workers of an older release, with stored format 1, are using it ({names})"
+            raise unavailable(self._url, problem, "Stop them all; their runs then go on here.")
 
 
 def check_store(url: str) -> None:

@@ -4,7 +4,7 @@ const { apply, ceil } = require("builtins");
 const { invalidArgument, kindOf, overLimit } = require("errors");
 const { endWithThrow, run, send } = require("run");
 
-const LONGEST_DELAY_MS = 2 ** 48;
+const LONGEST_DELAY_MS = 1e13; // 317 years; the ledger's numbers have 14 digits
 const enqueueJob = globalThis.queueMicrotask;
 
 const pending = { __proto__: null };

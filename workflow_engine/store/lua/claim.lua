@@ -1,6 +1,6 @@
 -- Gives a queued job to the worker that got its message. A second message finds it taken.
 -- Replies with the call and the git head, or with the time and what is stored of the run;
--- or with nothing.
+-- or with 'unfit', if the worker should pass the job on; or with nothing.
 
 local function begin_attempt(run, job, request)
   revoke_claim(job)
@@ -25,6 +25,13 @@ return each_request(function(request)
     -- Its worker is back from the dead, or did not hear the reply.
     job.losses = job.losses - (job.state == 'queued' and 1 or 0)
   elseif job.state == 'queued' and not request.renewal then
+    if request.unfitness then
+      note_unfitness(job, request.workerId, request.unfitness)
+    end
+    if has_fitter_worker(job, request.workerId) then
+      save_job(run, job)
+      return 'unfit'
+    end
     local gate = closed_gate(run, job, request.gate)
     if gate then
       unassign(run, job)

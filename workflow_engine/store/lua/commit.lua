@@ -23,10 +23,9 @@ local function accept(run, order)
 end
 
 local function dispatch(run, job)
-  run.open, run.agentQueues[job.queue] = run.open + 1, true
-  count_open(job.queue, 1)
+  count_calls(run, job, 'open', 1)
   save_job(run, job)
-  redis.call('RPUSH', run_key(run.runId, 'waiting'), job.seq)
+  redis.call('RPUSH', waiting_key(run.runId, job.queue), job.seq)
 end
 
 local function reuse(run, job, worker, ending)

@@ -1,16 +1,23 @@
--- Deletes a settled run, unless an unsettled one is still reusing its results.
+-- Deletes a settled run, unless a later run still needs its results.
 
-local function is_being_resumed(run_id)
-  for _, active_id in ipairs(redis.call('HKEYS', ACTIVE)) do
-    if get_json(run_key(active_id, 'run'), 'record').resumedFrom == run_id then
+-- A resumed run reads the one before it while it is going. If it stopped before its reuse ended,
+-- it also passes on the results that it had not used, to whichever run resumes it.
+local function is_needed(run)
+  for successor_id in pairs(run.resumedBy or {}) do
+    local successor = get_json(run_key(successor_id, 'run'), 'record')
+    if successor and not successor.endedAt then
       return true
+    elseif successor and not successor.reuseEnded then
+      if successor.status ~= 'completed' or is_needed(successor) then
+        return true
+      end
     end
   end
 end
 
 return each_request(function(request)
   local run = get_json(run_key(request.runId, 'run'), 'record')
-  if not run or not run.endedAt or is_being_resumed(run.runId) then
+  if not run or not run.endedAt or is_needed(run) then
     return
   end
   for _, part in ipairs(RUN_PARTS) do

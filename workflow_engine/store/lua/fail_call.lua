@@ -7,7 +7,7 @@ return each_request(function(request)
     return
   end
   if job.state == 'waiting' then
-    redis.call('LREM', run_key(run.runId, 'waiting'), 1, job.seq)
+    redis.call('LREM', waiting_key(run.runId, job.queue), 1, job.seq)
   end
   if job.attempts == 0 then -- the script needs an end, and an end needs a start
     job.attempts, job.worker = 1, request.worker

@@ -3,7 +3,11 @@
 local views = {}
 
 function views.offers()
-  return redis.call('HVALS', OFFERS)
+  local workers = {}
+  for worker_id, offer in hash_items(OFFERS) do
+    workers[#workers + 1] = { offer, redis.call('HGET', PROBLEMS, worker_id) }
+  end
+  return workers
 end
 
 function views.lastOffer(request)

@@ -4,8 +4,6 @@ return each_request(function(request)
   redis.call('SREM', run_key(request.runId, 'stopping'), request.token)
   local run, job = held_job(request)
   if job and job.state == 'running' then
-    unassign(run, job)
-    job.state, job.token = 'queued', nil
-    requeue(run, job, request.reason, request.isLoss)
+    hand_back(run, job, request.reason, request.isLoss)
   end
 end)

@@ -19,6 +19,7 @@ return each_request(function(request)
   redis.call('HSET', run_key(run.runId, 'run'), 'meta', request.meta,
     'program', request.program, 'terms', request.terms)
   runs[run.runId] = run
+  link_to_predecessor(run)
   redis.call('ZADD', RUNS, time[1] .. string.format('%06d', time[2]), run.runId)
   redis.call('HSET', ACTIVE, run.runId, run.pool)
   if run.key then

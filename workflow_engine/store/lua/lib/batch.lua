@@ -3,6 +3,9 @@
 -- Every transition may be sent twice, since a reply can be lost.
 
 local LARGEST_MESSAGE = 256 * 1024 -- Redis drops a subscriber whose buffer overflows
+local MAX_NUMBER = 1e14 -- cjson writes 14 digits
+-- Redis raises these at a script's first write, and the whole batch is sent again later.
+local WHOLE_BATCH_ERRORS = { OOM = true, MISCONF = true, READONLY = true, NOREPLICAS = true }
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -73,20 +76,54 @@ local function publish(run, fresh)
   redis.call('PUBLISH', run_key(run.runId, 'ledger'), message)
 end
 
+-- Redis cannot undo a write, so a number that could not be stored is refused before the first.
+local function check_numbers(fields)
+  for name, value in pairs(fields) do
+    if type(value) == 'table' then
+      check_numbers(value)
+    elseif type(value) == 'number' and not (math.abs(value) < MAX_NUMBER) then
+      error('cannot store ' .. name .. ' = ' .. value, 0)
+    end
+  end
+end
+
+-- Returns what `work` returns, or its error as a reply, so that the rest of the batch goes on.
+local function contained(work, argument)
+  local succeeded, result = pcall(work, argument)
+  if succeeded then
+    return result or false
+  end
+  local message = type(result) == 'table' and result.err or result
+  if WHOLE_BATCH_ERRORS[string.match(message, '^%u+')] then
+    error(redis.error_reply(message))
+  end
+  redis.log(redis.LOG_WARNING, 'wfe: ' .. message)
+  return redis.error_reply('ERR ' .. message)
+end
+
+local function save_run(run)
+  set_json(run_key(run.runId, 'run'), 'record', run)
+  if fresh_entries[run.runId] then
+    publish(run, fresh_entries[run.runId])
+  end
+end
+
 local function each_request(transition)
+  local function serve(packed)
+    local request = cmsgpack.unpack(packed)
+    check_numbers(request)
+    return transition(request)
+  end
   local replies = {}
-  for i, request in ipairs(ARGV) do
-    replies[i] = transition(cmsgpack.unpack(request)) or false
+  for i, packed in ipairs(ARGV) do
+    replies[i] = contained(serve, packed)
   end
   for argument, follow_up in pairs(when_done) do
-    follow_up(argument)
+    contained(follow_up, argument)
   end
-  for run_id, run in pairs(runs) do
+  for _, run in pairs(runs) do
     if run then
-      set_json(run_key(run_id, 'run'), 'record', run)
-      if fresh_entries[run_id] then
-        publish(run, fresh_entries[run_id])
-      end
+      save_run(run)
     end
   end
   return replies

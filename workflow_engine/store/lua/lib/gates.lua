@@ -42,7 +42,7 @@ local function park(run, job, gate)
   set_json(GATES, gate.id, gate)
   job.state = 'parked'
   save_job(run, job)
-  run.parked = (run.parked or 0) + 1
+  count_calls(run, job, 'parked', 1)
 end
 
 local function unpark(gate_id)
@@ -58,8 +58,9 @@ local function unpark(gate_id)
     end
     redis.call('ZREM', parked, name)
     local run = edit_run(run_id)
-    run.parked = run.parked - 1
-    send(run, get_job(run, seq))
+    local job = get_job(run, seq)
+    count_calls(run, job, 'parked', -1)
+    send(run, job)
   end
 end
 
@@ -91,7 +92,7 @@ end
 
 local function leave_gates(run, job)
   if job.state == 'parked' then
-    run.parked = run.parked - 1
+    count_calls(run, job, 'parked', -1)
   end
   for _, gate_id in pairs(job.gates or {}) do
     redis.call('ZREM', gate_key(gate_id, 'parked'), job_name(run.runId, job.seq))

@@ -48,15 +48,15 @@ end
 local function end_call(run, job, ending, is_its_own)
   notify_end(run, job, ending.outcome, ending.error, is_its_own)
   end_attempt(run, job)
-  count_open(job.queue, -1)
   redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
-  run.open = run.open - 1
+  count_calls(run, job, 'open', -1)
   if job.state ~= 'waiting' then
-    run.admitted = run.admitted - 1
+    count_calls(run, job, 'admitted', -1)
   end
   if job.attempts > 0 then
     run.agentsFailed = run.agentsFailed + (ending.outcome == 'failed' and 1 or 0)
     ending.usage, ending.endsReuse = job.usage, job.endsReuse
+    run.reuseEnded = run.reuseEnded or (ending.outcome ~= 'cancelled' and job.endsReuse) or nil
     call_entry(run, job, 'workflow/agent-end', ending)
   end
 end
@@ -126,7 +126,9 @@ local function stop(run, outcome)
       redis.call('HSET', run_key(run.runId, 'run'), 'value', outcome.value)
     end
   end
-  redis.call('UNLINK', run_key(run.runId, 'waiting'))
+  for queue in pairs(run.agentQueues) do
+    redis.call('UNLINK', waiting_key(run.runId, queue))
+  end
   for _, text in hash_items(run_key(run.runId, 'jobs')) do
     local job = cjson.decode(text)
     if job.seq ~= SCRIPT_JOB and not (outcome.drain and job.state == 'running') then
@@ -163,6 +165,21 @@ local function requeue(run, job, reason, is_loss)
     end_attempt(run, job)
     notify_retry(run, job)
     send(run, job)
+  end
+end
+
+-- Queues a running job again at its own worker's wish, which ends that worker's claim.
+local function hand_back(run, job, reason, is_loss)
+  unassign(run, job)
+  job.state, job.token = 'queued', nil
+  requeue(run, job, reason, is_loss)
+end
+
+local function link_to_predecessor(run)
+  local predecessor = run.resumedFrom and not run.dryRun and edit_run(run.resumedFrom)
+  if predecessor then
+    predecessor.resumedBy = predecessor.resumedBy or {}
+    predecessor.resumedBy[run.runId] = run.startedAt
   end
 end
 

@@ -1,4 +1,4 @@
--- Every key and channel of stored format 1. A *job* is a unit of work that a worker claims:
+-- Every key and channel of stored format 2. A *job* is a unit of work that a worker claims:
 -- a call, or the run's own script, which is job 0.
 
 local SCRIPT_JOB = 0
@@ -13,6 +13,7 @@ local GATES = 'wfe:gates' -- hash: gate with parked calls -> JSON of its limits
 local WORKERS = 'wfe:workers' -- hash: worker id -> JSON of its signs of life
 local OFFERS = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers and models
 local LAST_OFFERS = 'wfe:last-offers' -- hash: queue -> the offer of its newest worker
+local PROBLEMS = 'wfe:problems' -- hash: worker id -> why it passes calls on
 local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
 local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
 local SCHEDULES = 'wfe:schedules' -- sorted set: schedule name by when a worker should next look
@@ -53,7 +54,6 @@ local RUN_PARTS = {
   'digests', -- hash: seq -> the digest by which replay and resume know the call
   'transcripts', -- hash: seq -> JSON of the steps of its last attempt
   'jobs', -- hash: seq -> JSON of a job that has not ended
-  'waiting', -- list: seqs that wait for one of the run's slots, oldest first
   'landing', -- list: seqs in line to move the run's git head
   'reserving', -- list: seqs in line for room in the run's budget
   'stopping', -- set: tokens of cancelled attempts that have not yet stopped; expires
@@ -63,6 +63,11 @@ local RUN_PARTS = {
 -- and 'turn:<seq>', for a call that waits in a line.
 local function run_key(run_id, part)
   return 'wfe:{' .. run_id .. '}:' .. part
+end
+
+-- List: the seqs that wait for one of the run's slots in this queue, oldest first.
+local function waiting_key(run_id, queue)
+  return run_key(run_id, 'waiting:' .. queue)
 end
 
 local function job_name(run_id, seq)

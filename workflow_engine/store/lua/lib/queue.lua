@@ -44,33 +44,36 @@ local function send(run, job)
   redis.call('HSETNX', QUEUES, job.queue, '{}')
 end
 
-local function count_open(queue, change)
-  if redis.call('HINCRBY', FLEET, 'calls:' .. queue, change) == 0 then
-    redis.call('HDEL', FLEET, 'calls:' .. queue)
+-- Changes one of the run's counts of calls, in all and for the job's queue.
+local function count_calls(run, job, count, change)
+  local queue = run.agentQueues[job.queue] or { open = 0, admitted = 0, parked = 0 }
+  run.agentQueues[job.queue] = queue
+  queue[count], run[count] = queue[count] + change, (run[count] or 0) + change
+  if count == 'open' and redis.call('HINCRBY', FLEET, 'calls:' .. job.queue, change) == 0 then
+    redis.call('HDEL', FLEET, 'calls:' .. job.queue)
   end
 end
 
 -- Parked calls count against a cap that the user set, and not against the workers' slots.
-local function slots_of(run)
+local function free_slots(run, name, queue)
+  local slots = tonumber(redis.call('HGET', SLOTS, name)) or 0
   if run.maxConcurrent > 0 then
-    return run.maxConcurrent
+    return slots > 0 and run.maxConcurrent - run.admitted or 0
   end
-  local slots = run.parked or 0
-  for queue in pairs(run.agentQueues) do
-    slots = slots + (redis.call('HGET', SLOTS, queue) or 0)
-  end
-  return math.max(slots, (run.parked or 0) + 1)
+  return math.max(slots, 1) + queue.parked - queue.admitted
 end
 
 -- Sends waiting calls while the run has free slots. No run ever has more calls in a queue
--- than the workers have slots, so a huge one cannot bury a small one.
+-- than the workers have slots, so a huge one cannot bury a small one. Each queue is filled on
+-- its own, so that one with no worker holds up no other.
 local function admit(run)
-  local free = run.open > run.admitted and math.min(run.open, slots_of(run)) - run.admitted or 0
-  if free <= 0 then
-    return
-  end
-  for _, seq in ipairs(redis.call('LPOP', run_key(run.runId, 'waiting'), free) or {}) do
-    run.admitted = run.admitted + 1
-    send(run, get_job(run, seq))
+  for name, queue in pairs(run.agentQueues) do
+    local waiting = queue.open - queue.admitted
+    local count = waiting > 0 and math.min(waiting, free_slots(run, name, queue)) or 0
+    for _, seq in ipairs(count > 0 and redis.call('LPOP', waiting_key(run.runId, name), count) or {}) do
+      local job = get_job(run, seq)
+      count_calls(run, job, 'admitted', 1)
+      send(run, job)
+    end
   end
 end

@@ -8,6 +8,25 @@ local function count_slots(offer, sign)
   end
 end
 
+-- `job.unfit` says how unfit for the job each worker has found itself: 1 if it failed at a like
+-- job, and 2 if it cannot do this one. Returns whether a live worker is fitter than this one.
+local function has_fitter_worker(job, worker_id)
+  local own = job.unfit and job.unfit[worker_id]
+  if not own then
+    return false
+  end
+  for other_id, offer in hash_items(OFFERS) do
+    if (job.unfit[other_id] or 0) < own and cjson.decode(offer).slots[job.queue] then
+      return true
+    end
+  end
+end
+
+local function note_unfitness(job, worker_id, unfitness)
+  job.unfit = job.unfit or {}
+  job.unfit[worker_id] = math.max(job.unfit[worker_id] or 0, unfitness)
+end
+
 local function remove_worker(worker_id, reason, is_loss)
   for token, name in hash_items(worker_key(worker_id)) do
     local run_id, seq = split_job_name(name)
@@ -26,4 +45,5 @@ local function remove_worker(worker_id, reason, is_loss)
   redis.call('DEL', worker_key(worker_id), endings_key(worker_id))
   redis.call('HDEL', WORKERS, worker_id)
   redis.call('HDEL', OFFERS, worker_id)
+  redis.call('HDEL', PROBLEMS, worker_id)
 end
