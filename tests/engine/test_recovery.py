@@ -181,8 +181,9 @@ async def test_a_quiet_call_outlasts_every_lease_and_runs_once(fleet, engine):
 async def test_a_lost_message_is_sent_again_while_the_queue_is_busy(fleet, gates, start_gated):
     fleet.add_worker("--role", "runs")
     script = "return await Promise.all([...'abc'].map(name => gated(name)))"
-    run = await start_gated(script, max_concurrent_agents=3)
     queue, redis = "wfe.agents.default", fleet.redis.client
+    redis.hset("wfe:slots", queue, 3)  # as if a worker were there, and too busy to take any
+    run = await start_gated(script)
     await until(lambda: redis.llen(queue) == 3)
     assert redis.rpop(queue)
     await until(lambda: redis.llen(queue) == 3)
