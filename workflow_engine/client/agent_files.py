@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from workflow_engine.core.agent_types import READING_TOOLS, TOOLS_BY_RIGHT, AgentType
+from workflow_engine.core.agent_types import DENIED, READING_TOOLS, AgentType
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.values import well_formed
 from workflow_engine.machine.files import read_text
@@ -44,10 +44,7 @@ class AgentFile:
         model, listed = self._field(front, "model"), self._field(front, "tools")
         tools = None if listed is None else _TOOL.findall(listed)
         if denied := _TOOL.findall(self._field(front, "disallowedTools") or ""):
-            if tools is None or "*" in tools:
-                tools = [*READING_TOOLS, *TOOLS_BY_RIGHT["write"], *TOOLS_BY_RIGHT["shell"]]
-            denied += ["MultiEdit"] * ("Edit" in denied)
-            tools = [tool for tool in tools if tool not in denied]
+            tools = _without(["*"] if tools is None else tools, denied)
         return AgentType(
             instructions=instructions or None,
             tools=tools,
@@ -75,3 +72,13 @@ class AgentFile:
         except yaml.YAMLError:
             raise invalid_argument(f"`{key}` in {self.path} is not valid YAML; quote it") from None
         return ", ".join(map(str, value)) if isinstance(value, list) else str(value) or None
+
+
+def _without(tools: list[str], denied: list[str]) -> list[str]:
+    """Returns `tools` less those denied, with a `!` entry for any that the rest could give."""
+    if any(name.partition("(")[0] == "Edit" for name in denied):
+        denied = [*denied, "MultiEdit"]
+    kept = [tool for tool in tools if tool not in denied]
+    # A list that needs no such entry stays plain, since a resume compares it with the earlier one.
+    still_given = [name for name in denied if "*" in kept or not name.isalnum() or name == "Glob"]
+    return kept + [DENIED + name for name in still_given]

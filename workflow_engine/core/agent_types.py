@@ -1,6 +1,7 @@
 """Agent types: instructions, a model and a list of tools, under a name."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.rights import Right
@@ -9,19 +10,29 @@ READING_TOOLS = ["Read", "Glob", "Grep", "Bash(git log:*)"]
 TOOLS_BY_RIGHT: dict[Right, list[str]] = {
     "write": ["Edit", "MultiEdit", "Write"],
     "shell": ["Bash"],
-    "network": ["Bash"],
+    "network": ["Bash", "WebFetch", "WebSearch"],
     "host": ["Bash"],
 }
+DENIED = "!"
+"""Starts an entry of a list of tools that takes a tool away, as in `["*", "!Write"]`."""
+
+
+def is_denied(tool: str, tools: Collection[str]) -> bool:
+    """A scope such as `!Bash(rm:*)` cannot be enforced, so it denies the whole tool."""
+    patterns = (entry[1:].partition("(")[0] for entry in tools if entry.startswith(DENIED))
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 class AgentType(JsonModel):
     instructions: str | None = None
     model: str | None = None
     tools: list[str] | None = None
-    """In Claude Code's names. None narrows nothing."""
+    """In Claude Code's names, with `!` before one that is denied. None narrows nothing."""
 
     def narrow(self, rights: Iterable[Right]) -> frozenset[Right]:
         """Those of a run's rights that this type has a use for."""
-        if self.tools is None or "*" in self.tools:
-            return frozenset(rights)
-        return frozenset(right for right in rights if {*TOOLS_BY_RIGHT[right]} & {*self.tools})
+        return frozenset(right for right in rights if any(map(self._has, TOOLS_BY_RIGHT[right])))
+
+    def _has(self, tool: str) -> bool:
+        tools = ["*"] if self.tools is None else self.tools
+        return ("*" in tools or tool in tools) and not is_denied(tool, tools)

@@ -60,7 +60,10 @@ class Assignment:
     rights: frozenset[Right] = frozenset()
     instructions: str | None = None
     tools: frozenset[str] | None = None
-    """An agent type's list of tools, which narrows what `rights` give. None narrows nothing."""
+    """An agent type's list of tools, which narrows what `rights` give. None narrows nothing.
+
+    `*` stands for every tool, and an entry such as `!Write` denies one whatever the others say.
+    """
     max_answer_bytes: int = 16 * 1024 * 1024
 
 

@@ -5,7 +5,8 @@ import zlib
 from dataclasses import dataclass
 from enum import Flag, auto
 
-from workflow_engine.core.rights import Right
+from workflow_engine.core.agent_types import DENIED, is_denied
+from workflow_engine.core.rights import Right, with_implied
 from workflow_engine.providers.protocol import Assignment
 
 
@@ -33,6 +34,15 @@ _BY_NAME = {
     "Write": Ability.WRITE,
     "Bash": Ability.SHELL | Ability.HISTORY,
 }
+# The name whose denial takes each ability away.
+_DENIED_BY = {
+    Ability.READ: "Read",
+    Ability.LIST: "Glob",
+    Ability.SEARCH: "Grep",
+    Ability.EDIT: "Edit",
+    Ability.WRITE: "Write",
+    Ability.SHELL: "Bash",
+}
 _GIT_SCOPE = re.compile(r"Bash\(git(:| \*| diff| log| show)")
 _LONGEST_NAME = 64
 
@@ -40,35 +50,34 @@ _LONGEST_NAME = 64
 @dataclass(frozen=True)
 class Grant:
     abilities: Ability
-    names: frozenset[str] | None
-    """The agent type's list, or None if it narrows nothing."""
+    names: frozenset[str]
+    """The agent type's list of tools, where `*` gives all and `!NAME` denies one."""
     rights: frozenset[Right] = frozenset()
 
     def reaches(self, server: str) -> bool:
         prefix = f"mcp__{server}__"
-        return self._has_all_of(server) or any(name.startswith(prefix) for name in self.names or ())
+        if any(is_denied(name, self.names) for name in (f"mcp__{server}", f"{prefix}*")):
+            return False
+        return self._has_all_of(server) or any(name.startswith(prefix) for name in self.names)
 
     def has(self, server: str, tool: str) -> bool:
         spellings = {f"mcp__{server}__{tool}", mcp_name(server, tool)}
-        return self._has_all_of(server) or not spellings.isdisjoint(self.names or ())
+        if any(is_denied(name, self.names) for name in (f"mcp__{server}", *spellings)):
+            return False
+        return self._has_all_of(server) or not spellings.isdisjoint(self.names)
 
     def _has_all_of(self, server: str) -> bool:
-        return self.names is None or bool(self.names & {f"mcp__{server}", f"mcp__{server}__*"})
+        return bool(self.names & {"*", f"mcp__{server}", f"mcp__{server}__*"})
 
 
 def grant_for(assignment: Assignment) -> Grant:
-    names = None if "*" in (assignment.tools or ()) else assignment.tools
+    names = frozenset({"*"} if assignment.tools is None else assignment.tools)
     if assignment.folder is None:
         return Grant(Ability.NONE, names)
     given = READING
-    for right in assignment.rights:
+    for right in with_implied(assignment.rights):
         given |= _BY_RIGHT.get(right, Ability.NONE)
-    if names is None:
-        return Grant(given, names, assignment.rights)
-    listed = Ability.NONE
-    for name in names:
-        listed |= _ability_named(name)
-    return Grant(given & listed, names, assignment.rights)
+    return Grant(given & _listed(names), names, assignment.rights)
 
 
 def mcp_name(server: str, tool: str) -> str:
@@ -78,6 +87,18 @@ def mcp_name(server: str, tool: str) -> str:
         return name
     mark = f"_{zlib.crc32(name.encode()):08x}"
     return name[: _LONGEST_NAME - len(mark)] + mark
+
+
+def _listed(names: frozenset[str]) -> Ability:
+    listed = ~Ability.NONE if "*" in names else Ability.NONE
+    for name in names:
+        listed |= _ability_named(name)
+    for ability, name in _DENIED_BY.items():
+        if is_denied(name, names):
+            listed &= ~ability
+    if any(_GIT_SCOPE.match(name[1:]) for name in names if name.startswith(DENIED)):
+        listed &= ~Ability.HISTORY
+    return listed
 
 
 def _ability_named(name: str) -> Ability:
