@@ -4,29 +4,66 @@ import asyncio
 import json
 import re
 import sys
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from fastmcp import Client
-from fastmcp.client.transports import ClientTransport, StdioTransport, StreamableHttpTransport
-from mcp import MCPError, SessionNotFoundError, types
+import httpx2
+from mcp import Client, MCPError, SessionNotFoundError, StdioServerParameters, stdio_client, types
+from mcp.client import Transport
+from mcp.client.streamable_http import streamable_http_client
 from pydantic_ai import ToolDefinition
 
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.secrets import command_environment
+from workflow_engine.machine.secrets import command_environment, mask_secrets
 from workflow_engine.providers.keys import read_key
 from workflow_engine.providers.tools.bounds import ToolError
 from workflow_engine.providers.tools.grants import Grant, mcp_name
 from workflow_engine.providers.tools.toolset import Offer
 
+_HTTP_TIMEOUT = httpx2.Timeout(30, read=None)  # `timeout_ms` limits the wait for a result.
+_CLOSE_SECONDS = 5
 
-@dataclass(frozen=True)
+
 class _Connection:
-    client: Client[ClientTransport]
-    tools: list[types.Tool]
+    """Holds a client open in a task of its own, as the task that opens one must also close it."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.tools: list[types.Tool] = []
+        self._opened = asyncio.Event()
+        self._closing = asyncio.Event()
+        self._task = asyncio.create_task(self._hold())
+
+    @property
+    def has_ended(self) -> bool:
+        return self._task.done()
+
+    async def wait_until_open(self) -> None:
+        await self._opened.wait()
+        if self.has_ended:
+            self._task.result()
+
+    async def aclose(self) -> None:
+        if not self._opened.is_set():
+            self._task.cancel()
+        self._closing.set()
+        # A server that has gone may never answer the request that ends its session.
+        give_up = asyncio.get_running_loop().call_later(_CLOSE_SECONDS, self._task.cancel)
+        # Closing raises whatever broke the connection once more.
+        await asyncio.shield(asyncio.gather(self._task, return_exceptions=True))
+        give_up.cancel()
+
+    async def _hold(self) -> None:
+        try:
+            async with self.client:
+                self.tools = await _list_tools(self.client)
+                self._opened.set()
+                await self._closing.wait()
+        finally:
+            self._opened.set()
 
 
 class Server:
@@ -52,7 +89,7 @@ class Server:
             opening.cancel()
             [connection] = await asyncio.gather(opening, return_exceptions=True)
             if isinstance(connection, _Connection):
-                await _disconnect(connection.client)
+                await connection.aclose()
 
     def _definition(self, tool: types.Tool) -> ToolDefinition:
         return ToolDefinition(
@@ -64,15 +101,15 @@ class Server:
         )
 
     async def _use(self, tool: str, arguments: dict[str, Any]) -> str:
-        client = (await self._connection()).client
+        connection = await self._connection()
         opening = self._opening
         try:
             async with asyncio.timeout(self._seconds):
-                result = await client.call_tool_mcp(tool, arguments)
+                result = await connection.client.call_tool(tool, arguments)
         except TimeoutError:
             raise ToolError(f"{tool} took more than {self._seconds:g} seconds") from None
         except Exception as error:
-            if _has_gone(client, error) and opening is self._opening:
+            if _has_gone(connection, error) and opening is self._opening:
                 await self.aclose()
             raise ToolError(f"{tool} failed: {_explain(error)}") from error
         if result.is_error:
@@ -84,47 +121,65 @@ class Server:
         return await asyncio.shield(self._opening)  # Other calls wait for it too.
 
     async def _open(self) -> _Connection:
-        client = None
+        connection = None
         try:
+            connection = _Connection(Client(self._transport()))
             async with asyncio.timeout(self._seconds):
-                client = Client(self._transport())
-                await client.__aenter__()  # type: ignore[no-untyped-call]
-                return _Connection(client, await client.list_tools())
+                await connection.wait_until_open()
+            return connection
         except BaseException as error:
-            if client:
-                await _disconnect(client)
+            if connection:
+                await connection.aclose()
             if not isinstance(error, Exception):
                 raise
             self._opening = None
+            cause = mask_secrets(_explain(error), self._settings)
             raise cannot_start(
-                f"the MCP server {self._name!r} did not start: {_explain(error)}; "
+                f"the MCP server {self._name!r} did not start: {cause}; "
                 f"check [mcp.{self._name}] in the worker's settings"
             ) from error
 
-    def _transport(self) -> ClientTransport:
+    def _transport(self) -> Transport:
         if self._table.url:
             variable = self._table.api_key_env
-            return StreamableHttpTransport(self._table.url, auth=variable and read_key(variable))
+            return _over_http(self._table.url, variable and read_key(variable))
         assert self._table.command
         program, *arguments = self._table.command
         env = command_environment(self._settings, self._table.pass_env) | self._table.env
-        return StdioTransport(program, arguments, env, keep_alive=False, log_file=sys.__stderr__)
+        server = StdioServerParameters(command=program, args=arguments, env=env)
+        return stdio_client(server, sys.__stderr__ or sys.stderr)
 
 
-def _has_gone(client: Client[ClientTransport], error: Exception) -> bool:
+@asynccontextmanager
+async def _over_http(url: str, token: str | None) -> AsyncIterator[Any]:
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=_HTTP_TIMEOUT) as http,
+        streamable_http_client(url, http_client=http) as streams,
+    ):
+        yield streams
+
+
+async def _list_tools(client: Client) -> list[types.Tool]:
+    pages = [await client.list_tools()]
+    cursors = set()
+    while (cursor := pages[-1].next_cursor) and cursor not in cursors:
+        cursors.add(cursor)
+        pages.append(await client.list_tools(cursor=cursor))
+    return [tool for page in pages for tool in page.tools]
+
+
+def _has_gone(connection: _Connection, error: Exception) -> bool:
     """Other calls share the connection, so one tool's bad result must not close it."""
     is_closed = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
-    return is_closed or isinstance(error, SessionNotFoundError) or not client.is_connected()
+    return is_closed or isinstance(error, SessionNotFoundError) or connection.has_ended
 
 
 def _explain(error: Exception) -> str:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
     # A URL can hold credentials.
     return re.sub(r"https?://\S+", "its URL", str(error) or type(error).__name__)
-
-
-async def _disconnect(client: Client[ClientTransport]) -> None:
-    with suppress(Exception):  # Closing raises whatever broke the connection once more.
-        await client.close()  # type: ignore[no-untyped-call]
 
 
 def _text(result: types.CallToolResult) -> str:
