@@ -7,6 +7,7 @@ import pytest
 from tests.providers.assignments import Record, assign
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
+from workflow_engine.machine.secrets import MASK
 from workflow_engine.providers.command import Command
 from workflow_engine.providers.protocol import Answer, Failure
 
@@ -59,3 +60,13 @@ async def test_a_missing_program_cannot_start() -> None:
     with pytest.raises(WorkflowError, match="no-such-program") as raised:
         await Command(Settings(), {"command": ["no-such-program"]}).answer(assign())
     assert raised.value.code == ErrorCode.AGENT_START
+
+
+async def test_secrets_are_masked_in_a_transcript_and_a_failure(
+    monkeypatch: pytest.MonkeyPatch,
+) -> None:
+    monkeypatch.setenv("WANTED_TOKEN", "dummy-token-1234")
+    record = Record()
+    failure = await sh("echo $WANTED_TOKEN; echo $WANTED_TOKEN >&2; exit 1", recorder=record)
+    assert failure == Failure(f"sh exited with code 1: {MASK}", f"{MASK}\n")
+    assert record.notes == [("stderr", MASK)]

@@ -10,7 +10,7 @@ from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.provider_settings import CommandOptions
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import Finished, run_process
-from workflow_engine.machine.secrets import command_environment
+from workflow_engine.machine.secrets import command_environment, mask_secrets
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 
 _STDERR_IN_CAUSE = 1000
@@ -19,6 +19,7 @@ _STDERR_IN_CAUSE = 1000
 class Command:
     def __init__(self, settings: Settings, options: Mapping[str, Any]) -> None:
         table = CommandOptions.model_validate(options)
+        self._settings = settings
         self._argv = table.command
         self._env = command_environment(settings, table.pass_env)
 
@@ -37,14 +38,18 @@ class Command:
             if error.errno == errno.ENOEXEC:
                 raise cannot_start(f"{error}; start the program with a #! line") from None
             return Failure(f"{self._argv[0]} could not be started: {error.strerror}")
-        return self._outcome(assignment, finished)
+        outcome = self._outcome(assignment, finished)
+        if isinstance(outcome, Failure) and outcome.raw:
+            return Failure(outcome.cause, mask_secrets(outcome.raw, self._settings))
+        return outcome
 
     async def aclose(self) -> None:
         pass
 
     def _outcome(self, assignment: Assignment, finished: Finished) -> Answer | Failure:
         text = finished.stdout.decode(errors="replace")
-        if stderr := finished.stderr.decode(errors="replace").strip():
+        stderr = mask_secrets(finished.stderr.decode(errors="replace").strip(), self._settings)
+        if stderr:
             assignment.recorder.note("stderr", stderr)
         if code := finished.exit_code:
             ending = f"exited with code {code}" if code > 0 else f"was ended by signal {-code}"

@@ -133,3 +133,41 @@ async def test_a_gitignore_can_gain_rules_but_not_lift_them(hands: Hands, folder
     assert "text" in await hands.refusal(
         "edit_file", path=".gitignore", old_text="dist/", new_text="dist/\n#\0"
     )
+
+
+CREDENTIALS = [
+    *("prod.env", ".npmrc", "keys/id_rsa", "Credentials.json", "infra/terraform.tfstate"),
+    *("terraform.tfstate.backup", "tls/server.key", "kubeconfig", ".aws/credentials"),
+]
+SOURCES = [
+    *("credentials.py", "secrets.ts", "env.py", "id_rsa.pub", "example.env", "main.tf"),
+    *("pkg/kubeconfig/load.go", "src/credentials/config", "keys.json"),
+]
+
+
+async def test_credential_files_are_off_limits_and_source_files_are_not(
+    hands: Hands, repository: Path
+) -> None:
+    write(repository, dict.fromkeys(CREDENTIALS, "hidden") | dict.fromkeys(SOURCES, "open"))
+    git(repository, "add", "--all")
+    git(repository, "commit", "--message=Add files")
+
+    for path in CREDENTIALS:
+        await assert_closed(hands, path, "off limits")
+        assert "off limits" in await hands.refusal("git_show", revision=f"HEAD:{path}")
+    assert (await hands.use("list_files")).split() == sorted(SOURCES)
+    assert await hands.use("search_files", pattern="hidden") == "No matches."
+    shown = await hands.use("git_show")
+    assert (shown.count("+open"), shown.count("+hidden")) == (len(SOURCES), 0)
+
+
+async def test_a_folder_in_a_credential_files_place_does_not_open_its_history(
+    hands: Hands, repository: Path
+) -> None:
+    write(repository, {"prod.env": "hidden"})
+    git(repository, "add", "--all")
+    git(repository, "commit", "--message=Add a file")
+    write(repository, {"prod.env": None, "prod.env/a": "open"})
+
+    assert "off limits" in await hands.refusal("git_show", revision="HEAD:prod.env")
+    assert "hidden" not in await hands.use("git_diff")

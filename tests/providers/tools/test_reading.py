@@ -14,8 +14,10 @@ async def test_lines_are_numbered_and_shown_without_bom_or_line_ends(
 ) -> None:
     write(folder, {"a": b"\xef\xbb\xbfone\r\nt\xffo\x0c\nthree"})
 
-    assert await hands.use("read_file", path="a") == "1\tone\n2\tt\ufffdo\x0c\n3\tthree"
-    assert await hands.use("read_file", path="a", offset=3) == "3\tthree"
+    lines, _, note = (await hands.use("read_file", path="a")).rpartition("\n")
+    assert lines == "1\tone\n2\tt\\xffo\x0c\n3\tthree"
+    assert "not UTF-8" in note
+    assert await hands.use("read_file", path="a", offset=3) == f"3\tthree\n{note}"
     assert await hands.use("read_file", path="a", offset=4) == "The file has no line 4."
 
 

@@ -1,6 +1,7 @@
 """Decides which paths the file tools may touch. Git itself says what is ignored."""
 
 import asyncio
+import fnmatch
 import os
 import re
 import sys
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workflow_engine.machine.cache import cached
+from workflow_engine.machine.secrets import CREDENTIAL_FILES
 from workflow_engine.providers.tools.bounds import MAX_ENTRIES, ToolError
 from workflow_engine.providers.tools.git import Git
 
@@ -18,6 +20,17 @@ _PRIVATE = re.compile(
     r"($|[/\\])",
     re.IGNORECASE,
 )
+_CREDENTIAL_FILE = re.compile("|".join(map(fnmatch.translate, CREDENTIAL_FILES)), re.IGNORECASE)
+_EXAMPLE = re.compile(
+    r"\.(example|sample|template)$|^\.?(example|sample|template)\.env$", re.IGNORECASE
+)
+# Their names alone, such as `config`, are too common to hide.
+_CREDENTIAL_PATH = re.compile(
+    r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube/config|\.docker/config\.json|\.codex/auth\.json"
+    r"|\.(cargo|gem)/credentials|\.config/(gcloud|gh/hosts\.yml))($|/)",
+    re.IGNORECASE,
+)
+_SUBMODULE_MODE = "160000 "
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 """HFS+ skips these when it compares names."""
 
@@ -36,21 +49,34 @@ class Fence:
         self.root = folder.resolve()
         self._found: _Rules | None = None
 
-    async def admit(self, path: str) -> Path:
+    async def admit(self, path: str, *, is_file: bool = False) -> Path:
         """Where `path` really is, if the tools may go there. It need not exist."""
         real = await asyncio.to_thread(_without_links, self.root / path)
         if real is None or not real.is_relative_to(self.root):
             raise ToolError(f"{path} is outside the workspace")
-        if real != self.root and not await self.visible([self.name(real)]):
-            raise ToolError(f"{path} is off limits: it is git-ignored, a .env file or part of .git")
+        if real != self.root and not await self.visible([self.name(real)], are_files=is_file):
+            raise ToolError(
+                f"{path} is off limits: it is git-ignored, a credential file or part of .git"
+            )
         return real
+
+    async def submodule_around(self, real: Path) -> str | None:
+        """Returns the name of the submodule that `real` is in, whether it is filled or empty."""
+        folders = [f"./{folder}" for folder in real.relative_to(self.root).parents][:-1]
+        if not folders:
+            return None
+        listed = await (await self._rules()).git.run("ls-tree", "-z", "HEAD", "--", *folders)
+        entries = os.fsdecode(listed.stdout).split("\0")
+        names = (entry.partition("\t")[2] for entry in entries if entry.startswith(_SUBMODULE_MODE))
+        return next(names, None)
 
     def name(self, real: Path) -> str:
         return str(real.relative_to(self.root))
 
-    async def visible(self, names: Sequence[str]) -> list[str]:
+    async def visible(self, names: Sequence[str], *, are_files: bool = False) -> list[str]:
+        """`are_files` is for names from history, where a folder of today may have been a file."""
         rules = await self._rules()
-        public = await asyncio.to_thread(self._public, names, rules)
+        public = await asyncio.to_thread(self._public, names, rules, are_files)
         ignored = await _ignored(rules.git, public)
         return [name for name in public if name not in ignored]
 
@@ -76,7 +102,7 @@ class Fence:
             raise ToolError("the workspace is not a git repository")
         return rules.git
 
-    def _public(self, names: Sequence[str], rules: _Rules) -> list[str]:
+    def _public(self, names: Sequence[str], rules: _Rules, are_files: bool) -> list[str]:
         # A repository can keep its data under any name.
         git_data = f"{rules.git_folder}/".casefold()
         return [
@@ -84,7 +110,17 @@ class Fence:
             for name in names
             if not _PRIVATE.search(_INVISIBLE.sub("", name))
             and not f"{self.root}/{name}/".casefold().startswith(git_data)
+            and not self._holds_credentials(name, are_files)
         ]
+
+    def _holds_credentials(self, name: str, is_file: bool) -> bool:
+        plain = _INVISIBLE.sub("", name)
+        if _CREDENTIAL_PATH.search(plain):
+            return True
+        last = plain.rpartition("/")[2]
+        if not _CREDENTIAL_FILE.match(last) or _EXAMPLE.search(last):
+            return False
+        return is_file or not (self.root / name).is_dir()  # `pkg/kubeconfig/` is source code.
 
     def _entries(self, folders: list[str], room: int) -> dict[str, bool]:
         is_folder: dict[str, bool] = {}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workflow_engine.machine.processes import Finished, run_process
-from workflow_engine.providers.tools.bounds import MAX_FILE_BYTES, MAX_OUTPUT, ToolError
+from workflow_engine.providers.tools.bounds import MAX_FILE_BYTES, ToolError
+from workflow_engine.providers.tools.text_files import as_text
 
 _CONFIG = {
     "core.fsmonitor": "false",
@@ -42,10 +43,10 @@ class Git:
         return replace(self, filters=tuple({key.rpartition(".")[0] for key in keys}))
 
     async def text(self, *arguments: str) -> str:
-        finished = await self.run(*arguments, most=MAX_OUTPUT)
+        finished = await self.run(*arguments)  # It is cut later, once its secrets are masked.
         if finished.exit_code:
             raise _failed(finished)
-        return finished.stdout.decode(errors="replace")
+        return as_text(finished.stdout)
 
     async def names(self, *arguments: str, stdin: bytes = b"") -> list[str]:
         """For commands that print names with `-z`, and may exit with 1 when there are none."""
@@ -56,15 +57,13 @@ class Git:
             raise ToolError("there are too many files; name a narrower path")
         return os.fsdecode(finished.stdout).split("\0")[:-1]
 
-    async def run(
-        self, *arguments: str, stdin: bytes = b"", most: int = MAX_FILE_BYTES
-    ) -> Finished:
+    async def run(self, *arguments: str, stdin: bytes = b"") -> Finished:
         return await run_process(
             ["git", *self.options, *arguments],
             cwd=self.folder,
             env=self._environment(),
             stdin=stdin,
-            max_output_bytes=most,
+            max_output_bytes=MAX_FILE_BYTES,
         )
 
     def _environment(self) -> dict[str, str]:

@@ -39,7 +39,7 @@ class _Changes(_History):
         names = await git.names(
             *command, *_DIFF, "--name-only", "--no-renames", "-z", "--", pathspec
         )
-        hidden = set(names).difference(await desk.fence.visible(names))
+        hidden = set(names).difference(await desk.fence.visible(names, are_files=True))
         excluded = (f":(exclude,literal){name}" for name in hidden)
         form = "--stat=200" if self.stat else "--patch"
         return await git.text(*command, *_DIFF, form, "--", pathspec, *excluded) or "No changes."
@@ -71,7 +71,7 @@ class GitShow(_Changes):
         revision, _, file = self.revision.partition(":")
         commit = await _commit(git, revision)
         if file:
-            name = desk.fence.name(await desk.fence.admit(file))
+            name = desk.fence.name(await desk.fence.admit(file, is_file=True))
             return await git.text("cat-file", "blob", f"{commit}:./{name}")
         message = await git.text("show", "--no-patch", "--no-color", "--format=medium", commit)
         return f"{message}\n{await self._changes(desk, git, *_SHOW, '--format=', commit)}"

@@ -3,7 +3,7 @@
 import asyncio
 import io
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,13 +14,15 @@ from pathspec import PathSpec
 from pydantic import Field, PositiveInt
 
 from workflow_engine.core.values import well_formed
+from workflow_engine.machine.secrets import known_secrets
 from workflow_engine.providers.tools.bounds import MAX_LINE, ToolError, shortened
 from workflow_engine.providers.tools.grants import Ability
-from workflow_engine.providers.tools.text_files import read_content
+from workflow_engine.providers.tools.text_files import as_text, is_utf8, masked, read_content
 from workflow_engine.providers.tools.tool import Desk, Page, Tool
 
 _FILES_PER_THREAD = 64
 """A search can be cancelled only between threads."""
+_NOT_UTF8 = "\n[This file is not UTF-8. Each \\xNN is one byte; write it the same way in an edit.]"
 
 
 class ReadFile(Tool):
@@ -42,14 +44,16 @@ class ReadFile(Tool):
     def _read(self, path: Path, desk: Desk) -> str:
         content = read_content(path)
         desk.seen[path] = hash(content)
-        lines = islice(_numbered(content), self.offset - 1, None)
+        shown = masked(content, known_secrets(desk.settings))
+        lines = islice(_numbered(shown), self.offset - 1, None)
         page = Page()
         page.extend(f"{number}\t{_shown(line)}" for number, line in islice(lines, self.limit))
         page.full |= next(lines, None) is not None
-        return page.text(
+        text = page.text(
             if_empty=f"The file has no line {self.offset}.",
             if_full=f"There is more; go on with offset={self.offset + len(page.lines)}.",
         )
+        return text + _NOT_UTF8 if page.lines and not is_utf8(content) else text
 
 
 class _Walk(Tool):
@@ -90,9 +94,10 @@ class SearchFiles(_Walk):
     async def run(self, desk: Desk) -> str:
         pattern = await asyncio.to_thread(_compile, self.pattern)
         names, page = await self._files(desk), Page()
+        secrets = known_secrets(desk.settings)
         for start in range(0, len(names), _FILES_PER_THREAD):
             batch = names[start : start + _FILES_PER_THREAD]
-            await asyncio.to_thread(page.extend, _matches(pattern, desk.fence.root, batch))
+            await asyncio.to_thread(page.extend, _matches(pattern, desk.fence.root, batch, secrets))
             if page.full:
                 break
         return page.text(if_empty="No matches.", if_full="There are more; narrow the search.")
@@ -108,10 +113,13 @@ def _compile(pattern: str) -> "re2._Regexp[bytes]":
         raise ToolError(f"invalid pattern: {error}") from None
 
 
-def _matches(pattern: "re2._Regexp[bytes]", root: Path, names: list[str]) -> Iterator[str]:
+def _matches(
+    pattern: "re2._Regexp[bytes]", root: Path, names: list[str], secrets: Mapping[str, str]
+) -> Iterator[str]:
     for name in names:
         with suppress(ToolError, OSError):  # Links, binary files, and files that have just gone.
-            content = read_content(root / name).removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+            content = masked(read_content(root / name), secrets)
+            content = content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
             start, number = 0, 1
             while start < len(content) and (found := pattern.search(content, start)):
                 number += content.count(b"\n", start, found.start())
@@ -139,4 +147,4 @@ def _numbered(content: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _shown(line: bytes) -> str:
-    return shortened(line.rstrip(b"\r\n").decode(errors="replace"), MAX_LINE)
+    return shortened(as_text(line.rstrip(b"\r\n")), MAX_LINE)

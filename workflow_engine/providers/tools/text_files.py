@@ -2,13 +2,57 @@
 
 import fcntl
 import os
+import re
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from workflow_engine.providers.tools.bounds import MAX_FILE_BYTES, ToolError
+
+_ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+
+
+def as_text(content: bytes) -> str:
+    r"""Returns what a model is shown, where a byte that is not UTF-8 looks like `\xe9`."""
+    return content.decode(errors="backslashreplace")
+
+
+def as_bytes(text: str, content: bytes) -> bytes:
+    """Undoes `as_text` for text that is meant for a file that now holds `content`."""
+    if is_utf8(content):
+        return text.encode()
+    if foreign := [
+        char for char in set(text) if not char.isascii() and char.encode() not in content
+    ]:
+        raise ToolError(
+            f"the file is not UTF-8, so {min(foreign)!r} cannot be used; write each byte over 127 "
+            r"as read_file shows it, such as \xe9"
+        )
+    encoded = text.encode()
+    if any(escape[0] in content for escape in _ESCAPED_BYTE.finditer(encoded)):
+        raise ToolError(
+            r"the file is not UTF-8 and also spells out escapes such as \xe9, so one could be "
+            "taken for the other; use edit_file on text that has none"
+        )
+    return _ESCAPED_BYTE.sub(lambda escape: bytes([int(escape[1], 16)]), encoded)
+
+
+def is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def masked(content: bytes, replacements: Mapping[str, str]) -> bytes:
+    """Returns the content without the secrets, before a search or a cut can reveal part of one."""
+    for secret, mask in replacements.items():
+        if "\n" not in secret:  # Lines keep their numbers. A key's lines are secrets themselves.
+            content = content.replace(os.fsencode(secret), mask.encode())
+    return content
 
 
 def read_content(path: Path) -> bytes:

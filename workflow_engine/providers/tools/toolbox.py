@@ -1,6 +1,7 @@
 """Chooses the tools of each call."""
 
 import asyncio
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_ai import AbstractToolset, ToolDefinition
 
 from workflow_engine.core.settings import Settings
+from workflow_engine.machine.secrets import mask_secrets
 from workflow_engine.providers.protocol import Assignment
 from workflow_engine.providers.tools.bounds import ToolError
 from workflow_engine.providers.tools.fence import Fence
@@ -50,7 +52,8 @@ class Toolbox:
         for name, server in self._servers.items():
             if grant.reaches(name):
                 offers += await server.offers(grant)
-        return offers
+        mask = partial(mask_secrets, settings=self._settings)
+        return [replace(offer, mask=mask) for offer in offers]
 
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self._servers.values()))

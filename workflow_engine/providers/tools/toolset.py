@@ -22,15 +22,21 @@ _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 class Offer:
     definition: ToolDefinition
     run: Callable[[dict[str, Any]], Awaitable[str]]
+    mask: Callable[[str], str] = str
+    """Hides secrets in a result or an error."""
 
     async def use(self, arguments: dict[str, Any]) -> str:
         """Raises only `ToolFailed`, whose message is for the model."""
         try:
-            return _sendable(await self.run(arguments))
+            return self._sendable(await self.run(arguments))
         except ValidationError as error:
-            raise ToolFailed(_sendable(f"invalid arguments: {violations(error)}")) from error
+            raise ToolFailed(self._sendable(f"invalid arguments: {violations(error)}")) from error
         except Exception as error:
-            raise ToolFailed(_sendable(str(error) or repr(error))) from error
+            raise ToolFailed(self._sendable(str(error) or repr(error))) from error
+
+    def _sendable(self, text: str) -> str:
+        # Masked before it is cut, which could split a secret. A file's name need not be UTF-8.
+        return well_formed(shortened(self.mask(text), MAX_OUTPUT))
 
 
 class Toolset(AbstractToolset[None]):
@@ -56,7 +62,3 @@ class Toolset(AbstractToolset[None]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[None], tool: ToolsetTool[None]
     ) -> str:
         return await self._offers[name].use(tool_args)
-
-
-def _sendable(text: str) -> str:
-    return well_formed(shortened(text, MAX_OUTPUT))  # A file's name need not be UTF-8.

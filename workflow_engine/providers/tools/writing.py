@@ -8,12 +8,21 @@ from pathlib import Path
 
 from pydantic import Field
 
+from workflow_engine.machine.folders import data_folder
+from workflow_engine.machine.secrets import MASK, known_secrets
 from workflow_engine.providers.tools.bounds import MAX_FILE_BYTES, ToolError
 from workflow_engine.providers.tools.grants import Ability
-from workflow_engine.providers.tools.text_files import locked, read_content, replace_content
+from workflow_engine.providers.tools.text_files import (
+    as_bytes,
+    locked,
+    masked,
+    read_content,
+    replace_content,
+)
 from workflow_engine.providers.tools.tool import Desk, Tool
 
 _LINE_END = re.compile(rb"\r?\n")
+_MASK_ADVICE = f"{MASK} only stands for a secret in the file; use edit_file on the text around it"
 
 
 class _Change(Tool):
@@ -22,6 +31,7 @@ class _Change(Tool):
 
     async def run(self, desk: Desk) -> str:
         path = await desk.fence.admit(self.path)
+        await _refuse_submodule(path, desk)
         change = asyncio.ensure_future(asyncio.to_thread(self._change, path, desk))
         try:
             return await asyncio.shield(change)
@@ -48,15 +58,18 @@ class EditFile(_Change):
         with locked(path):
             before = read_content(path)
             after, count = self._edited(before)
-            _save(path, before, after)
+            _save(path, before, after, desk)
             if desk.seen.get(path) == hash(before):
                 desk.seen[path] = hash(after)
         return f"Replaced {count} in {self.path}."
 
     def _edited(self, content: bytes) -> tuple[bytes, int]:
-        old, new = _with_line_ends(self.old_text, b"\n"), _with_line_ends(self.new_text, b"\n")
+        old = _LINE_END.sub(b"\n", as_bytes(self.old_text, content))
+        new = _LINE_END.sub(b"\n", as_bytes(self.new_text, content))
         plain = content.replace(b"\r\n", b"\n")
         count = plain.count(old)
+        if count == 0 and MASK in self.old_text:
+            raise ToolError(_MASK_ADVICE)
         if count == 0:
             raise ToolError("old_text is not in the file; read it again and copy the text exactly")
         if count > 1 and not self.replace_all:
@@ -85,14 +98,25 @@ class WriteFile(_Change):
             if before and desk.seen.get(path) != hash(before):
                 raise ToolError(f"{self.path} holds text that you have not seen; read it first")
             after = self._styled_like(before)
-            _save(path, before, after)
+            _save(path, before, after, desk)
             desk.seen[path] = hash(after)
         return f"Wrote {self.path}."
 
     def _styled_like(self, before: bytes) -> bytes:
-        end = _line_end(before)
-        after = _with_line_ends(self.content, end) if end else self.content.encode()
+        after = as_bytes(self.content, before)
+        if end := _line_end(before):
+            after = _LINE_END.sub(end, after)
         return BOM_UTF8 + after.removeprefix(BOM_UTF8) if before.startswith(BOM_UTF8) else after
+
+
+async def _refuse_submodule(path: Path, desk: Desk) -> None:
+    """Only in the engine's checkouts. In a user's own folder, a file stays as it is written."""
+    is_checkout = path.is_relative_to((data_folder(desk.settings) / "workspaces").resolve())
+    if is_checkout and (name := await desk.fence.submodule_around(path)):
+        raise ToolError(
+            f"{name} is a git submodule, and changes inside one are not kept; "
+            "they need a run whose workspace is the submodule's own repository"
+        )
 
 
 def _line_end(content: bytes) -> bytes | None:
@@ -100,11 +124,10 @@ def _line_end(content: bytes) -> bytes | None:
     return found[0] if found else None
 
 
-def _with_line_ends(text: str, end: bytes) -> bytes:
-    return _LINE_END.sub(end, text.encode())
-
-
-def _save(path: Path, before: bytes, after: bytes) -> None:
+def _save(path: Path, before: bytes, after: bytes, desk: Desk) -> None:
+    gains_mask = after.count(MASK.encode()) > before.count(MASK.encode())
+    if gains_mask and masked(before, known_secrets(desk.settings)) != before:
+        raise ToolError(_MASK_ADVICE)
     if path.name.casefold() == ".gitignore" and not _only_ignores_more(before, after):
         raise ToolError("a .gitignore may only gain rules, and none that starts with !")
     replace_content(path, after)
