@@ -13,7 +13,7 @@ from tests.providers.assignments import assign
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers import registry
-from workflow_engine.providers.model_names import model_fault
+from workflow_engine.providers.model_names import model_fault, resolve_model
 from workflow_engine.providers.protocol import Answer, Assignment
 from workflow_engine.providers.registry import (
     Providers,
@@ -123,3 +123,15 @@ def test_a_name_that_can_be_no_model_is_told_apart(
     settings = Settings.model_validate({"models": {"opus": {"id": "local"}}})
     found = model_fault(settings, name, vendor)
     assert fault in (found or "") if fault else found is None
+
+
+@pytest.mark.parametrize(
+    ("name", "vendor", "model_id"),
+    [
+        ("mistral:7b", "ollama", "ollama:mistral:7b"),
+        ("openai/gpt-oss-20b:free", "openrouter", "openrouter:openai/gpt-oss-20b:free"),
+        ("openai-chat:mine", "openai", "openai-chat:mine"),
+    ],
+)
+def test_a_vendor_goes_before_a_name_that_has_none(name: str, vendor: str, model_id: str) -> None:
+    assert resolve_model(Settings(), name, vendor).id == model_id

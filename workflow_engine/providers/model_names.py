@@ -2,11 +2,16 @@
 
 import re
 
+from workflow_engine.core.calls import Call
 from workflow_engine.core.provider_settings import ModelAlias
 from workflow_engine.core.settings import Settings
 
 _MODEL_ID = re.compile(r"[a-z][\w/-]*:\S+")
 CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
+# Other names before a colon can be part of a model's own name, as in Ollama's `mistral:7b`.
+_VENDORS = frozenset(
+    {"anthropic", "azure", "bedrock", "google", "groq", "ollama", "openai", "openrouter", "xai"}
+)
 
 
 def is_local(name: str) -> bool:
@@ -17,9 +22,36 @@ def resolve_model(settings: Settings, name: str, vendor: str | None = None) -> M
     """The alias of that name, or else the name as an id, with the vendor before it if given."""
     if name in settings.models:
         return settings.models[name]
-    if vendor and not is_local(name) and not name.startswith(f"{vendor}:"):
+    if vendor and not (is_local(name) or _is_by(name, vendor) or _starts_with_vendor(name)):
         name = f"{vendor}:{name}"
     return ModelAlias(id=name)
+
+
+def vendor_fault(settings: Settings, name: str, call: Call) -> str | None:
+    """Returns why the call's `provider` does not go with the model `name`, or None if it does."""
+    if not call.provider:
+        return None
+    # An id that the call did not choose is complete, so its `provider` cannot go before it.
+    is_complete = call.model is None and _MODEL_ID.fullmatch(name)
+    model_id = resolve_model(settings, name, None if is_complete else call.provider).id
+    if _is_by(model_id, call.provider):
+        return None
+    return (
+        f"the call's provider is {call.provider!r}, but its model is {model_id!r}; `provider` "
+        "names a model's vendor, so leave it out or give a `model` of that vendor"
+    )
+
+
+def _is_by(model_id: str, vendor: str) -> bool:
+    """`openai` also covers the ids that start with `openai-chat:`."""
+    prefix, colon, _ = model_id.partition(":")
+    if is_local(model_id):
+        return vendor == "local"
+    return bool(colon) and vendor in (prefix, prefix.partition("-")[0])
+
+
+def _starts_with_vendor(name: str) -> bool:
+    return any(_is_by(name, vendor) for vendor in _VENDORS) and "/" not in name.partition(":")[0]
 
 
 def model_fault(settings: Settings, name: str, vendor: str | None = None) -> str | None:

@@ -1,3 +1,4 @@
+import functools
 import json
 import socket
 import traceback
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic_ai.exceptions import ModelRateLimitError
+from pydantic_ai.providers import infer_provider_class
 
 from tests.providers.assignments import Record
 from tests.providers.model.asking import KEY, ask
@@ -205,3 +207,46 @@ async def test_a_vendors_key_may_end_in_a_newline(
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
     await ask(mock, "hi", model="openai-chat:mock")
     assert mock.last_request()["headers"]["authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize(
+    ("alias", "given"),
+    [
+        ({}, {"provider": "nonsense"}),
+        ({}, {"provider": "anthropic"}),
+        ({"id": "local"}, {"provider": "openai"}),
+        ({}, {"provider": "openai", "model": "anthropic:claude-mock"}),
+        ({}, {"provider": "openai", "model": "mistral:large"}),
+    ],
+)
+async def test_a_provider_that_is_not_the_models_vendor_is_refused(
+    mock: MockModel, alias: dict[str, str], given: dict[str, str]
+) -> None:
+    error = await refusal(mock, "hi", alias, **given)
+    assert (error.code, requests(mock)) == (ErrorCode.AGENT_START, 0)
+    assert f"the call's provider is {given['provider']!r}" in error.message
+
+
+@pytest.mark.parametrize("provider", ["openai", "openai-chat"])
+async def test_a_provider_that_is_the_models_vendor_is_accepted(
+    mock: MockModel, provider: str
+) -> None:
+    assert isinstance(await ask(mock, "hi", provider=provider), Answer)
+
+
+@pytest.mark.parametrize("model_id", [OPENAI, ANTHROPIC])
+@pytest.mark.parametrize("attribute", ["_custom_headers", "max_retries"])
+async def test_an_sdk_that_lacks_an_attribute_we_set_is_refused(
+    mock: MockModel, monkeypatch: pytest.MonkeyPatch, model_id: str, attribute: str
+) -> None:
+    make = infer_provider_class(model_id.partition(":")[0])
+    initialize = make.__init__
+
+    @functools.wraps(initialize)
+    def without_attribute(sdk: Any, **options: Any) -> None:
+        initialize(sdk, **options)
+        delattr(sdk.client, attribute)
+
+    monkeypatch.setattr(make, "__init__", without_attribute)
+    assert f".{attribute}, which is needed" in (await refusal(mock, "hi", {"id": model_id})).message
+    assert requests(mock) == 0

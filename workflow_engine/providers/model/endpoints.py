@@ -104,12 +104,13 @@ class Endpoints:
             key = key or key_for(alias)
             sdk = sdk_for(alias, key, self._http)
             model = infer_model(alias.id, lambda _: sdk)
+            without_retries = stop_retries(sdk, model)
         except (UserError, ValueError, ImportError) as error:
             raise cannot_start(f"model {name!r} cannot be used: {error}") from None
         thinks = model.profile.get("supports_thinking")
         usual = _OUTPUT_TOKENS_WITH_THINKING if thinks else _OUTPUT_TOKENS
         settings = ModelSettings(max_tokens=alias.max_output_tokens or usual)
-        settings |= stop_retries(sdk, model)
+        settings |= without_retries
         if not alias.tools:
             # It is about tool results, and is a late system message, which some templates refuse.
             settings["framing_announcement"] = "never"

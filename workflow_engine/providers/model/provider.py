@@ -28,6 +28,7 @@ from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
 from workflow_engine.providers.model.faults import cause_of_failure
 from workflow_engine.providers.model.requests import Requests, Unfinished
 from workflow_engine.providers.model.shapes import Shape
+from workflow_engine.providers.model_names import vendor_fault
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 from workflow_engine.providers.tools.toolbox import Toolbox
 
@@ -46,6 +47,7 @@ _OUTPUT_TYPES: dict[OutputMode, Any] = {
 
 class ModelProvider:
     def __init__(self, settings: Settings, options: Mapping[str, Any]) -> None:
+        self._settings = settings
         self._endpoints = Endpoints(settings)
         self._toolbox = Toolbox(settings)
 
@@ -55,6 +57,8 @@ class ModelProvider:
                 "no model is configured; pass --model, or set `model` in wfe.toml or WFE_MODEL "
                 '("local" needs no key)'
             )
+        if fault := vendor_fault(self._settings, assignment.model, assignment.call):
+            raise cannot_start(fault)
         endpoint = await self._endpoints.get(assignment.model, assignment.call.provider)
         if assignment.call.schema is False:
             return Failure("no answer can fit the schema `false`")

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from typing import Any, cast
+from typing import Any
 
 from pydantic_ai import ModelSettings
 from pydantic_ai.models import Model
@@ -14,6 +14,7 @@ from workflow_engine.providers.model.http import PATIENCE_SECONDS, HttpClient
 
 _NO_KEY = "no-key"
 _WITH_THEIR_OWN_HTTP = {"cohere", "groq", "huggingface"}  # Their SDKs take no httpx2 client.
+_SDKS_WITH_CUSTOM_HEADERS = {"anthropic", "groq", "openai"}
 
 
 def key_for(alias: ModelAlias) -> str | None:
@@ -46,11 +47,13 @@ def sdk_for(alias: ModelAlias, key: str | None, http: HttpClient) -> Provider[An
 def stop_retries(sdk: Provider[Any], model: Model) -> ModelSettings:
     """Gives the settings that this takes. No budget or rate limit would see an SDK's retries."""
     if sdk.name == "bedrock":
-        events = sdk.client.meta.events
-        events.unregister("needs-retry.bedrock-runtime", unique_id="retry-config-bedrock-runtime")
+        # The first handler that answers decides whether a request is sent again.
+        sdk.client.meta.events.register_first("needs-retry.bedrock-runtime", lambda **_: False)
     elif sdk.name == "xai":  # Reading its `client` here, off the event loop, would fail.
-        cast(Any, sdk)._lazy_client._kwargs["channel_options"] = [("grpc.enable_retries", 0)]
-    elif hasattr(sdk.client, "max_retries"):
+        options = _required(_required(sdk, "_lazy_client"), "_kwargs")
+        options["channel_options"] = [("grpc.enable_retries", 0)]
+    elif _has_custom_headers(sdk) or hasattr(sdk.client, "max_retries"):
+        _required(sdk.client, "max_retries")
         sdk.client.max_retries = 0  # The setting would cost a copy of the client for each request.
     elif "max_retries" not in model.unsupported_settings:
         return ModelSettings(max_retries=0)
@@ -67,9 +70,27 @@ def _vendor(alias: ModelAlias) -> str:
 def _keep_keys_at_home(alias: ModelAlias, sdk: Provider[Any]) -> None:
     """The SDKs mix what the environment says into what they are given."""
     if alias.base_url:
-        if hasattr(sdk.client, "_custom_headers"):
+        if _has_custom_headers(sdk):
+            _required(sdk.client, "_custom_headers")
             sdk.client._custom_headers = {}  # From OPENAI_CUSTOM_HEADERS and its like.
     elif alias.api_key_env and alias.api_key_env not in sdk.credential_env_vars:
         for name, value in os.environ.items():
             if name.endswith("_BASE_URL") and value.rstrip("/") == sdk.base_url.rstrip("/"):
                 raise ValueError(f"{name} would get {alias.api_key_env}; give the alias a base_url")
+
+
+def _has_custom_headers(sdk: Provider[Any]) -> bool:
+    """Goes by the client's package, so that a renamed attribute is an error and not a "no"."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(sdk.client).__mro__}
+    return bool(packages & _SDKS_WITH_CUSTOM_HEADERS)
+
+
+def _required(owner: object, attribute: str) -> Any:
+    """Returns an attribute that an SDK may rename. Setting it unchecked would then do nothing."""
+    if not hasattr(owner, attribute):
+        package = type(owner).__module__.partition(".")[0]
+        raise ValueError(
+            f"this version of {package} has no {type(owner).__name__}.{attribute}, which is needed "
+            "to control its requests; install a version that workflow-engine's requirements allow"
+        )
+    return getattr(owner, attribute)
