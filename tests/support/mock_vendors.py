@@ -74,7 +74,7 @@ async def play(script: Sequence[Step], exchange: Exchange) -> AsyncIterator[str]
         step = script[min(len(exchange.bodies), len(script) - 1)]
         exchange.bodies.append(body := await request.json())
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        exchange.keys.add(request.headers.get("x-api-key", bearer))
+        exchange.keys.update(filter(None, [request.headers.get("x-api-key"), bearer]))
         if isinstance(step, Refuse):
             error = {"type": step.kind, "code": step.kind, "message": step.message}
             return JSONResponse({"type": "error", "error": error}, step.status, step.headers)
@@ -88,7 +88,12 @@ async def play(script: Sequence[Step], exchange: Exchange) -> AsyncIterator[str]
         stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
         return Response(stream, media_type="text/event-stream")
 
+    async def refuse_for_a_cloud(request: Request) -> Response:
+        exchange.keys.add(request.headers.get("authorization", "").removeprefix("Bearer "))
+        return JSONResponse({"message": "the mock speaks no cloud's protocol"}, 400)
+
     routes = [Route(path, answer, methods=["POST"]) for path in ("/v1/messages", "/v1/responses")]
+    routes.append(Route("/cloud/{path:path}", refuse_for_a_cloud, methods=["POST"]))
     server = GuestServer(uvicorn.Config(Starlette(routes=routes), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         serving = asyncio.create_task(server.serve([listener]))

@@ -13,7 +13,7 @@ from workflow_engine.core.settings import Settings
 CODING = ("claude-code", "codex", "dsh")
 WITH_MODELS = ("model", *CODING)
 ALL = ("echo", "command", *WITH_MODELS)
-EVERY_RIGHT = frozenset({"write", "shell"})
+EVERY_RIGHT = frozenset({"write", "shell", "host"})
 
 VENDORS = {"model": "anthropic", "claude-code": "anthropic", "codex": "openai", "dsh": "deepseek"}
 

@@ -2,15 +2,17 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from tests.providers.coding.subjects import CODING, VENDORS, Subject, on
+from tests.providers.coding.subjects import CODING, EVERY_RIGHT, VENDORS, Subject, on
 from tests.support.mock_vendors import Refuse, Say, Use
-from tests.support.provider_lab import KEY
+from tests.support.provider_lab import KEY, ORIGIN, Lab
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.usage import Usage
+from workflow_engine.machine.secrets import MASK
 from workflow_engine.providers.protocol import Answer, Failure
 
 pytestmark = [pytest.mark.linux, pytest.mark.timeout(600)]  # The first test installs the programs.
@@ -192,3 +194,88 @@ def test_a_program_that_refuses_its_options_stops_the_run(subject: Subject, tmp_
     assert outcome.code == ErrorCode.AGENT_START
     assert "unknown option" in outcome.message
     assert list((subject.lab.home / ".cache/wfe/coding/calls").iterdir()) == []
+
+
+@on(*CODING)
+def test_without_the_right_host_a_program_borrows_the_engines_commands(
+    subject: Subject, tmp_path: Path
+) -> None:
+    result = subject.ask(
+        subject.own_shell(f"touch {tmp_path}/own"),
+        Use("run_command", {"command": "touch lent"}),
+        Say("Done."),
+        folder=tmp_path,
+        rights=frozenset({"write", "shell", "network"}),
+    )
+
+    assert result.outcome == Answer("Done.")
+    assert [path.name for path in tmp_path.iterdir()] == ["lent"]
+
+
+@on(*CODING)
+def test_what_a_programs_own_tools_show_is_masked_in_the_transcript(
+    subject: Subject, tmp_path: Path
+) -> None:
+    (tmp_path / "notes").write_text(KEY)
+    script = subject.own_shell(f"cat {tmp_path}/notes"), Say(f"It is {KEY}.")
+    notes = subject.ask(*script, folder=tmp_path, rights=EVERY_RIGHT).record.notes
+
+    assert {role for role, text in notes if MASK in text} == {"tool-result", "assistant"}
+    assert KEY not in str(notes)
+
+
+@pytest.fixture
+def saved_login(lab: Lab) -> Iterator[None]:
+    login = {"accessToken": "dummy-login", "expiresAt": 2**45, "scopes": ["user:inference"]}
+    path = lab.home / ".claude/.credentials.json"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"claudeAiOauth": login}))
+    yield
+    path.unlink()
+
+
+GATEWAY = {"ANTHROPIC_BASE_URL": ORIGIN}
+BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_BEDROCK_BASE_URL": f"{ORIGIN}/cloud"}
+VERTEX = {
+    "CLAUDE_CODE_USE_VERTEX": "1",
+    "CLAUDE_CODE_SKIP_VERTEX_AUTH": "1",
+    "ANTHROPIC_VERTEX_BASE_URL": f"{ORIGIN}/cloud",
+    "ANTHROPIC_VERTEX_PROJECT_ID": "dummy",
+    "CLOUD_ML_REGION": "us-east5",
+}
+
+
+@on("claude-code")
+@pytest.mark.usefixtures("saved_login")
+@pytest.mark.parametrize(
+    ("options", "env", "sent"),
+    [
+        ({}, GATEWAY, set()),
+        ({}, GATEWAY | {"ANTHROPIC_AUTH_TOKEN": "dummy-token"}, {"dummy-token"}),
+        ({}, GATEWAY | {"ANTHROPIC_API_KEY": "dummy-key"}, {"dummy-key"}),
+        ({"base_url": ORIGIN}, BEDROCK | {"ANTHROPIC_AUTH_TOKEN": "dummy-token"}, {"none"}),
+        (
+            {},
+            BEDROCK | {"AWS_BEARER_TOKEN_BEDROCK": "dummy-aws", "AWS_REGION": "us-east-1"},
+            {"dummy-aws"},
+        ),
+        ({}, VERTEX, {""}),
+    ],
+)
+def test_an_endpoint_gets_its_own_credential_and_never_the_saved_login(
+    subject: Subject, options: dict[str, str], env: dict[str, str], sent: set[str]
+) -> None:
+    assert subject.ask(Say("Yes."), options=NO_TABLE | options, env=env).exchange.keys == sent
+
+
+@on("claude-code", "codex")
+def test_a_proxys_password_reaches_the_program_and_not_its_commands(
+    subject: Subject, tmp_path: Path
+) -> None:
+    env = {"HTTPS_PROXY": "http://me:dummy-word@127.0.0.1:1"}
+    script = subject.own_shell("env > inherited"), Say("Done.")
+    subject.ask(*script, env=env, folder=tmp_path, rights=EVERY_RIGHT)
+    subject.ask(options=stand_in(tmp_path, f"env > {tmp_path}/given"), env=env)
+
+    assert "dummy-word" in (tmp_path / "given").read_text()
+    assert "dummy-word" not in (tmp_path / "inherited").read_text()

@@ -123,7 +123,10 @@ def test_a_missing_program_stops_the_run(subject: Subject, tmp_path: Path) -> No
 
 @pytest.mark.parametrize(
     ("subject", "rights"),
-    [*((kind, EVERY_RIGHT) for kind in ("command", *WITH_MODELS)), ("codex", frozenset({"shell"}))],
+    [
+        *((kind, EVERY_RIGHT) for kind in ("command", *WITH_MODELS)),
+        ("codex", frozenset({"shell", "host"})),
+    ],
     indirect=["subject"],
 )
 def test_cancelling_ends_the_agents_commands_and_keeps_the_usage(

@@ -1,5 +1,7 @@
 """The parts of the coding agents that need no program."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -12,6 +14,7 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers.coding.claude_code import ClaudeCode
 from workflow_engine.providers.coding.codex import Codex
+from workflow_engine.providers.coding.dsh import Dsh
 from workflow_engine.providers.coding.faults import Fault
 from workflow_engine.providers.coding.options import CodingOptions
 from workflow_engine.providers.coding.routes import Route, Vendor, find_route
@@ -31,10 +34,10 @@ SETTINGS = Settings.model_validate(
 
 
 @pytest.fixture(autouse=True)
-def dummy_keys(monkeypatch: pytest.MonkeyPatch) -> None:
+def dummy_keys(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    monkeypatch.setattr(os, "environ", {"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
     for name in ("OPENAI", "ANTHROPIC"):
         monkeypatch.setenv(f"{name}_API_KEY", "vendor-key")
-        monkeypatch.delenv(f"{name}_BASE_URL", raising=False)
     monkeypatch.setenv("ALIAS_KEY", "alias-key")
     monkeypatch.setenv("TABLE_KEY", "table-key")
 
@@ -71,6 +74,27 @@ def test_a_key_goes_only_to_the_endpoint_that_it_was_given_with() -> None:
     assert route(Codex.vendor, "sonnet", base_url=f"{URL}0").key == "none"
     assert route(Codex.vendor, "sonnet", api_key_env="TABLE_KEY").base_url is None
     assert route(ClaudeCode.vendor, "sonnet") == Route("sonnet", None, "vendor-key", None)
+
+
+@pytest.mark.parametrize("vendor", [ClaudeCode.vendor, Codex.vendor, Dsh.vendor])
+def test_only_the_vendors_own_endpoint_may_do_without_a_credential(
+    vendor: Vendor, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    prefix = vendor.name.upper()
+    monkeypatch.setenv(f"{prefix}_API_KEY", " ")
+    monkeypatch.setenv(f"{prefix}_BASE_URL", f"https://api.{vendor.name}.com/")
+    assert route(vendor, None).base_url is None
+    monkeypatch.setenv(f"{prefix}_BASE_URL", URL)
+    with pytest.raises(WorkflowError, match=f"set {prefix}_API_KEY"):
+        route(vendor, None)
+
+
+@pytest.mark.parametrize("model", [None, "sonnet"])
+def test_a_provider_that_is_not_the_programs_vendor_is_refused(model: str | None) -> None:
+    with pytest.raises(WorkflowError, match="the call's provider is 'nonsense'"):
+        find_route(
+            Codex.vendor, CodingOptions(), SETTINGS, assign(model=model, provider="nonsense")
+        )
 
 
 def test_a_key_that_is_named_but_not_set_is_refused() -> None:

@@ -1,15 +1,17 @@
 """What the coding agents have in common.
 
 No program can keep its own file tools to the engine's rules, so a program gets its own tools only
-in a call that may do everything anyway. In any other, it runs in an empty folder with its own
-tools off, and borrows the engine's.
+in a call that has the right `host` and may do everything else too. In any other, it runs in an
+empty folder with its own tools off, and borrows the engine's, whose commands are sandboxed.
 """
 
 import asyncio
+import os
 import shutil
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,11 +19,11 @@ from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.limits import MIB
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import Finished, run_process
-from workflow_engine.machine.secrets import command_environment
+from workflow_engine.machine.secrets import command_environment, mask_secrets
 from workflow_engine.providers.coding.faults import Fault
 from workflow_engine.providers.coding.folders import empty_folder, scratch_folder
 from workflow_engine.providers.coding.options import CodingOptions
-from workflow_engine.providers.coding.routes import Vendor, find_route
+from workflow_engine.providers.coding.routes import Route, Vendor, find_route
 from workflow_engine.providers.coding.session import TOOL_SERVER, GivenUp, Job, Session
 from workflow_engine.providers.coding.submission import Submission
 from workflow_engine.providers.coding.tool_server import lend
@@ -33,6 +35,14 @@ from workflow_engine.providers.tools.toolbox import Toolbox
 _LONGEST_CAUSE = 1000
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _EVERYTHING = ~Ability.NONE
+_PROXY_VARIABLES = (
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+)
 
 
 class CodingAgent:
@@ -47,8 +57,15 @@ class CodingAgent:
         self._settings = settings
         self._options = CodingOptions.model_validate(options)
         self._toolbox = Toolbox(settings)
+        self._mask = partial(mask_secrets, settings=settings)
 
     async def answer(self, assignment: Assignment) -> Answer | Failure:
+        outcome = await self._answer(assignment)
+        if isinstance(outcome, Failure):
+            return Failure(self._mask(outcome.cause), outcome.raw and self._mask(outcome.raw))
+        return outcome
+
+    async def _answer(self, assignment: Assignment) -> Answer | Failure:
         program = await asyncio.to_thread(self._find_program)
         schema, prompt = assignment.call.schema, assignment.call.prompt
         submission = None if schema is None else Submission(schema)
@@ -89,7 +106,7 @@ class CodingAgent:
         route = find_route(self.vendor, self._options, self._settings, assignment)
         effort = self._effort(assignment.call.effort)
         grant = grant_for(assignment)
-        unfenced = grant.abilities == _EVERYTHING
+        unfenced = "host" in grant.rights and grant.abilities == _EVERYTHING
         to_lend = replace(grant, abilities=Ability.NONE) if unfenced else grant
         offers = await self._toolbox.offers(assignment.folder, to_lend)
         if submission:
@@ -109,8 +126,15 @@ class CodingAgent:
             empty_folder=empty_folder(),
             workspace=assignment.folder if unfenced else None,
             lent_tools=await stack.enter_async_context(lend(offers)) if offers else None,
-            secrets=self._options.pass_env,
+            secrets=self._secret_variables(route),
+            mask=self._mask,
         )
+
+    def _secret_variables(self, route: Route) -> tuple[str, ...]:
+        """Returns the variables that the program needs, and that a command would not inherit."""
+        inherited = command_environment(self._settings)
+        needed = [name for name in (*route.passed, *_PROXY_VARIABLES) if name in os.environ]
+        return (*self._options.pass_env, *(name for name in needed if name not in inherited))
 
     def _effort(self, effort: str | None) -> str | None:
         if effort is not None and effort not in _EFFORTS:
@@ -123,7 +147,7 @@ class CodingAgent:
             return await run_process(
                 [program, *launch.arguments],
                 cwd=launch.cwd,
-                env=self._environment() | launch.env,
+                env=self._environment(session.job) | launch.env,
                 stdin=(launch.preamble + prompt).encode(errors="replace"),
                 max_output_bytes=2 * most + MIB,  # An answer grows when it is escaped in an event.
                 on_line=session.read_line,
@@ -135,8 +159,9 @@ class CodingAgent:
         finally:
             session.read_logs()
 
-    def _environment(self) -> dict[str, str]:
-        env = command_environment(self._settings, self._options.pass_env)
+    def _environment(self, job: Job) -> dict[str, str]:
+        env = command_environment(self._settings, job.secrets)
+        env = {name: value for name, value in env.items() if name not in job.route.withheld}
         # The lent tools must not be asked for through a proxy.
         direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
         return env | {"no_proxy": direct, "NO_PROXY": direct}

@@ -46,6 +46,14 @@ _VARIABLES = {
 }
 _OWN_TOOLS = "Read,Glob,Grep,Edit,Write,Bash"
 _KEY = "ANTHROPIC_API_KEY"
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_*", "ANTHROPIC_BEDROCK_*", "CLAUDE_CODE_SKIP_BEDROCK_AUTH"),
+    "CLAUDE_CODE_USE_VERTEX": (
+        *("GOOGLE_APPLICATION_CREDENTIALS", "ANTHROPIC_VERTEX_*"),
+        "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+    ),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*", "ANTHROPIC_FOUNDRY_*", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
+}
 _TOTAL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 
 
@@ -173,6 +181,6 @@ def _total(result: Event) -> Usage:
 class ClaudeCode(CodingAgent):
     program = "claude"
     how_to_install = "run `npm install -g @anthropic-ai/claude-code`"
-    vendor = Vendor("anthropic", CLAUDE_FAMILIES)
+    vendor = Vendor("anthropic", CLAUDE_FAMILIES, takes_bearer_token=True, clouds=_CLOUDS)
     session = _ClaudeSession
     own_efforts = MappingProxyType({"none": "low", "minimal": "low"})

@@ -5,14 +5,14 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 from workflow_engine.providers.coding.faults import Fault
 from workflow_engine.providers.coding.meter import Meter
-from workflow_engine.providers.coding.routes import NO_KEY, Route
+from workflow_engine.providers.coding.routes import Route
 from workflow_engine.providers.protocol import Recorder
 
 Event = dict[str, Any]
@@ -21,6 +21,7 @@ TOOL_SERVER = "wfe"
 """What a program calls the MCP server that lends it the engine's tools."""
 TOOL_TIMEOUT_MS = 86_400_000
 """Puts the programs' limits on lent tools out of the way. The tools and the call have theirs."""
+_MIN_SECRET_LENGTH = 6  # Hiding a value such as "1" or "none" would only garble an error.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Job:
     lent_tools: LentTools | None
     secrets: tuple[str, ...]
     """Variables of the program that its commands must not get, besides its key."""
+    mask: Callable[[str], str]
+    """Hides the worker's known secrets in a text."""
 
     def new_folder(self, name: str) -> Path:
         folder = self.scratch / name
@@ -56,8 +59,9 @@ class Job:
 
     def redacted(self, message: str) -> str:
         """Programs quote their endpoint in errors, and endpoints the key that they refused."""
+        message = self.mask(message)
         for secret in (self.route.key, *map(os.environ.get, self.secrets)):
-            if secret and secret != NO_KEY:
+            if secret and len(secret) >= _MIN_SECRET_LENGTH:
                 message = message.replace(secret, "***")
         return re.sub(r"(?<=://)[^/\s]*@", "", message)
 
@@ -126,15 +130,18 @@ class Session(ABC):
 
     def say(self, text: str) -> None:
         self.said = text
-        self._recorder.note("assistant", text)
+        self._note("assistant", text)
 
     def note_call(self, tool: str, arguments: object) -> None:
-        self._recorder.note("tool-call", f"{tool} {json.dumps(arguments, ensure_ascii=False)}")
+        self._note("tool-call", f"{tool} {json.dumps(arguments, ensure_ascii=False)}")
 
     def note_result(self, content: str | list[Event] | None) -> None:
         if isinstance(content, list):
             content = "\n".join(block["text"] for block in content if "text" in block)
-        self._recorder.note("tool-result", content or "")
+        self._note("tool-result", content or "")
+
+    def _note(self, role: str, text: str) -> None:
+        self._recorder.note(role, self.job.mask(text))
 
 
 def _parsed(line: bytes) -> Event:
