@@ -27,10 +27,10 @@ _AWAITING_A_WORKER = re.compile(r"_kombu\..*|wfe\..*|wfe:(queues|gates|notices|w
 
 
 class Fleet:
-    def __init__(self, folder, settings="", redis_options=()):
+    def __init__(self, folder, settings="", redis_options=(), redis=None):
         self.folder = folder
         self.settings = settings
-        self.redis = RedisNode(folder / "redis", *redis_options).start()
+        self.redis = redis or RedisNode(folder / "redis", *redis_options).start()
         self.lab = Lab(folder / "client", WFE_REDIS_URL=self.redis.url)
         self.workers = []
 

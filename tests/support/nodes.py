@@ -6,9 +6,10 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 import redis
@@ -48,6 +49,8 @@ def _bound(port):
 
 
 class Node:
+    restores_signals = True
+
     def __init__(self, command, folder, env):
         self.command, self.folder, self.env = command, folder, env
         self.log = folder / "log"
@@ -71,6 +74,7 @@ class Node:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                restore_signals=self.restores_signals,
             )
         return self
 
@@ -115,6 +119,8 @@ class Node:
 
 
 class RedisNode(Node):
+    restores_signals = False  # so it ignores SIGXFSZ, and a write beyond its file-size limit fails
+
     def __init__(self, folder, *options):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
@@ -124,6 +130,95 @@ class RedisNode(Node):
 
     def is_ready(self):
         return "Ready to accept" in self.logs()
+
+    def follow(self, primary):
+        """Becomes a replica, and returns once it has the primary's data."""
+        primary.client.config_set("repl-diskless-sync-delay", 0)
+        self.client.replicaof("127.0.0.1", primary.port)
+        wait_until(primary.has_replica, "the replica to catch up")
+
+    def has_replica(self):
+        replica = self.client.info("replication").get("slave0", {})
+        return replica.get("state") == "online"
+
+    def hand_over(self):
+        """Swaps roles with its replica, and loses no write."""
+        wait_until(self.has_replica, "a replica")
+        self.client.execute_command("FAILOVER")
+
+        def has_handed_over():
+            info = self.client.info("replication")
+            return info["role"] == "slave" and info["master_failover_state"] == "no-failover"
+
+        wait_until(has_handed_over, "the failover")
+
+    @contextmanager
+    def full_disk(self):
+        """Linux only. Its files cannot grow, so it answers each write with MISCONF."""
+
+        def status():
+            return self.client.info("persistence")["aof_last_write_status"]
+
+        self.client.config_set("appendfsync", "everysec")  # with `always`, it would exit
+        process = psutil.Process(self.process.pid)
+        limits = process.rlimit(psutil.RLIMIT_FSIZE)
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, limits[1]))
+        try:
+            with suppress(redis.ResponseError):  # somebody else has written first
+                self.client.set("filler", "", px=1)
+            wait_until(lambda: status() == "err", "a write to fail")
+            yield
+        finally:
+            process.rlimit(psutil.RLIMIT_FSIZE, limits)
+            wait_until(lambda: status() == "ok", "a write to succeed")
+            self.client.config_set("appendfsync", "always")
+
+
+class SentinelRedis:
+    """A primary, a replica and a Sentinel, with passwords. It stands in for a `RedisNode`."""
+
+    def __init__(self, folder, password, sentinel_password):
+        login = ("--requirepass", password, "--masterauth", password)
+        self.servers = [RedisNode(folder / name, *login).start() for name in ("first", "second")]
+        for server in self.servers:
+            server.client = redis.Redis("127.0.0.1", server.port, password=password, retry=None)
+        self.servers[1].follow(self.servers[0])
+        self.port = free_port()
+        self.sentinel = self._start_sentinel(folder / "sentinel", password, sentinel_password)
+        self.sentinel_client = redis.Redis("127.0.0.1", self.port, password=sentinel_password)
+        self.url = (
+            f"redis+sentinel://:{quote(password, safe='')}@"
+            f"127.0.0.1:{free_port()},127.0.0.1:{self.port}"  # the first Sentinel is down
+            f"/main/0?sentinel_password={quote(sentinel_password, safe='')}"
+        )
+        wait_until(self._knows_the_replica, "the Sentinel to find the replica")
+
+    @property
+    def primary(self):
+        _, port = self.sentinel_client.sentinel_get_master_addr_by_name("main")
+        return next(server for server in self.servers if server.port == port)
+
+    @property
+    def client(self):
+        return self.primary.client
+
+    def kill(self):
+        for node in (self.sentinel, *self.servers):
+            node.kill()
+
+    def _start_sentinel(self, folder, password, sentinel_password):
+        node = Node([redis_program(), folder / "sentinel.conf", "--sentinel"], folder, {})
+        (folder / "sentinel.conf").write_text(
+            f'port {self.port}\nbind 127.0.0.1\nrequirepass "{sentinel_password}"\n'
+            f"sentinel monitor main 127.0.0.1 {self.servers[0].port} 1\n"
+            f'sentinel auth-pass main "{password}"\n'
+        )
+        node.is_ready = lambda: "+monitor" in node.logs()
+        return node.start()
+
+    def _knows_the_replica(self):
+        replicas = self.sentinel_client.sentinel_slaves("main")
+        return any(r["flags"] == "slave" and r["master-link-status"] == "ok" for r in replicas)
 
 
 class WorkerNode(Node):

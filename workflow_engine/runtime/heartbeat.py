@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
+from typing import ClassVar
 
 import uvloop
 from redis import RedisError
@@ -22,6 +24,9 @@ _HUNG_SECONDS = 300
 
 class Heartbeat:
     """Calls back on the loop that made it. `on_revoked` gets a token, or None if any may be."""
+
+    accepted_at: ClassVar[float] = -math.inf
+    """When Redis last took a beat of this process, on the monotonic clock."""
 
     def __init__(
         self,
@@ -83,6 +88,7 @@ class Heartbeat:
     async def _beat_once(self) -> None:
         fleet = self._store.fleet
         was_thought_dead, notices = await fleet.beat(self._worker_id, self._offer, is_first=False)
+        Heartbeat.accepted_at = time.monotonic()
         if was_thought_dead:
             self._tell(None)
         for notice in notices:

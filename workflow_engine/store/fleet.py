@@ -24,6 +24,7 @@ class Fleet:
             "worker": offer.name,
             "offer": codec.as_text(offer),
             "isFirst": is_first,
+            **self._link.signs_of_restart(),
         }
         has_joined, notices = await self._link.insist("beat", request)
         return bool(has_joined), [codec.decode(text, Notice) for text in notices]

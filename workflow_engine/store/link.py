@@ -1,50 +1,104 @@
-"""A process's link to Redis, which the three parts of the store share."""
+"""A process's link to Redis, which the parts of the store share."""
 
 import asyncio
 import logging
 from typing import Any
 
-from workflow_engine.store.connection import FORMAT, check_server, unavailable
+from redis import ResponseError
+
+from workflow_engine.store.connection import (
+    FORMAT,
+    check_format,
+    check_info,
+    database,
+    explain,
+    lacks_rights,
+    too_old,
+    unavailable,
+)
 from workflow_engine.store.feed import Feed
-from workflow_engine.store.transitions import Transitions, WritesRefusedError
+from workflow_engine.store.refusals import Refusal, describe, refusal_of
+from workflow_engine.store.rights import needed_rights
+from workflow_engine.store.transitions import Transitions
 
 logger = logging.getLogger(__name__)
 
-_FULL_REDIS_FIX = "Give it more memory or disk, or delete old runs with `wfe prune`."
+_RETRY_SECONDS = 0.5
 
 
 class Link:
+    """Every request waits while Redis is unreachable, busy, loading or failing over."""
+
     def __init__(self, url: str) -> None:
         self._url = url
-        self._transitions = Transitions(url)
         self.feed = Feed(url)
+        self._transitions = Transitions(url, on_failover=self.feed.reconnect)
+        self._connections_reported = 1
+        self._waiting_count = 0
 
     async def open(self) -> dict[str, str]:
-        """Refuses a Redis that cannot be reached or trusted with a ledger. Gives its INFO."""
+        """Refuses a Redis that cannot be reached or trusted with a ledger. Returns its INFO."""
         await self._transitions.connect()
-        stored_format, text = await self.request("hello", {"format": FORMAT})
-        info = dict(
-            line.split(":", 1) for line in text.decode(errors="replace").splitlines() if ":" in line
-        )
-        check_server(self._url, int(stored_format), info)
-        return info
+        check_info(self._url, self._transitions.info)
+        await self._say_hello()
+        return self._transitions.info
 
     async def close(self) -> None:
         await self.feed.close()
         await self._transitions.close()
 
     async def request(self, transition: str, request: object) -> Any:
-        """For a person's command: a full Redis is an error."""
+        """For reads and a person's commands. A missing right is an error, as is a full Redis
+        for a write."""
         try:
             return await self._transitions.send(transition, request)
-        except WritesRefusedError as error:
-            raise unavailable(self._url, error, _FULL_REDIS_FIX) from None
+        except ResponseError as error:
+            if refusal_of(error) is not Refusal.FULL or not transition.startswith("read_"):
+                raise explain(self._url, error) or error from None
+        return await self.insist(transition, request)
 
     async def insist(self, transition: str, request: object) -> Any:
-        """For a worker, which may hold a paid result: waits until Redis has room again."""
+        """For a worker, which may hold a paid result: waits until Redis takes the request."""
+        has_waited = False
         while True:
             try:
                 return await self._transitions.send(transition, request)
-            except WritesRefusedError as error:
-                logger.warning("%s", unavailable(self._url, error, _FULL_REDIS_FIX))
-                await asyncio.sleep(1)
+            except ResponseError as error:
+                if (explained := explain(self._url, error)) is None:
+                    raise
+                if not (has_waited or self._waiting_count):
+                    logger.warning("%s", explained)
+            has_waited = True
+            await self._pause()
+
+    def signs_of_restart(self) -> dict[str, object]:
+        """Returns the server's run id, or else whether it has reconnected since the last call."""
+        if server := self._transitions.info.get("run_id"):
+            return {"server": server}
+        before, self._connections_reported = (
+            self._connections_reported,
+            self._transitions.connection_count,
+        )
+        return {"hasReconnected": self._connections_reported != before}
+
+    async def _pause(self) -> None:
+        self._waiting_count += 1
+        try:
+            await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            self._waiting_count -= 1
+
+    async def _say_hello(self) -> None:
+        request = {"format": FORMAT, **needed_rights(database(self._url))}
+        try:
+            reply = await self.request("hello", request)
+        except ResponseError as error:
+            fix = "Use Redis 7 or later, or Valkey, with Lua scripts enabled."
+            raise unavailable(self._url, describe(error)[:200], fix) from None
+        if not reply:
+            raise too_old(self._url, "older than version 7")
+        stored_format, missing = reply
+        if missing:
+            rules = " ".join(dict.fromkeys(rule.decode() for rule in missing))
+            raise lacks_rights(self._url, f"its user lacks the rights {rules}")
+        check_format(self._url, int(stored_format))

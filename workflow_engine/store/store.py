@@ -22,7 +22,7 @@ class Store:
         self.fleet = Fleet(self._link)
         self.schedules = Schedules(self._link)
         self.is_durable = False
-        """Whether Redis keeps an append-only file."""
+        """Whether Redis keeps an append-only file. It is true too if Redis does not say."""
 
     async def __aenter__(self) -> Self:
         try:
@@ -31,7 +31,7 @@ class Store:
         except BaseException:
             await self._link.close()
             raise
-        self.is_durable = info["aof_enabled"] == "1"
+        self.is_durable = info.get("aof_enabled") != "0"
         return self
 
     async def __aexit__(self, *_: object) -> None:

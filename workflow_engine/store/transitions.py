@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -17,9 +19,12 @@ from workflow_engine.store.connection import (
     RECONNECT_SECONDS,
     SILENCE_SECONDS,
     address,
+    explain,
     new_connection,
     unavailable,
 )
+from workflow_engine.store.refusals import Refusal, describe, refusal_of
+from workflow_engine.store.sentinel import PrimaryDownError
 
 logger = logging.getLogger(__name__)
 
@@ -36,41 +41,69 @@ _LIBRARY = (
     "schedules",
 )
 _EVEN_WHEN_FULL = ("stop", "settle", "release")  # so that spending can always be stopped
-_MOST_REQUESTS = 200
-_MOST_BYTES = 4 * 1024 * 1024
+_MAX_REQUESTS = 200
+_MAX_BYTES = 4 * 1024 * 1024
 _SLOWEST_BYTES_PER_SECOND = 100_000
-_WRITES_REFUSED = ("OOM", "MISCONF", "BUSY", "NOREPLICAS")
+_CONNECT_SECONDS = 5
+_MAX_FAILOVER_SECONDS = 60
+_TRANSIENT = (Refusal.BUSY, Refusal.DEMOTED)
 
 _Request = tuple[bytes, asyncio.Future[Any]]
-
-
-class WritesRefusedError(Exception):
-    """Redis is up but takes no writes for now: its memory or its disk is full."""
 
 
 class Transitions:
     """Requests made while one round trip is under way go together in the next."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, on_failover: Callable[[], None] = lambda: None) -> None:
+        self.info: dict[str, str] = {}
+        """The server's INFO when the connection was made. It is empty if INFO is denied."""
+        self.connection_count = 0
         self._url = url
+        self._on_failover = on_failover
         self._connection = new_connection(url)
         self._loaded: set[str] = set()
         self._waiting: defaultdict[str, list[_Request]] = defaultdict(list)
         self._sender: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        """The first connection, which alone is not retried unless Redis is loading its data."""
+        """Makes the first connection. It waits only for a Redis that is busy or failing over."""
+        began, has_warned = time.monotonic(), False
         while True:
             try:
-                async with asyncio.timeout(5):
-                    await self._connection.send_command("PING")
-                    await self._connection.read_response()
-                return
-            except exceptions.BusyLoadingError:
-                await asyncio.sleep(RECONNECT_SECONDS / 10)
+                return await self._connect()
             except LOST as error:
-                fix = "Start it, correct WFE_REDIS_URL, or unset that to use the embedded one."
-                raise unavailable(self._url, error, fix) from None
+                waited = time.monotonic() - began
+                self._raise_unless_transient(error, waited)
+                if waited > 1 and not has_warned:
+                    has_warned = True
+                    self._warn(error)
+                await self._connection.disconnect(nowait=True)
+                await asyncio.sleep(min(RECONNECT_SECONDS, 0.01 + waited / 10))
+
+    def _raise_unless_transient(self, error: Exception, waited: float) -> None:
+        is_failing_over = isinstance(error, PrimaryDownError) and waited < _MAX_FAILOVER_SECONDS
+        if not (is_failing_over or refusal_of(error) in _TRANSIENT):
+            fix = "Start it, correct WFE_REDIS_URL, or unset that to use the embedded one."
+            raise explain(self._url, error) or unavailable(self._url, error, fix) from None
+
+    async def _connect(self) -> None:
+        """Asks for INFO here, since some hosts deny it to scripts."""
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            await self._connection.connect()
+            await self._connection.send_command("INFO")
+            try:
+                text = await self._connection.read_response()
+            except exceptions.ResponseError as error:
+                if refusal_of(error) in _TRANSIENT:
+                    raise
+                text = b""
+        lines = text.decode(errors="replace").splitlines()
+        self.info = dict(line.split(":", 1) for line in lines if ":" in line)
+        self.connection_count += 1
+
+    def _warn(self, error: Exception) -> None:
+        cause = describe(error) or "no answer"
+        logger.warning("waiting for Redis at %s: %s", address(self._url), cause)
 
     async def close(self) -> None:
         if self._sender:
@@ -100,17 +133,24 @@ class Transitions:
                     del self._waiting[name]
 
     async def _exchange_until_answered(self, batches: dict[str, list[_Request]]) -> list[Any]:
-        warned = False
+        has_warned = was_demoted = False
         while True:
             try:
-                return await self._exchange(batches)
+                if not self._connection.is_connected:
+                    await self._connect()
+                outcomes = await self._exchange(batches)
             except LOST as error:
-                if not warned:
-                    logger.warning("waiting for Redis at %s: %s", address(self._url), error)
-                    warned = True
+                if not has_warned:
+                    has_warned = True
+                    self._warn(error)
+                was_demoted |= refusal_of(error) is Refusal.DEMOTED
                 self._loaded.clear()
                 await self._connection.disconnect(nowait=True)
                 await asyncio.sleep(RECONNECT_SECONDS)
+            else:
+                if was_demoted:
+                    self._on_failover()
+                return outcomes
 
     async def _exchange(self, batches: dict[str, list[_Request]]) -> list[Any]:
         commands, size = [], 0
@@ -124,15 +164,16 @@ class Transitions:
             return [await self._read_outcome(name) for name in batches]
 
     async def _read_outcome(self, name: str) -> Any:
+        """Raises for a refusal that passes, so that every batch is sent again."""
         try:
             replies = await self._connection.read_response()
-        except (exceptions.NoScriptError, exceptions.ReadOnlyError):
-            raise
         except exceptions.ResponseError as error:
-            refused = isinstance(error, exceptions.OutOfMemoryError)
-            if refused or str(error).startswith(_WRITES_REFUSED):
-                return WritesRefusedError(str(error).partition(" script:")[0])
+            if isinstance(error, exceptions.NoScriptError) or refusal_of(error) in _TRANSIENT:
+                raise
             return error
+        for reply in replies:
+            if isinstance(reply, Exception) and refusal_of(reply) in _TRANSIENT:
+                raise reply
         self._loaded.add(name)
         return replies
 
@@ -141,7 +182,7 @@ def _first_batch(requests: list[_Request]) -> list[_Request]:
     size = 0
     for count, (request, _) in enumerate(requests, 1):
         size += len(request)
-        if count == _MOST_REQUESTS or size >= _MOST_BYTES:
+        if count == _MAX_REQUESTS or size >= _MAX_BYTES:
             break
     return requests[:count]
 

@@ -1,10 +1,11 @@
 """Builds the Celery app of a worker."""
 
 import gc
+import logging
 import resource
 import warnings
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -31,10 +32,13 @@ from workflow_engine.script.sandbox import Sandbox
 from workflow_engine.worker.announcer import Announcer
 from workflow_engine.worker.consumer import Consumer, second_queue
 from workflow_engine.worker.health import report_health
+from workflow_engine.worker.hooks import check_overrides, configure
 from workflow_engine.worker.logs import set_up_logging
 from workflow_engine.worker.pool import AsyncioPool
 from workflow_engine.worker.tasks import Tasks
 from workflow_engine.worker.transport import new_celery
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_SLOTS: dict[Role, int] = {"runs": 1000, "agents": 32}
 
@@ -60,7 +64,8 @@ def create_app(
     main_role, *other_roles = roles = list(queues) if role == "all" else [role]
     main_queue = queues[main_role]
     app = new_celery(settings.redis_url)
-    app.conf.update(
+    configure(
+        app,
         task_queues=[Queue(main_queue, no_declare=True)],
         task_default_queue=main_queue,
         event_serializer="wfe",
@@ -94,10 +99,12 @@ def _runtime_step(
     queues: dict[Role, str],
     new_sandbox: Callable[[], Sandbox],
 ) -> type:
+    @check_overrides(own=("_has_started", "_start_runtime", "_stop_runtime"))
     class RuntimeStep(bootsteps.StartStopStep):  # type: ignore[misc]
         """Starts after the pool, and stops after the consumer, so it sees every task out."""
 
         requires = ("celery.worker.components:Pool",)
+        _has_started = False
 
         def start(self, w: Any) -> None:
             offer.name = w.hostname
@@ -107,10 +114,13 @@ def _runtime_step(
             _allow_many_open_files()
             _wake_on_signal(w)
             tasks.announcer = Announcer(w)
-            w.pool.submit(self._start_runtime()).result()
+            _wait_for_start(w.pool.submit(self._start_runtime()))
+            self._has_started = True
             _collect_garbage_seldom()
 
         def stop(self, w: Any) -> None:
+            if not self._has_started:
+                return
             stopping = w.pool.submit(self._stop_runtime())
             while wait([stopping], _DRAIN_FLUSH_SECONDS).not_done:
                 w.consumer._flush_events()  # Celery's loop, which would do this, has ended
@@ -128,6 +138,17 @@ def _runtime_step(
             tasks.announcer.flush()
 
     return RuntimeStep
+
+
+def _wait_for_start(starting: Future[None]) -> None:
+    """Waits for as long as Redis takes no writes, unless the worker is told to stop."""
+    while wait([starting], _DRAIN_FLUSH_SECONDS).not_done:
+        state.maybe_shutdown()
+    try:
+        starting.result()
+    except WorkflowError as error:
+        logger.error("%s", error)  # Celery would add a traceback
+        raise SystemExit(1) from None
 
 
 def _allow_many_open_files() -> None:

@@ -11,7 +11,6 @@ from flower import command, urls
 from flower.app import Flower
 from flower.views import BaseHandler
 from flower.views.monitor import Metrics
-from redis.asyncio import Redis
 from tornado.options import Error as OptionError
 from tornado.options import options
 from tornado.web import authenticated
@@ -20,8 +19,9 @@ from workflow_engine.core.addresses import is_loopback
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name
 from workflow_engine.core.settings import Settings
-from workflow_engine.store.connection import address
+from workflow_engine.store.connection import address, new_connection
 from workflow_engine.store.store import check_store
+from workflow_engine.worker.hooks import configure, require
 from workflow_engine.worker.transport import new_celery
 
 _DEFAULT_QUEUES = [queue_name("agents", DEFAULT_POOL), queue_name("runs", DEFAULT_POOL)]
@@ -81,8 +81,10 @@ def _check_access() -> None:
 
 
 def _build(redis_url: str) -> Flower:
+    require(Flower, "broker_uri")
+    require(BaseHandler, "get_broker")
     app = new_celery(redis_url)
-    app.conf.task_default_queue = _DEFAULT_QUEUES[0]
+    configure(app, task_default_queue=_DEFAULT_QUEUES[0])
     app.set_current()
     flower = Flower(capp=app, options=options, **urls.settings)
     flower.broker_uri = address(redis_url)
@@ -98,11 +100,15 @@ class _Broker:
     url: str
 
     async def queues(self, names: Sequence[str]) -> list[dict[str, object]]:
-        async with Redis.from_url(self.url, socket_timeout=3) as redis:
-            return [
-                {"name": name, "messages": await redis.llen(name)}
-                for name in sorted({*names, *_DEFAULT_QUEUES})
-            ]
+        connection, lengths = new_connection(self.url), []
+        try:
+            async with asyncio.timeout(3):
+                for name in sorted({*names, *_DEFAULT_QUEUES}):
+                    await connection.send_command("LLEN", name)
+                    lengths.append({"name": name, "messages": await connection.read_response()})
+        finally:
+            await connection.disconnect(nowait=True)
+        return lengths
 
 
 def _listen(flower: Flower) -> str:

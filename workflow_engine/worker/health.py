@@ -1,25 +1,54 @@
-"""A sign of life for probes. It owes nothing to Redis, since a worker waits out an outage."""
+"""Two files for probes: one says that the worker needs no restart, the other that it takes work.
+
+They differ while Redis is away or takes no writes. A restart would not help then, and it would
+lose the paid results that the worker holds.
+"""
 
 import asyncio
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from celery import signals
 
+from workflow_engine.runtime.heartbeat import Heartbeat
+from workflow_engine.worker.consumer import Consumer
+
 _TOUCH_SECONDS = 1
+_MAX_BEAT_AGE_SECONDS = 3
 
 
 def report_health() -> None:
-    """Touches WFE_HEALTH_FILE from when the worker is ready, for as long as its loop turns."""
-    if name := os.environ.get("WFE_HEALTH_FILE"):
+    """Keeps WFE_HEALTH_FILE and WFE_READY_FILE up to date, from when the worker is ready."""
 
-        def start(sender: Any, **_: object) -> None:
-            sender.pool.loop.call_soon_threadsafe(_keep_touching, Path(name))
+    def start(sender: Consumer, **_: object) -> None:
+        for variable, check in (("WFE_HEALTH_FILE", _is_live), ("WFE_READY_FILE", _is_ready)):
+            if name := os.environ.get(variable):
+                sender.pool.loop.call_soon_threadsafe(_keep_updating, Path(name), check, sender)
 
-        signals.worker_ready.connect(start, weak=False)
+    signals.worker_ready.connect(start, weak=False)
 
 
-def _keep_touching(file: Path) -> None:
-    asyncio.get_running_loop().call_later(_TOUCH_SECONDS, _keep_touching, file)
-    file.touch()
+def _redis_takes_writes() -> bool:
+    return time.monotonic() - Heartbeat.accepted_at < _MAX_BEAT_AGE_SECONDS
+
+
+def _is_ready(consumer: Consumer) -> bool:
+    return consumer.is_consuming and _redis_takes_writes()
+
+
+def _is_live(consumer: Consumer) -> bool:
+    return consumer.is_consuming or not _redis_takes_writes()
+
+
+def _keep_updating(file: Path, check: Callable[[Consumer], bool], consumer: Consumer) -> None:
+    """The health file is left to age, so that its probe decides how long is too long."""
+    if consumer.has_stopped:
+        file.unlink(missing_ok=True)
+        return
+    asyncio.get_running_loop().call_later(_TOUCH_SECONDS, _keep_updating, file, check, consumer)
+    if check(consumer):
+        file.touch()
+    elif check is _is_ready:
+        file.unlink(missing_ok=True)

@@ -13,12 +13,14 @@ import uvloop
 from celery.concurrency.base import BasePool
 
 from workflow_engine.worker.bridge import run_in_greenlet
+from workflow_engine.worker.hooks import check_overrides
 
 logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 
 
+@check_overrides(own=("limit_task", "submit", "spawn", "_trace"))
 class AsyncioPool(BasePool):  # type: ignore[misc]
     """Celery's own loop has the main thread, and this one has a thread beside it."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from celery import Celery
 from celery.utils.functional import maybe_list
-from celery.worker.control import control_command, ok
+from celery.worker.control import Panel, control_command, ok
 
 from workflow_engine.core.queues import AGENT_TASK, RUN_TASK, parse_task_id, task_id
 from workflow_engine.core.usage import Usage
@@ -17,9 +17,12 @@ from workflow_engine.runtime.runtime import Runtime
 from workflow_engine.store.records import SCRIPT_JOB, Notice
 from workflow_engine.worker.announcer import Announcer
 from workflow_engine.worker.bridge import wait_for
+from workflow_engine.worker.hooks import require_key
 from workflow_engine.worker.logs import current_job
 
 logger = logging.getLogger(__name__)
+
+require_key(Panel.data, "Celery's control commands", "revoke", "terminate")
 
 
 class Tasks:

@@ -75,17 +75,19 @@ local function resend_lost(queue, mark, at_once)
   end
 end
 
-local function sweep(is_first_beat)
+-- The request has the server's run id, since some hosts deny INFO to scripts. A worker that is
+-- denied INFO altogether says instead whether it has had to reconnect.
+local function sweep(request)
   local sweeps = get_json(FLEET, 'sweeps') or { last = 0, calmUntil = 0 }
-  if math.abs(now - sweeps.last) < SWEEP_EVERY then
+  if math.abs(now - sweeps.last) < SWEEP_EVERY and not request.hasReconnected then
     return
   end
-  local server = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')
-  local restarted = sweeps.server and sweeps.server ~= server
+  local server = request.server or sweeps.server
+  local restarted = request.hasReconnected or (sweeps.server and sweeps.server ~= server)
   if restarted or now - sweeps.last > OUTAGE then
     sweeps.steadySince = now
     -- Give the others time to come back, unless the gap only means that no worker was running.
-    if restarted or not is_first_beat then
+    if restarted or not request.isFirst then
       sweeps.calmUntil = now + LEASE
     end
   end
@@ -117,6 +119,6 @@ return each_request(function(request)
   if is_new then
     join(request)
   end
-  sweep(request.isFirst)
+  sweep(request)
   return { is_new and 1 or 0, request.isFirst and {} or take_notices(request.workerId) }
 end)
