@@ -1,11 +1,14 @@
 """What can go wrong. Each fault does its harm, lets it last a while, and undoes it."""
 
 import signal
+import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
+from tests.support.nodes import RedisNode
 from tests.support.waiting import wait_until
 
 LONGER_THAN_A_LEASE = 11
@@ -14,6 +17,7 @@ LONGER_THAN_A_LEASE = 11
 class Faults:
     def __init__(self, fleet, far_host, random):
         self._fleet, self._far_host, self._random = fleet, far_host, random
+        self._workers = list(fleet.workers)
 
     def deck(self):
         names = [name for name in vars(Faults) if not name.startswith(("_", "deck"))]
@@ -57,6 +61,23 @@ class Faults:
     def freeze_redis(self):
         self._freeze(self._fleet.redis, self._random.uniform(0, 4))
 
+    def fail_redis_over_and_back(self):
+        """The workers' address is that of a replica for a while."""
+        primary = self._fleet.redis
+        with tempfile.TemporaryDirectory() as folder:
+            standby = RedisNode(Path(folder)).start()
+            try:
+                standby.follow(primary)
+                primary.hand_over()
+                self._linger(4)
+                standby.hand_over()
+            finally:
+                standby.kill()
+
+    def fill_the_disk_of_redis(self):
+        with self._fleet.redis.full_disk():
+            self._linger(7)
+
     def drop_connections(self):
         kind = self._random.choice(["pubsub", "normal"])
         wait_until(lambda: self._fleet.redis.client.client_kill_filter(_type=kind))
@@ -66,11 +87,27 @@ class Faults:
         time.sleep(LONGER_THAN_A_LEASE)
         self._far_host.set_redis_link("up")
 
+    def add_a_worker_with_no_key(self):
+        self._add_misconfigured_worker(MOCK_KEY="")
+
+    def add_a_worker_with_a_wrong_key(self):
+        self._add_misconfigured_worker(MOCK_KEY="wrong")
+
+    def _add_misconfigured_worker(self, **variables):
+        def has_met_a_call():
+            workers = self._fleet.lab.json("workers")["workers"]
+            return any(found["name"] == worker.name and "problem" in found for found in workers)
+
+        worker = self._fleet.add_worker("--role", "agents", **variables)
+        wait_until(has_met_a_call, "the misconfigured worker to pass a call on")
+        self._linger(2)
+        assert worker.stop() == 0
+
     def _any_worker(self):
-        return self._random.choice(self._fleet.workers)
+        return self._random.choice(self._workers)
 
     def _some_scripts(self):
-        scripts = [script for node in self._fleet.workers for script in node.script_processes()]
+        scripts = [script for node in self._workers for script in node.script_processes()]
         return self._random.sample(scripts, len(scripts) // 2)
 
     def _signal(self, processes, signal_number):

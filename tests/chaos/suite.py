@@ -21,6 +21,7 @@ from tests.support.lab import META, mock_settings
 from tests.support.model_server import MockModel
 from tests.support.nodes import WFE
 from tests.support.waiting import until
+from workflow_engine.core.errors import StoreUnavailableError
 
 AT_ONCE = 5
 CALLS = 13
@@ -43,9 +44,19 @@ SCRIPT = """
 ANSWERS = ["left", "right", "a1b", "a2b", "a3b", "a4b", "a5b", "won"]
 
 
+async def start_run(engine, name):
+    """A full Redis refuses a start, so this asks again."""
+    while True:
+        try:
+            return await engine.start(SCRIPT, meta=META, args=name, model="mock", workspace="none")
+        except StoreUnavailableError as error:
+            assert "MISCONF" in error.message, error
+            await asyncio.sleep(0.2)
+
+
 async def checked_run(engine, name):
     """Gives the attempts at each prompt, as the ledger has them."""
-    run = await engine.start(SCRIPT, meta=META, args=name, model="mock", workspace="none")
+    run = await start_run(engine, name)
     followed = [event.to_json() async for event in run.events()]
     result = await run.result()
     assert result.stop_reason == "completed", result
@@ -84,7 +95,8 @@ async def storm(fleet, faults, least_runs, rng):
             tasks.create_task(keep_running(engine))
         await keep_striking()
     # Only the spares are left.
-    await until(lambda: all(len(worker.script_processes()) <= 2 for worker in fleet.workers))
+    workers = [worker for worker in fleet.workers if worker.is_running]
+    await until(lambda: all(len(worker.script_processes()) <= 2 for worker in workers))
     return attempts, struck
 
 
