@@ -10,7 +10,8 @@ from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER
 from tests.support.lab import META
 from tests.support.nodes import Node, RedisNode, SentinelRedis, free_port, redis_program
-from tests.support.waiting import until
+from tests.support.waiting import until, wait_until
+from tests.web.serving import Server
 from workflow_engine import WorkflowError
 from workflow_engine.store.store import Store
 from workflow_engine.worker.transport import new_celery
@@ -61,6 +62,19 @@ async def test_a_fleet_goes_on_when_its_primary(fate, fleet, engine, gates, star
         shown = [inspect.stats(), inspect.conf(), dashboard.get("/broker").text]
     assert all(shown)
     assert MARK not in repr([shown, worker.logs(), flower.logs()])
+
+
+def test_wfe_serve_follows_the_primary(fleet):
+    old = fleet.redis.primary
+    with Server(fleet.lab, fleet.folder / "server", "--provider", "echo") as server:
+        assert server.http.get("/healthz").status_code == 200
+        fleet.redis.sentinel_client.sentinel_failover("main")
+        wait_until(lambda: fleet.redis.primary is not old, "the failover")
+        old.kill()
+        wait_until(lambda: server.http.get("/healthz").status_code == 200)
+        run_id = server.begin("return 1")
+        assert fleet.redis.client.zscore("wfe:runs", run_id)
+        assert MARK not in server.logs()
 
 
 async def test_a_wrong_sentinel_url_gets_one_message_without_its_passwords(fleet):

@@ -74,6 +74,11 @@ FAULTS = {
 }
 
 
+async def open_and_read(url):
+    async with Store(url) as store:
+        return await store.fleet.offers()
+
+
 class Probes:
     def __init__(self, folder):
         self.health, self.ready = folder / "health", folder / "ready"
@@ -115,10 +120,13 @@ async def test_a_worker_holds_its_result_and_goes_on(code, fleet, gates, start_g
     assert worker.is_running
 
 
-async def test_workers_that_start_while_redis_is_full_wait_and_can_be_stopped(fleet, engine):
-    with FAULTS["OOM"](fleet.redis):
+@pytest.mark.parametrize(
+    "code", ["OOM", "READONLY", pytest.param("MISCONF", marks=pytest.mark.linux)]
+)
+async def test_workers_that_start_meanwhile_wait_and_can_be_stopped(code, fleet, engine):
+    with FAULTS[code](fleet.redis):
         staying, leaving = workers = [fleet.new_worker().spawn() for _ in range(2)]
-        await until(lambda: all("wfe prune" in worker.logs() for worker in workers))
+        await until(lambda: all(code in worker.logs() for worker in workers))
         assert leaving.stop() == 0
     staying.ready()
     run = await engine.start("return await agent('a')", meta=META, subagent_provider="echo")
@@ -130,6 +138,13 @@ async def test_a_worker_that_takes_no_work_does_not_look_healthy(fleet, gates, s
     await start_gated("await gated('a')")
     await gates.reached("a")
     await until(lambda: probes.health.exists() and probes.ready.exists())
+    with new_celery(fleet.redis.url) as app:
+        app.control.cancel_consumer("wfe.agents.default")
+        await until(lambda: not probes.ready.exists())
+        assert probes.health.exists()
+        app.control.add_consumer("wfe.agents.default")
+        await until(probes.ready.exists)
+
     worker.send(signal.SIGTERM)
     await until(lambda: not probes.health.exists() and not probes.ready.exists())
     assert worker.is_running
@@ -137,14 +152,47 @@ async def test_a_worker_that_takes_no_work_does_not_look_healthy(fleet, gates, s
     assert worker.process.wait(60) == 0
 
 
-async def test_reads_and_new_connections_wait_while_redis_is_busy(fleet, caplog):
-    async def open_and_read():
-        async with Store(fleet.redis.url) as store:
-            return await store.fleet.offers()
+async def test_a_worker_whose_reply_is_refused_can_still_be_stopped(fleet):
+    worker = fleet.add_worker()
+    await until(fleet.redis.client.pubsub_numpat, "its control channel")
+    with new_celery(fleet.redis.url) as app, FAULTS["OOM"](fleet.redis):
+        reply_to = {"exchange": "reply.celery.pidbox", "routing_key": "asker"}
+        with configured(fleet.redis, "maxmemory", 0):
+            binding = "\x06\x16".join(["asker", "", "asker.reply.celery.pidbox"])
+            fleet.redis.client.sadd("_kombu.binding.reply.celery.pidbox", binding)
+        with app.connection() as connection:
+            message = {"method": "ping", "arguments": {}, "reply_to": reply_to, "ticket": "1"}
+            connection.Producer().publish(
+                message,
+                exchange=app.control.mailbox.exchange,
+                declare=[app.control.mailbox.exchange],
+            )
+        await until(lambda: "refused the reply" in worker.logs())
+        assert worker.stop() == 0
 
+
+async def test_reads_and_new_connections_wait_while_redis_loads_its_data(fleet, caplog):
+    async with Store(fleet.redis.url) as store:
+        fleet.redis.client.mset({f"filler:{number}": os.urandom(1024) for number in range(1000)})
+        fleet.redis.client.bgrewriteaof()
+        await until(lambda: not fleet.redis.client.info()["aof_rewrite_in_progress"])
+        fleet.redis.stop()
+        slowly = "--key-load-delay 100000 --loading-process-events-interval-bytes 1024"
+        fleet.redis.command += slowly.split()
+        fleet.redis.spawn()
+        await until(lambda: "Reading RDB base" in fleet.redis.logs())
+        reads = asyncio.gather(store.fleet.offers(), open_and_read(fleet.redis.url))
+        await until(lambda: reads.done() or caplog.text.count("waiting for Redis") == 2)
+        assert "LOADING" in caplog.text and not reads.done()
+        fleet.redis.client.config_set("key-load-delay", 0)
+        assert await reads == [[], []]
+    fleet.redis.client.flushall()
+
+
+async def test_reads_and_new_connections_wait_while_redis_is_busy(fleet, caplog):
     async with Store(fleet.redis.url) as store:
         with busy(fleet.redis):
-            reads = asyncio.gather(store.fleet.offers(), open_and_read())
+            reads = asyncio.gather(store.fleet.offers(), open_and_read(fleet.redis.url))
             await until(lambda: reads.done() or caplog.text.count("BUSY") == 2)
         assert await reads == [[], []]
 

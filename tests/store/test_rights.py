@@ -1,5 +1,6 @@
 """Restricted users and cluster mode: what works, and what is refused in one message."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -11,6 +12,9 @@ from tests.support.lab import Lab
 from tests.support.nodes import RedisNode, free_port
 from tests.support.waiting import until
 from workflow_engine.core.errors import StoreUnavailableError
+from workflow_engine.core.offers import Offer
+from workflow_engine.core.settings import Settings
+from workflow_engine.policy.eligibility import abilities_of
 from workflow_engine.store.connection import acl_rules
 from workflow_engine.store.store import Store
 from workflow_engine.worker.transport import new_celery
@@ -65,16 +69,21 @@ def test_no_script_asks_for_info():
 
 
 @pytest.mark.parametrize("changes", [[], ["-info"]], ids=["with INFO", "without INFO"])
-async def test_workers_notice_a_quick_restart(changes, fleet):
+async def test_nobody_is_taken_for_dead_just_after_a_restart(changes, fleet):
+    def calm_until():
+        return json.loads(fleet.redis.client.hget("wfe:fleet", "sweeps"))["calmUntil"]
+
+    offer = Offer(name="one", pool="default", slots={}, abilities=abilities_of(Settings()))
     async with Store(add_user(fleet, *changes)) as store:
-        link = store._link
-        before = link.signs_of_restart()
-        assert link.signs_of_restart() == before
+        await store.fleet.beat("one", offer, is_first=True)
+        assert calm_until() == 0
         fleet.redis.stop()
         fleet.redis.start()
         add_user(fleet, *changes)
         await store.fleet.offers()
-        assert link.signs_of_restart() != before
+        await store.fleet.beat("one", offer, is_first=True)  # so that a gap alone does not count
+        assert calm_until() > 0
+        await store.fleet.leave("one")
 
 
 async def test_each_missing_right_is_named_up_front(fleet):

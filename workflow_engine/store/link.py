@@ -33,7 +33,7 @@ class Link:
         self._url = url
         self.feed = Feed(url)
         self._transitions = Transitions(url, on_failover=self.feed.reconnect)
-        self._connections_reported = 1
+        self._connections_reported = 0
         self._waiting_count = 0
 
     async def open(self) -> dict[str, str]:
@@ -72,14 +72,16 @@ class Link:
             await self._pause()
 
     def signs_of_restart(self) -> dict[str, object]:
-        """Returns the server's run id, or else whether it has reconnected since the last call."""
-        if server := self._transitions.info.get("run_id"):
-            return {"server": server}
-        before, self._connections_reported = (
-            self._connections_reported,
-            self._transitions.connection_count,
-        )
-        return {"hasReconnected": self._connections_reported != before}
+        """Returns the server's run id, or else whether this is a reconnection.
+
+        It does so once for each connection: behind a proxy, a connection can outlive its server.
+        """
+        count = self._transitions.connection_count
+        if count == self._connections_reported:
+            return {}
+        self._connections_reported = count
+        server = self._transitions.info.get("run_id")
+        return {"server": server} if server else {"hasReconnected": count > 1}
 
     async def _pause(self) -> None:
         self._waiting_count += 1

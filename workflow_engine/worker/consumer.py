@@ -50,8 +50,8 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         return self.blueprint.state in (bootsteps.CLOSE, bootsteps.TERMINATE)
 
     def _note_turn(self) -> None:
-        if self.task_consumer and self.task_consumer.queues:
-            self._turned_at = time.monotonic()
+        has_queue = self.task_consumer and self.task_consumer.queues
+        self._turned_at = time.monotonic() if has_queue else -math.inf
 
     def on_ready(self) -> None:
         self.hub.on_tick.add(self._note_turn)

@@ -75,15 +75,15 @@ local function resend_lost(queue, mark, at_once)
   end
 end
 
--- The request has the server's run id, since some hosts deny INFO to scripts. A worker that is
--- denied INFO altogether says instead whether it has had to reconnect.
+-- The first beat on a connection has the server's run id, since some hosts deny INFO to scripts.
+-- A worker that is denied INFO altogether says instead that it has had to reconnect.
 local function sweep(request)
   local sweeps = get_json(FLEET, 'sweeps') or { last = 0, calmUntil = 0 }
-  if math.abs(now - sweeps.last) < SWEEP_EVERY and not request.hasReconnected then
-    return
-  end
   local server = request.server or sweeps.server
   local restarted = request.hasReconnected or (sweeps.server and sweeps.server ~= server)
+  if math.abs(now - sweeps.last) < SWEEP_EVERY and server == sweeps.server and not restarted then
+    return
+  end
   if restarted or now - sweeps.last > OUTAGE then
     sweeps.steadySince = now
     -- Give the others time to come back, unless the gap only means that no worker was running.
