@@ -23,7 +23,10 @@ _LASTING_KEYS = {
     "wfe:problems",
 }
 # These are emptied by a worker, if there is one: stale messages, and the last words on tasks.
-_AWAITING_A_WORKER = re.compile(r"_kombu\..*|wfe\..*|wfe:(queues|gates|notices|worker:.*:endings)")
+# kombu leaves its bindings, and any reply that comes after Flower has stopped waiting for it.
+_AWAITING_A_WORKER = re.compile(
+    r"_kombu\..*|.*\.reply\.celery\.pidbox|wfe\..*|wfe:(queues|gates|notices|worker:.*:endings)"
+)
 
 
 class Fleet:
