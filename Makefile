@@ -40,4 +40,4 @@ chaos: setup
 
 bench: setup
 	$(PYTHON) -m pip install --quiet --editable '.[bench]'
-	for name in compare scale commands workspace doors; do $(PYTHON) -m benchmarks.$$name || exit; done
+	for name in compare scale commands workspace doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done

@@ -11,6 +11,9 @@ RUN --mount=target=/source pip install --no-cache-dir /source
 WORKDIR /opt/wfe
 COPY workers workers
 
+# Containers rarely allow the namespaces that bubblewrap needs. Landlock needs no privilege.
+ENV WFE_SANDBOX=landlock
+
 USER 10001
 # tini reaps the orphans that agents' commands leave.
 ENTRYPOINT ["tini", "--"]

@@ -10,7 +10,7 @@ from workflow_engine.core.offers import Abilities
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name, unserved
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.eligibility import abilities_of, model_refusal, refusal
+from workflow_engine.policy.eligibility import abilities_of, model_refusal, refusal, sandbox_warning
 from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -50,9 +50,12 @@ class FleetHost:
     is_embedded = False
 
     def __init__(self, settings: Settings, url: str) -> None:
-        self._settings = settings
+        # A client's own sandbox says nothing about a worker's.
+        self._settings = settings.model_copy(update={"sandbox_probe": False})
         self._store = Store(url)
         self._served: set[str] = set()
+        self._sandboxes: dict[str, set[str | None]] = {}
+        """Those of each pool's agent workers."""
 
     async def open(self) -> Store:
         return await self._store.__aenter__()
@@ -68,6 +71,7 @@ class FleetHost:
         if not agents:  # The run will wait for one, which may be like the last or like this.
             last = await self._store.fleet.last_offer(queue)
             agents = [*([last.abilities] if last else []), abilities_of(self._settings)]
+        self._sandboxes[pool] = {worker.sandbox for worker in agents}
         queue = queue_name("runs", self.pool)
         return Workers(agents, [offer.abilities for offer in offers if queue in offer.slots])
 
@@ -75,6 +79,9 @@ class FleetHost:
         for queue in (queue_name("runs", self.pool), queue_name("agents", terms.pool)):
             if queue not in self._served:
                 logger.warning("%s", unserved(queue))
+        for sandbox in self._sandboxes.get(terms.pool, ()):
+            if warning := sandbox_warning(terms, sandbox):
+                logger.warning("warning: %s", warning)
 
 
 def _if_all(refusals: Iterable[WorkflowError | None]) -> WorkflowError | None:

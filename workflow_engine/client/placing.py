@@ -1,16 +1,18 @@
 """Gives a run its workspace, and a resumed run the same one as before."""
 
+import asyncio
 from pathlib import Path
 
 from workflow_engine.client.options import Options
 from workflow_engine.core.errors import invalid_argument
-from workflow_engine.core.rights import can_edit
+from workflow_engine.core.rights import can_edit, needs_sandbox
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import well_formed
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.config import FILE_NAME
 from workflow_engine.machine.folders import data_folder
+from workflow_engine.policy.eligibility import find_sandbox
 from workflow_engine.store.records import FolderState, RunRecord
 from workflow_engine.workspace import choose_workspace, fingerprint
 
@@ -19,6 +21,8 @@ async def place(terms: Terms, settings: Settings, options: Options, earlier: Ter
     if terms.dry_run:
         terms.rights = terms.rights if earlier else []  # a resume matches calls by their rights
         return
+    if needs_sandbox(terms.rights) and not settings.redis_url:  # A fleet's workers say for theirs.
+        await asyncio.to_thread(find_sandbox, settings)
     asked = None if options.workspace is None else str(options.workspace)
     branch, before = options.branch, earlier.workspace if earlier else None
     if earlier and asked is None:

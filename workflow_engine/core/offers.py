@@ -19,6 +19,10 @@ class Abilities(JsonModel):
     force_model: str | None = None
     allow: list[Right]
     workspaces: list[str]
+    sandbox: str | None = None
+    """The name of the sandbox that its commands run in, if it has looked and found one."""
+    sandbox_fault: str | None = None
+    """Why it has no sandbox, if it has looked and found none."""
 
     @classmethod
     def of(cls, settings: Settings, providers: Iterable[str]) -> Self:

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import BinaryIO, get_args
 
 from workflow_engine.client.host import Workers
-from workflow_engine.core.rights import Right
+from workflow_engine.core.rights import Right, needs_sandbox
 from workflow_engine.core.runs import Terms, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.embedded.compaction import compact
@@ -15,7 +15,7 @@ from workflow_engine.embedded.pools import PrivatePools
 from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs
 from workflow_engine.embedded.worker_process import WorkerProcess, take_worker
 from workflow_engine.machine.folders import data_folder
-from workflow_engine.policy.eligibility import abilities_of
+from workflow_engine.policy.eligibility import abilities_of, find_sandbox, sandbox_warning
 from workflow_engine.providers.model_names import is_local, resolve_model
 from workflow_engine.store.store import Store
 
@@ -33,7 +33,7 @@ class EmbeddedHost:
         self.pool = new_id()
         # The one who starts a run here is the worker's owner, and so grants it what it asks for.
         grants = {"allow": list(get_args(Right)), "workspaces": ["*"], "shutdown_grace_ms": 0}
-        self._settings = settings.model_copy(update=grants)
+        self._settings = settings.model_copy(update=grants | {"sandbox_probe": False})
         self._folder = data_folder(settings)
         self._redis = EmbeddedRedis(self._folder / "redis")
         self._resources = AsyncExitStack()
@@ -66,6 +66,10 @@ class EmbeddedHost:
 
     async def accept(self, terms: Terms, *, detach: bool) -> None:
         await self._prepare_model(terms)
+        if needs_sandbox(terms.rights) and not terms.dry_run:
+            sandbox = await asyncio.to_thread(find_sandbox, self._settings)
+            if warning := sandbox_warning(terms, sandbox):
+                logger.warning("warning: %s", warning)
         self._is_detached |= detach
         if self._worker is None:
             self._start_worker()

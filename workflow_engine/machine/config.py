@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from workflow_engine.machine.folders import config_folder
 FILE_NAME = "wfe.toml"
 
 _TABLES = ("models", "providers", "mcp", "limits")
-_LISTS = ("allow", "workspaces")
+_LISTS = ("allow", "workspaces", "sandbox_read")
 
 Layer = dict[str, Any]
 
@@ -36,6 +37,14 @@ def load_settings(**flags: Any) -> Settings:
     merged = _merge(merged, _from_environment(os.environ))
     _validate(merged, "the WFE_* variables")
     return _validate(_merge(merged, _nest(flags)), "the options")
+
+
+def settings_files() -> list[Path]:
+    """Returns every file that this process may have read settings from."""
+    names = [str(config_folder() / FILE_NAME), FILE_NAME, os.environ.get("WFE_CONFIG")]
+    with suppress(FileNotFoundError):  # The current directory has been deleted.
+        return [Path(name).expanduser().absolute() for name in names if name]
+    return [Path(name) for name in names if name and Path(name).is_absolute()]
 
 
 def _read(path: Path, users_own: Settings | None = None) -> Layer:

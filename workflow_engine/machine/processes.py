@@ -33,6 +33,7 @@ async def run_process(
     stdin: bytes = b"",
     max_output_bytes: int,
     on_line: Callable[[bytes], None] | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> Finished:
     """Runs a program to its end. Raises `OSError` if it cannot be started.
 
@@ -45,7 +46,7 @@ async def run_process(
     pipes = Pipes()
     mark = _keeper.new_mark()
     try:
-        process = _spawn(argv, cwd, {**env, mark: "1"})
+        process = _spawn(argv, cwd, {**env, mark: "1"}, pass_fds)
         _keeper.keep(mark, process.pid)
         assert process.stdin and process.stdout and process.stderr
         pipes.feed(process.stdin, stdin)
@@ -66,13 +67,20 @@ async def run_process(
 
 
 def _spawn(
-    argv: Sequence[str | Path], cwd: Path | None, env: Mapping[str, str]
+    argv: Sequence[str | Path], cwd: Path | None, env: Mapping[str, str], pass_fds: Sequence[int]
 ) -> subprocess.Popen[bytes]:
     # Not the loop's own subprocesses: uvloop's fork the whole worker, and give the program
     # sockets, on which `echo > /dev/stderr` fails.
     pipe = subprocess.PIPE
     return subprocess.Popen(
-        argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        argv,
+        cwd=cwd,
+        env=env,
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        start_new_session=True,
+        pass_fds=pass_fds,
     )
 
 

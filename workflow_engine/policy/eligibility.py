@@ -1,11 +1,18 @@
 """Whether a worker can serve a run. The client asks before a start, and a worker before a claim."""
 
-from workflow_engine.core.errors import WorkflowError, cannot_start, invalid_argument
+from workflow_engine.core.errors import (
+    ErrorCode,
+    InvalidSettingsError,
+    WorkflowError,
+    cannot_start,
+    invalid_argument,
+)
 from workflow_engine.core.offers import Abilities
 from workflow_engine.core.queues import Role
+from workflow_engine.core.rights import needs_sandbox
 from workflow_engine.core.runs import Terms
 from workflow_engine.core.settings import Settings
-from workflow_engine.core.workspaces import GitWorkspace
+from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace
 from workflow_engine.providers.model_names import model_fault, resolve_model
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.registry import provider_names, validate_providers
@@ -16,7 +23,34 @@ _KINDS_THAT_REPORT_COST = ("model", "claude-code", "echo")
 
 def abilities_of(settings: Settings) -> Abilities:
     validate_providers(settings)
-    return Abilities.of(settings, provider_names(settings))
+    abilities = Abilities.of(settings, provider_names(settings))
+    if settings.sandbox_probe and "shell" in abilities.allow:
+        try:
+            abilities.sandbox = find_sandbox(settings)
+        except InvalidSettingsError as error:
+            abilities.sandbox_fault = error.message
+    return abilities
+
+
+def find_sandbox(settings: Settings) -> str:
+    """Returns the name of this machine's sandbox, or raises. It blocks, and may install one."""
+    from workflow_engine.machine.sandbox.adapters import find_adapter  # Most runs need none.
+
+    return find_adapter(settings.sandbox).name
+
+
+def sandbox_warning(terms: Terms, sandbox: str | None) -> str | None:
+    """Returns what that sandbox cannot protect in this run, if there is anything."""
+    workspace = terms.workspace
+    is_exposed = isinstance(workspace, FolderWorkspace) and needs_sandbox(terms.rights)
+    if not (workspace and is_exposed and sandbox == "landlock"):
+        return None
+    return (
+        f"Landlock cannot protect anything inside {workspace.address}: commands can read its "
+        "credential files, and change its .git (hooks and config), wfe.toml, .wfe, .claude and "
+        "any of the engine's own files there, which are later obeyed outside the sandbox. "
+        "Use bubblewrap or a git workspace"
+    )
 
 
 def refusal(terms: Terms, worker: Abilities, role: Role) -> WorkflowError | None:
@@ -63,6 +97,8 @@ def _grant_refusal(terms: Terms, worker: Abilities) -> WorkflowError | None:
         return cannot_start(
             f"no worker grants --allow {','.join(missing)}; add it to `allow` in their settings"
         )
+    if worker.sandbox_fault and needs_sandbox(terms.rights) and not terms.dry_run:
+        return WorkflowError(ErrorCode.SETTINGS_INVALID, f"on the workers, {worker.sandbox_fault}")
     return _workspace_refusal(terms, worker)
 
 

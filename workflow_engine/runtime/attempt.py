@@ -17,6 +17,7 @@ from workflow_engine.core.errors import (
     cannot_start,
     provider_broken,
 )
+from workflow_engine.core.limits import MIB
 from workflow_engine.core.queues import task_id
 from workflow_engine.core.rights import can_edit
 from workflow_engine.core.runs import Terms
@@ -45,8 +46,8 @@ logger = logging.getLogger(__name__)
 
 # These keep to a call's rights. Any other program can write wherever it runs.
 _OBEDIENT_KINDS = ("model", "echo", "claude-code", "codex", "dsh")
-_JSON_GROWTH = 16  # of a command's two outputs, at worst, once they are escaped
 _MIN_FREE_BYTES = 16 * 1024 * 1024
+_MAX_SHELL_JSON_BYTES = 384 * MIB  # under the 512 MiB that Redis takes in one piece
 
 
 class Attempt:
@@ -163,13 +164,21 @@ class Attempt:
                 raise cannot_start(f"{error}; make room") from None
             logger.exception("the provider raised")
             return fatal(provider_broken(f"its provider raised {error!r}"))
+        if call.kind == "shell":  # The limit was on each of its streams, before they were escaped.
+            limits = limits.model_copy(update={"max_value_bytes": _MAX_SHELL_JSON_BYTES})
         return ending_of(reply, call, limits)
 
-    async def _run(self, folder: Path | None) -> Answer:
+    async def _run(self, folder: Path | None) -> Answer | Failure:
         if self._terms.dry_run:
             return Answer({"exitCode": 0, "stdout": "", "stderr": ""})
-        most_bytes = self._terms.limits.max_value_bytes // _JSON_GROWTH
-        return Answer(await run_shell(self._call.prompt, folder, self._means.settings, most_bytes))
+        max_bytes, settings = self._terms.limits.max_value_bytes, self._means.settings
+        result = await run_shell(self._call.prompt, folder, settings, max_bytes, self._rights)
+        if result.cut:
+            return Failure(
+                f"the command exited with {result.exit_code}, but printed more than {max_bytes:,} "
+                "bytes to one stream (max_value_bytes); filter its output, or send it to a file"
+            )
+        return Answer(result.to_json())
 
     async def _ask(self, folder: Path | None) -> Answer | Failure:
         call, terms, abilities = self._call, self._terms, self._means.abilities

@@ -11,19 +11,20 @@ from workflow_engine.providers.tools.commands import run_shell
 async def test_a_command_gives_its_exit_code_and_both_streams(folder: Path) -> None:
     result = await run_shell(r"pwd; printf '\377' >&2; exit 3", folder, Settings(), 1000)
 
-    assert result == {"exitCode": 3, "stdout": f"{folder}\n", "stderr": "\ufffd"}
+    assert result.to_json() == {"exitCode": 3, "stdout": f"{folder}\n", "stderr": "\ufffd"}
 
 
 @pytest.mark.parametrize(("command", "code"), [("kill -9 $$", 137), ("a\0", 126), ("--help", 127)])
 async def test_exit_codes_are_a_shells(folder: Path, command: str, code: int) -> None:
-    assert (await run_shell(command, folder, Settings(), 1000))["exitCode"] == code
+    assert (await run_shell(command, folder, Settings(), 1000)).exit_code == code
 
 
 async def test_without_a_workspace_a_command_gets_a_folder_that_is_then_removed() -> None:
     result = await run_shell("ls -A; pwd", None, Settings(), 1000)
 
-    [place] = result["stdout"].splitlines()
-    assert not (await run_shell(f"test ! -e '{place}'", None, Settings(), 1000))["exitCode"]
+    [place] = result.stdout.splitlines()
+    gone = await run_shell(f"test ! -e '{place}'", None, Settings(), 1000, ["host"])
+    assert gone.exit_code == 0
 
 
 async def test_a_command_gets_no_key_and_no_redis_url(

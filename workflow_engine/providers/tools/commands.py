@@ -1,38 +1,71 @@
 """Runs a shell command, for the script's `shell()` hook and for an agent's tool."""
 
 import shutil
+from collections.abc import Collection
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from workflow_engine.core.rights import Right
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine.processes import run_process
-from workflow_engine.machine.secrets import command_environment
+from workflow_engine.machine.processes import Finished, run_process
+from workflow_engine.machine.sandbox.command import run_sandboxed
+from workflow_engine.machine.secrets import command_environment, mask_secrets
 
 # What shells report for a command that cannot be run, and add to the number of a fatal signal.
 _CANNOT_RUN = 126
 _SIGNALLED = 128
 
 
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int
+    stdout: str
+    stderr: str
+    cut: bool = False
+    """Whether either stream was too long, and lost its middle."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"exitCode": self.exit_code, "stdout": self.stdout, "stderr": self.stderr}
+
+
 async def run_shell(
-    command: str, folder: Path | None, settings: Settings, max_output_bytes: int
-) -> dict[str, Any]:
-    """Gives `{exitCode, stdout, stderr}`. With no folder, it runs in an empty temporary one."""
+    command: str,
+    folder: Path | None,
+    settings: Settings,
+    max_output_bytes: int,
+    rights: Collection[Right] = (),
+) -> CommandResult:
+    """Runs a command, in the sandbox unless `rights` has `host`, and masks secrets in its output.
+
+    With no folder, it runs in an empty temporary one.
+    """
+    argv = [shutil.which("bash") or "/bin/sh", "-c", "--", command]
+    try:
+        if "host" in rights:
+            finished = await _run_on_host(argv, folder, settings, max_output_bytes)
+        else:
+            network = "network" in rights
+            finished = await run_sandboxed(
+                argv, folder, settings, network=network, max_output_bytes=max_output_bytes
+            )
+    except (OSError, ValueError) as error:  # Too long for an argument, or it holds a NUL.
+        return CommandResult(_CANNOT_RUN, "", f"cannot run: {error}")
+    code = finished.exit_code
+    return CommandResult(
+        code if code >= 0 else _SIGNALLED - code,
+        mask_secrets(finished.stdout.decode(errors="replace"), settings),
+        mask_secrets(finished.stderr.decode(errors="replace"), settings),
+        finished.cut,
+    )
+
+
+async def _run_on_host(
+    argv: list[str], folder: Path | None, settings: Settings, max_output_bytes: int
+) -> Finished:
     place = nullcontext(folder) if folder else TemporaryDirectory(ignore_cleanup_errors=True)
     with place as cwd:
-        try:
-            finished = await run_process(
-                [shutil.which("bash") or "/bin/sh", "-c", "--", command],
-                cwd=Path(cwd),
-                env=command_environment(settings),
-                max_output_bytes=max_output_bytes,
-            )
-        except (OSError, ValueError) as error:  # Too long for an argument, or it holds a NUL.
-            return {"exitCode": _CANNOT_RUN, "stdout": "", "stderr": f"cannot run: {error}"}
-    code = finished.exit_code
-    return {
-        "exitCode": code if code >= 0 else _SIGNALLED - code,
-        "stdout": finished.stdout.decode(errors="replace"),
-        "stderr": finished.stderr.decode(errors="replace"),
-    }
+        env = command_environment(settings)
+        return await run_process(argv, cwd=Path(cwd), env=env, max_output_bytes=max_output_bytes)

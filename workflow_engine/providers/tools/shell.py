@@ -18,9 +18,12 @@ class RunCommand(Tool):
     timeout_seconds: float = Field(1800, gt=0, le=86_400)
 
     async def run(self, desk: Desk) -> str:
-        result = await run_shell(self.command, desk.fence.root, desk.settings, MAX_OUTPUT // 2)
-        streams = (f"{name}:\n{result[name]}" for name in ("stdout", "stderr") if result[name])
-        return "\n".join([f"exit code {result['exitCode']}", *streams])
+        result = await run_shell(
+            self.command, desk.fence.root, desk.settings, MAX_OUTPUT // 2, desk.rights
+        )
+        streams = {"stdout": result.stdout, "stderr": result.stderr}
+        shown = (f"{name}:\n{text}" for name, text in streams.items() if text)
+        return "\n".join([f"exit code {result.exit_code}", *shown])
 
     def seconds_allowed(self) -> float:
         return self.timeout_seconds

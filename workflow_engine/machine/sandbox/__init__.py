@@ -1,0 +1,1 @@
+"""The sandbox for commands: one policy, and an adapter for each way of enforcing it."""
