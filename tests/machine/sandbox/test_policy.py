@@ -31,6 +31,15 @@ def test_a_home_that_is_the_workspace_keeps_its_dot_files(home):
     assert found == ["none", "read", "write"]
 
 
+def test_a_version_manager_outside_the_home_folder_is_readable(home, monkeypatch):
+    (home.parent / "pyenv/shims").mkdir(parents=True)
+    monkeypatch.setenv("PATH", f"{home.parent}/pyenv/shims")
+
+    policy = policy_for(home / "project", [], Settings(), False)
+
+    assert policy.access(home.parent / "pyenv/versions") == "read"
+
+
 def test_programs_on_the_workers_path_cannot_be_replaced(home, monkeypatch):
     monkeypatch.setenv("PATH", f"{home}/project/.venv/bin:/usr/bin:/bin")
 

@@ -51,7 +51,8 @@ def toolchain_folders(workspace: Path) -> list[Path]:
 def _with_prefix(folder: Path) -> Iterator[Path]:
     """Yields a folder of programs, the installation around it, and a venv's own Python."""
     yield folder
-    if folder.name in ("bin", "sbin") and os.access(folder.parent / "lib", os.F_OK):
+    has_libraries = any(os.access(folder.parent / name, os.F_OK) for name in ("lib", "libexec"))
+    if folder.name == "shims" or (folder.name in ("bin", "sbin") and has_libraries):
         yield folder.parent
     if os.access(folder.parent / "pyvenv.cfg", os.F_OK):
         python = (folder / "python").resolve()
