@@ -75,6 +75,18 @@ def test_git_works_in_a_checkout_and_only_landlock_warns_of_a_folder(lab, adapte
     assert ("cannot protect" in folder.stderr) == (adapter == "landlock")
 
 
+@pytest.mark.linux
+def test_landlock_hides_a_real_workers_environment_even_from_root(lab):
+    lab.env["WFE_SANDBOX"] = "landlock"
+    script = "return (await shell('grep -ac MOCK_KEY /proc/$PPID/environ'))"
+
+    on_host = lab.run(script, "--allow", "host", "--workspace", "none")
+    sandboxed = lab.run(script, *SHELL)
+
+    assert json.loads(on_host.stdout)["stdout"] == "1\n"
+    assert "Permission denied" in json.loads(sandboxed.stdout)["stderr"]
+
+
 def test_an_offer_that_says_nothing_of_a_sandbox_can_be_read():
     old = {"providers": {}, "models": {}, "provider": "model", "allow": [], "workspaces": []}
 
