@@ -23,10 +23,11 @@ spec:
             - { name: WFE_REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379/0" }
             - { name: WFE_CONFIG, value: /etc/wfe/wfe.toml }
             - { name: WFE_HEALTH_FILE, value: /tmp/health }
+            - { name: WFE_READY_FILE, value: /tmp/ready }
           envFrom:
             - secretRef: { name: workers }
             - secretRef: { name: agents }
-          # Neither probe asks Redis: a worker waits out an outage, and keeps its work.
+          # Only readiness depends on Redis: a worker waits out an outage, and keeps its work.
           startupProbe:
             exec:
               command: [test, -e, /tmp/health]
@@ -35,6 +36,10 @@ spec:
           livenessProbe:
             exec:
               command: [sh, -c, find /tmp/health -mmin -2 | grep -q .]
+            timeoutSeconds: 5
+          readinessProbe:
+            exec:
+              command: [sh, -c, find /tmp/ready -mmin -1 | grep -q .]
             timeoutSeconds: 5
           resources:
             requests: { cpu: 500m, memory: 1Gi }
