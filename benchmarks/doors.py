@@ -24,10 +24,10 @@ from tests.support.lab import META
 from tests.support.waiting import until
 from tests.web.serving import Server, messages, open_browser
 
-MOST_CALLS = 10_000
+MAX_CALLS = 10_000
 STORED_RUNS, SCHEDULES = 1000, 100
 REPEATS, ENOUGH_SECONDS = 9, 1
-FLAGS = ["--provider", "echo", "--workspace", "none", "--max-total-agents", str(MOST_CALLS)]
+FLAGS = ["--provider", "echo", "--workspace", "none", "--max-total-agents", str(MAX_CALLS)]
 FAN_OUT = "return await Promise.all(args.map((prompt) => agent(prompt)))"
 THEN_WAIT = FAN_OUT.replace("return", "") + "; await new Promise((end) => setTimeout(end, 1e9))"
 
@@ -49,7 +49,7 @@ class Size:
 
 SIZES = [
     Size("1 call", ["item 1"]),
-    Size(f"{MOST_CALLS:,} calls", [f"item {seq}" for seq in range(1, MOST_CALLS + 1)]),
+    Size(f"{MAX_CALLS:,} calls", [f"item {seq}" for seq in range(1, MAX_CALLS + 1)]),
     Size("A 1 MB value", ["item 1\n".ljust(10**6, "x")]),
 ]
 FEW, MANY = "Few runs", f"{STORED_RUNS:,} runs, {SCHEDULES} schedules"

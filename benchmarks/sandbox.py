@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from workflow_engine.core.settings import Settings
-from workflow_engine.providers.tools.commands import run_shell
+from workflow_engine.tools.commands import run_shell
 
 ADAPTERS = ["sandbox-exec"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
 REPEATS = 100

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from workflow_engine.core.calls import Call
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import FolderWorkspace, Landed
-from workflow_engine.workspace import Edit, RunWorkspace, choose_workspace, fingerprint
+from workflow_engine.workspace import Edit, RunWorkspace, fingerprint, resolve_workspace
 
 ROUNDS = 20
 CALL = Call(seq=1, prompt="Edit", label="Edit")
@@ -50,10 +50,10 @@ def create_remote(folder: Path, files: int) -> None:
 
 
 async def edit(worker: RunWorkspace, head: str | None) -> Edit:
-    async with worker.open(CALL, head, writes=True) as desk:
-        assert desk.folder
-        (desk.folder / file_name(next(file_numbers))).write_text("EDITED = True\n")
-        made = await desk.commit()
+    async with worker.open(CALL, head, writes=True) as work_dir:
+        assert work_dir.folder
+        (work_dir.folder / file_name(next(file_numbers))).write_text("EDITED = True\n")
+        made = await work_dir.commit()
     assert made
     return made
 
@@ -65,14 +65,14 @@ async def land(worker: RunWorkspace, made: Edit, head: str | None) -> str:
 
 
 async def read(worker: RunWorkspace, head: str) -> Path:
-    async with worker.open(CALL, head, writes=False) as desk:
-        assert desk.folder
-        return desk.folder
+    async with worker.open(CALL, head, writes=False) as work_dir:
+        assert work_dir.folder
+        return work_dir.folder
 
 
 async def measure(scratch: Path) -> None:
     with timed("choose a git workspace, with the push check"):
-        workspace = await choose_workspace(
+        workspace = await resolve_workspace(
             "remote.git", cwd=scratch, fleet=True, branch=None, writes=True
         )
     here, there = (RunWorkspace(workspace, "run", Settings(home=scratch / name)) for name in "ab")
@@ -97,7 +97,7 @@ async def measure(scratch: Path) -> None:
         await here.publish(head, completed=True)
     for _ in range(5):
         with timed("choose a folder workspace"):
-            await choose_workspace(None, cwd=folder, fleet=False, branch=None, writes=True)
+            await resolve_workspace(None, cwd=folder, fleet=False, branch=None, writes=True)
         with timed("fingerprint a folder"):
             await fingerprint(FolderWorkspace(path=str(folder)))
 

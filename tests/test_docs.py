@@ -20,7 +20,7 @@ from tests.support.nodes import WFE, Node, free_port
 from tests.support.waiting import wait_until
 from workflow_engine import Engine
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.eligibility import abilities_of
+from workflow_engine.policy.eligibility import capabilities_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
@@ -122,7 +122,7 @@ async def test_every_script_runs(page, tmp_path):
 def test_every_settings_file_is_valid(page):
     for table in map(tomllib.loads, blocks(page, "toml")):
         if "project" not in table:  # a plug-in's pyproject.toml
-            assert abilities_of(Settings.model_validate(table))
+            assert capabilities_of(Settings.model_validate(table))
 
 
 async def test_the_plug_in_example_answers(fleet, engine):

@@ -17,7 +17,7 @@ from workflow_engine.core.errors import (
 
 if TYPE_CHECKING:
     from workflow_engine.api import Engine, Event, Run, RunResult, run
-    from workflow_engine.tool.tools import WorkflowTools
+    from workflow_engine.mcp.tools import WorkflowTools
 
 __all__ = [
     "Engine",
@@ -42,5 +42,5 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, so that `wfe --help` and script processes start at once.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "tool.tools" if name == "WorkflowTools" else "api"
+    module = "mcp.tools" if name == "WorkflowTools" else "api"
     return getattr(import_module(f"workflow_engine.{module}"), name)

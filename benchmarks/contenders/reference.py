@@ -11,7 +11,7 @@ from benchmarks.contenders import SLOTS
 from benchmarks.contenders.processes import install
 from benchmarks.contenders.scripts import META, SCRIPTS
 from tests.support.nodes import Node, free_port
-from workflow_engine.machine.cache import cached
+from workflow_engine.machine.folders import cached
 from workflow_engine.machine.processes import run_process
 
 PACKAGE = "@deepseek-ai/dsh-workflow-worker-thread@0.1.0-rc.8"

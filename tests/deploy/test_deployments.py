@@ -9,11 +9,11 @@ import pytest
 import redis
 
 from tests.deploy import recipes
-from tests.deploy.dashboard import Dashboard
 from tests.deploy.site import Site
 from tests.support.invariant import check_ledger
 from tests.support.lab import mock_settings
 from tests.support.waiting import wait_until
+from tests.worker.dashboard import Dashboard
 from workflow_engine.core.settings import Settings
 
 KINDS = [recipes.compose, recipes.kubernetes, recipes.systemd]

@@ -2,7 +2,8 @@ import pytest
 
 from workflow_engine.cli.operating import trust_settings
 from workflow_engine.core.errors import WorkflowError
-from workflow_engine.machine import config, trust
+from workflow_engine.machine import config
+from workflow_engine.machine import config as trust
 from workflow_engine.machine.config import load_settings
 
 USERS_OWN = '[models.fast]\nid = "openai:a"\napi_key_env = "KEY"\n[limits]\nmax_total_agents = 50\n'

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
-from workflow_engine.machine.cache import cached
+from workflow_engine.machine.folders import cached
 from workflow_engine.machine.programs import find_or_install
 
 INSTALL = """
@@ -17,7 +17,7 @@ print("rattler" in sys.modules)
 """
 STALL = """
 import asyncio
-from workflow_engine.machine.cache import cached
+from workflow_engine.machine.folders import cached
 async def fill(folder):
     (folder / "half").touch()
     print("filling", flush=True)

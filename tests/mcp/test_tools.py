@@ -241,7 +241,7 @@ async def test_a_slow_start_returns_in_time_and_its_refusal_is_listed(engine, mo
 
 @pytest.mark.parametrize("tool", ["workflow_result", "workflow_cancel"])
 async def test_a_call_returns_while_redis_is_silent(engine, tool, monkeypatch):
-    monkeypatch.setattr("workflow_engine.tool.tools._STATUS_SECONDS", 0.01)
+    monkeypatch.setattr("workflow_engine.mcp.tools._STATUS_SECONDS", 0.01)
     monkeypatch.setattr(engine, "attach", lambda _: asyncio.Event().wait())
     reply = await WorkflowTools(engine, max_wait=0.01).call(tool, {"runId": "0" * 16})
     assert (reply.is_error, reply.data["errorCode"]) == (True, "STORE_UNAVAILABLE")
@@ -293,9 +293,9 @@ async def test_resume_gives_the_granted_budget_and_cap(fleet, engine):
         earlier = await (await elsewhere.start("return budget.total", meta=META, **more)).result()
     tools = WorkflowTools(engine, budget=50, subagent_provider="sh")
     data = (await tools.call("workflow_resume", {"runId": earlier.run_id})).data
-    terms = await engine.store.runs.terms(data["runId"])
+    config = await engine.store.runs.config(data["runId"])
     assert data["result"] == 50
-    assert (terms.provider, terms.limits.max_total_agents) == ("sh", 1000)
+    assert (config.provider, config.limits.max_total_agents) == ("sh", 1000)
 
 
 async def test_the_agent_loop_in_the_docs_runs(fleet, model, monkeypatch):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workflow_engine.core.calls import Call
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import Usage
 from workflow_engine.providers.protocol import Assignment
 
 

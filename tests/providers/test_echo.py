@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from tests.providers.assignments import assign
 from workflow_engine.core.schemas import Schema, mismatch
 from workflow_engine.core.settings import Settings
-from workflow_engine.providers.echo.placeholders import placeholders
-from workflow_engine.providers.echo.provider import Echo
+from workflow_engine.providers.echo import Echo, placeholders
 from workflow_engine.providers.protocol import Answer, Failure
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}

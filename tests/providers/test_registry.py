@@ -13,7 +13,7 @@ from tests.providers.assignments import assign
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers import registry
-from workflow_engine.providers.model_names import model_fault, resolve_model
+from workflow_engine.providers.models import model_fault, resolve_model
 from workflow_engine.providers.protocol import Answer, Assignment
 from workflow_engine.providers.registry import (
     Providers,
@@ -25,7 +25,7 @@ from workflow_engine.providers.registry import (
 USE_PLUG_IN = """
 import asyncio, sys
 from workflow_engine.core.settings import Settings
-from workflow_engine.providers import model_names
+from workflow_engine.providers import models as model_names
 from workflow_engine.providers.local import prepare
 from workflow_engine.providers.registry import Providers
 print(asyncio.run(Providers(Settings()).get("mine")), "pydantic_ai" in sys.modules)

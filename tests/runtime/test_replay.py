@@ -16,9 +16,9 @@ from tests.support.lab import META
 from tests.support.waiting import events_of, until
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
-from workflow_engine.runtime.driver import drive
-from workflow_engine.script.sandbox import Sandbox
-from workflow_engine.store.records import SCRIPT_JOB, Claim, Ending
+from workflow_engine.runtime.runs.driver import drive
+from workflow_engine.script.pool import ScriptPool
+from workflow_engine.store.records import SCRIPT_JOB, CallResult, Claim
 
 SCRIPT = """
     const trace = []
@@ -44,8 +44,8 @@ def fleet(tmp_path_factory):
 class Stage:
     """One run, with the test in the place of both its workers."""
 
-    def __init__(self, fleet, store, sandbox, run):
-        self.fleet, self.store, self.sandbox, self.run = fleet, store, sandbox, run
+    def __init__(self, fleet, store, scripts, run):
+        self.fleet, self.store, self.scripts, self.run = fleet, store, scripts, run
         self.answered = []
 
     def claim(self, seq):
@@ -56,7 +56,7 @@ class Stage:
         claimed = await self.store.jobs.claim_run(claim)
         if claimed:
             self.driver = asyncio.create_task(
-                drive(self.store, self.sandbox, Settings(), claim, claimed)
+                drive(self.store, self.scripts, Settings(), claim, claimed)
             )
 
     async def crash(self):
@@ -75,7 +75,7 @@ class Stage:
             claim = self.claim(seqs[choice % len(seqs)])
             call = (await self.store.jobs.claim_call(claim)).call
             self.answered.append(call.prompt)
-            ending = Ending(outcome="completed", value=json.dumps(f"{call.seq}: {call.prompt}"))
+            ending = CallResult(outcome="completed", value=json.dumps(f"{call.seq}: {call.prompt}"))
             await self.store.jobs.finish(claim, ending)
         return bool(seqs)
 
@@ -97,15 +97,15 @@ moves = st.lists(st.tuples(st.integers(0, 9), st.booleans()), max_size=10)
 @given(moves, moves)
 def test_replay_and_resume_agree_with_the_first_execution(fleet, first_moves, second_moves):
     async def scenario():
-        async with fleet.engine(max_concurrent_agents=99) as engine, Sandbox() as sandbox:
+        async with fleet.engine(max_concurrent_agents=99) as engine, ScriptPool() as scripts:
             run = await engine.start(SCRIPT, meta=META, subagent_provider="echo")
-            first = Stage(fleet, engine.store, sandbox, run)
+            first = Stage(fleet, engine.store, scripts, run)
             result = await first.play(first_moves)
             assert result.stop_reason == "completed", result.error
             assert len(first.answered) == result.agents_started == 10
             assert [log.message for log in await events_of(run, "log")] == result.value[0]
 
-            second = Stage(fleet, engine.store, sandbox, await engine.resume(run.id))
+            second = Stage(fleet, engine.store, scripts, await engine.resume(run.id))
             assert (await second.play(second_moves)).value == result.value
             assert second.answered == []
 
@@ -113,9 +113,9 @@ def test_replay_and_resume_agree_with_the_first_execution(fleet, first_moves, se
 
 
 async def test_a_replay_that_takes_another_path_stops_the_run(fleet):
-    async with fleet.engine() as engine, Sandbox() as sandbox:
+    async with fleet.engine() as engine, ScriptPool() as scripts:
         run = await engine.start("await agent('a')", meta=META, subagent_provider="echo")
-        stage = Stage(fleet, engine.store, sandbox, run)
+        stage = Stage(fleet, engine.store, scripts, run)
         await stage.take_script()
         digests = f"wfe:{{{run.id}}}:digests"
         await until(lambda: fleet.redis.client.exists(digests))

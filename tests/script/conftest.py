@@ -4,15 +4,15 @@ import pytest
 import pytest_asyncio
 
 from tests.script.driver import drive
-from workflow_engine.script.sandbox import Sandbox
+from workflow_engine.script.pool import ScriptPool
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def sandbox():
-    async with Sandbox() as sandbox:
-        yield sandbox
+async def scripts():
+    async with ScriptPool() as scripts:
+        yield scripts
 
 
 @pytest.fixture
-def run(sandbox):
-    return functools.partial(drive, sandbox)
+def run(scripts):
+    return functools.partial(drive, scripts)

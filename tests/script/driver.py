@@ -13,7 +13,7 @@ from workflow_engine.core.limits import Limits
 from workflow_engine.script.messages import (
     Begin,
     Called,
-    CallEnded,
+    CallInput,
     Dropped,
     Input,
     Narrated,
@@ -21,10 +21,10 @@ from workflow_engine.script.messages import (
     Returned,
     Source,
     Threw,
-    TimerFired,
+    TimerInput,
     TimerSet,
 )
-from workflow_engine.script.sandbox import Sandbox
+from workflow_engine.script.pool import ScriptPool
 
 SHARES_A_SANDBOX = pytest.mark.asyncio(loop_scope="module")
 """For modules that use the `sandbox` fixture, which lives on the module's loop."""
@@ -42,8 +42,8 @@ def begin(text: str, *, args: object = None, limits: dict[str, int] | None = Non
     )
 
 
-def echo(call: Call) -> CallEnded:
-    return CallEnded(CLOCK, call.seq, json.dumps(f"re: {call.prompt}"), output_tokens=10)
+def echo(call: Call) -> CallInput:
+    return CallInput(CLOCK, call.seq, json.dumps(f"re: {call.prompt}"), output_tokens=10)
 
 
 @dataclass
@@ -75,12 +75,12 @@ class Transcript:
 
 
 async def drive(
-    sandbox: Sandbox, text: str, *, answer: Callable[[Call], CallEnded] = echo, **settings
+    scripts: ScriptPool, text: str, *, answer: Callable[[Call], CallInput] = echo, **settings
 ) -> Transcript:
     """Runs a script to its end, answering calls and firing timers in the order it made them."""
     transcript = Transcript()
     due: deque[Input] = deque([begin(text, **settings)])
-    process = await sandbox.open()
+    process = await scripts.open()
     try:
         while not (transcript.outputs and isinstance(transcript.outputs[-1], Returned | Threw)):
             transcript.inputs.append(due.popleft())
@@ -89,7 +89,7 @@ async def drive(
                 if isinstance(output, Called):
                     due.append(answer(output.call))
                 elif isinstance(output, TimerSet):
-                    due.append(TimerFired(transcript.inputs[-1].clock + output.delay_ms, output.id))
+                    due.append(TimerInput(transcript.inputs[-1].clock + output.delay_ms, output.id))
     finally:
         process.close()
     return transcript

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from tests.script.driver import CLOCK, SHARES_A_SANDBOX, begin
-from workflow_engine.script.messages import CallEnded, Returned, TimerSet
+from workflow_engine.script.messages import CallInput, Returned, TimerSet
 
 pytestmark = SHARES_A_SANDBOX
 
@@ -18,9 +18,9 @@ return pipeline([1, 2, 3, 4],
 
 @settings(derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck))
 @given(seed=st.integers(0, 2**64), cuts=st.sets(st.integers(1, 12)))
-async def test_a_replay_gives_the_same_outputs_however_it_is_batched(sandbox, run, seed, cuts):
+async def test_a_replay_gives_the_same_outputs_however_it_is_batched(scripts, run, seed, cuts):
     first = await run(BUSY, seed=seed)
-    process = await sandbox.open()
+    process = await scripts.open()
     outputs = []
     for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True):
         outputs += await process.step(first.inputs[start:end])
@@ -28,10 +28,10 @@ async def test_a_replay_gives_the_same_outputs_however_it_is_batched(sandbox, ru
     assert [replace(o, input=0) if isinstance(o, TimerSet) else o for o in outputs] == first.outputs
 
 
-async def test_inputs_after_the_end_are_ignored(sandbox):
-    process = await sandbox.open()
+async def test_inputs_after_the_end_are_ignored(scripts):
+    process = await scripts.open()
     script = begin("agent('a').then(log); return agent('b')")
-    outputs = await process.step([script, CallEnded(CLOCK, 2, "2"), CallEnded(CLOCK, 1, '"late"')])
+    outputs = await process.step([script, CallInput(CLOCK, 2, "2"), CallInput(CLOCK, 1, '"late"')])
     process.close()
     assert outputs[2:] == [Returned("2")]
 

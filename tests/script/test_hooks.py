@@ -4,7 +4,7 @@ import pytest
 
 from tests.script.driver import CLOCK, HEADER, SHARES_A_SANDBOX, begin
 from workflow_engine.core.calls import Call
-from workflow_engine.script.messages import CallEnded, Returned, TimerCleared, TimerFired, TimerSet
+from workflow_engine.script.messages import CallInput, Returned, TimerCleared, TimerInput, TimerSet
 
 pytestmark = SHARES_A_SANDBOX
 
@@ -76,7 +76,7 @@ async def test_a_refused_call_takes_no_number(run):
 
 async def test_a_call_that_ends_in_an_error_rejects_with_a_real_workflow_error(run):
     def broken(call):
-        return CallEnded(CLOCK, call.seq, error_code="AGENT_RESULT", error="no quota")
+        return CallInput(CLOCK, call.seq, error_code="AGENT_RESULT", error="no quota")
 
     script = "return agent('x').catch(e => [e.name, e.code, e.fatal, e instanceof Error])"
     assert (await run(script, answer=broken)).value == ["WorkflowError", "AGENT_RESULT", True, True]
@@ -110,10 +110,10 @@ async def test_each_item_lost_to_a_throw_is_reported_once(run):
     assert done.drops == ["pipeline() item 1: Error: no (line 2 of main.js)"]
 
 
-async def test_a_pipeline_item_moves_on_while_others_wait(sandbox):
-    process = await sandbox.open()
+async def test_a_pipeline_item_moves_on_while_others_wait(scripts):
+    process = await scripts.open()
     await process.step([begin("return pipeline(['a', 'b'], x => agent(x), x => agent(x))")])
-    [called] = await process.step([CallEnded(CLOCK, 2, '"b2"')])
+    [called] = await process.step([CallInput(CLOCK, 2, '"b2"')])
     process.close()
     assert (called.call.seq, called.call.prompt) == (3, "b2")
 
@@ -151,14 +151,14 @@ async def test_the_budget_counts_results_given_and_then_refuses_agents(run):
     assert unset.value == [None, True]
 
 
-async def test_a_timer_names_the_input_that_set_it_and_a_cleared_one_stays_silent(sandbox):
+async def test_a_timer_names_the_input_that_set_it_and_a_cleared_one_stays_silent(scripts):
     script = """await agent('x')
         clearTimeout(setTimeout(() => log('cleared'), -1))
         return new Promise(resolve => setTimeout(resolve, 99.5, 'woke'))"""
-    process = await sandbox.open()
-    outputs = await process.step([begin(script), CallEnded(CLOCK, 1)])
+    process = await scripts.open()
+    outputs = await process.step([begin(script), CallInput(CLOCK, 1)])
     assert outputs[1:] == [TimerSet(1, 0, 1), TimerCleared(1), TimerSet(2, 100, 1)]
-    fired = [TimerFired(CLOCK, 1), TimerFired(CLOCK, 2)]
+    fired = [TimerInput(CLOCK, 1), TimerInput(CLOCK, 2)]
     assert await process.step(fired) == [Returned('"woke"')]
     process.close()
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.script.driver import CLOCK, SHARES_A_SANDBOX, begin
-from workflow_engine.script.messages import CallEnded, Narrated, Returned
+from workflow_engine.script.messages import CallInput, Narrated, Returned
 
 pytestmark = SHARES_A_SANDBOX
 
@@ -62,10 +62,10 @@ async def test_a_small_result_that_unfolds_into_a_vast_one_is_refused(run):
         "/(a+)+$/.test('a'.repeat(60) + 'b')",
     ],
 )
-async def test_a_spin_ends_the_run_and_keeps_what_earlier_inputs_produced(sandbox, spin):
+async def test_a_spin_ends_the_run_and_keeps_what_earlier_inputs_produced(scripts, spin):
     first = begin(f"log('before'); await agent('x'); {spin}", limits={"sync_timeout_ms": 100})
-    process = await sandbox.open()
-    before, _, threw = await process.step([first, CallEnded(CLOCK, 1)])
+    process = await scripts.open()
+    before, _, threw = await process.step([first, CallInput(CLOCK, 1)])
     assert before == Narrated("log", "before")
     assert threw.error_code == "RESOURCE_LIMIT"
     assert "limits.sync_timeout_ms" in threw.error

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from tests.script.driver import HEADER
 from workflow_engine.core.errors import WorkflowError
-from workflow_engine.script.check import check_syntax
-from workflow_engine.script.header import read_header
+from workflow_engine.script.source import check_syntax, read_header
 
 
 def test_a_script_that_parses_is_not_run():

@@ -7,8 +7,8 @@ import pytest
 from redis import ResponseError
 
 from tests.support.lab import META
-from workflow_engine.core.usage import Usage
-from workflow_engine.store.records import Claim, Committed, Ending, Order
+from workflow_engine.core.results import Usage
+from workflow_engine.store.records import CallResult, Claim, CommitBase, ScheduleCall
 
 
 async def running_call(engine):
@@ -20,8 +20,8 @@ async def running_call(engine):
     )
     await jobs.claim_run(script)
     text = '{"seq": 1, "prompt": "p", "label": "l"}'
-    order = Order(seq=1, label="l", call=text, digest="d", queue="wfe.agents.default")
-    await jobs.commit(script, Committed(position=0, time=0, calls=0, notes=0), [], [order], None)
+    order = ScheduleCall(seq=1, label="l", call=text, digest="d", queue="wfe.agents.default")
+    await jobs.commit(script, CommitBase(position=0, time=0, calls=0, notes=0), [], [order], None)
     await jobs.claim_call(call)
     return call
 
@@ -39,7 +39,7 @@ async def calls(engine):
 
 
 async def finish_together(engine, calls, usages):
-    ending = Ending(outcome="completed", value='"x"')
+    ending = CallResult(outcome="completed", value='"x"')
     finishing = (engine.store.jobs.finish(c, ending, u) for c, u in zip(calls, usages, strict=True))
     outcomes = await asyncio.gather(*finishing, return_exceptions=True)
     assert [type(outcome) for outcome in outcomes] == [type(None), ResponseError, type(None)]

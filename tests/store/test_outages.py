@@ -76,7 +76,7 @@ FAULTS = {
 
 async def open_and_read(url):
     async with Store(url) as store:
-        return await store.fleet.offers()
+        return await store.fleet.workers()
 
 
 class Probes:
@@ -181,7 +181,7 @@ async def test_reads_and_new_connections_wait_while_redis_loads_its_data(fleet, 
         fleet.redis.command += slowly.split()
         fleet.redis.spawn()
         await until(lambda: "Reading RDB base" in fleet.redis.logs())
-        reads = asyncio.gather(store.fleet.offers(), open_and_read(fleet.redis.url))
+        reads = asyncio.gather(store.fleet.workers(), open_and_read(fleet.redis.url))
         await until(lambda: reads.done() or caplog.text.count("waiting for Redis") == 2)
         assert "LOADING" in caplog.text and not reads.done()
         fleet.redis.client.config_set("key-load-delay", 0)
@@ -192,7 +192,7 @@ async def test_reads_and_new_connections_wait_while_redis_loads_its_data(fleet, 
 async def test_reads_and_new_connections_wait_while_redis_is_busy(fleet, caplog):
     async with Store(fleet.redis.url) as store:
         with busy(fleet.redis):
-            reads = asyncio.gather(store.fleet.offers(), open_and_read(fleet.redis.url))
+            reads = asyncio.gather(store.fleet.workers(), open_and_read(fleet.redis.url))
             await until(lambda: reads.done() or caplog.text.count("BUSY") == 2)
         assert await reads == [[], []]
 
@@ -217,7 +217,7 @@ async def test_a_refusal_means_the_same_for_a_batch_and_for_one_request(
         if fix := {"OOM": "wfe prune", "NOPERM": "ACL SETUSER"}.get(code):
             with pytest.raises(StoreUnavailableError, match=fix):
                 await link.request("write", {})
-        waiting = asyncio.create_task((link.insist if fix else link.request)("write", {}))
+        waiting = asyncio.create_task((link.call_with_retry if fix else link.request)("write", {}))
         await until(lambda: waiting.done() or (fix or code) in caplog.text)
         assert not waiting.done()
     assert await waiting == b"OK"

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.dashboard import Dashboard
 from tests.support.lab import Lab
 from tests.support.nodes import RedisNode, free_port
 from tests.support.waiting import until
+from tests.worker.dashboard import Dashboard
 from workflow_engine.core.errors import StoreUnavailableError
-from workflow_engine.core.offers import Offer
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.eligibility import abilities_of
+from workflow_engine.core.workers import WorkerInfo
+from workflow_engine.policy.eligibility import capabilities_of
 from workflow_engine.store.connection import acl_rules
 from workflow_engine.store.store import Store
 from workflow_engine.worker.transport import new_celery
@@ -73,15 +73,17 @@ async def test_nobody_is_taken_for_dead_just_after_a_restart(changes, fleet):
     def calm_until():
         return json.loads(fleet.redis.client.hget("wfe:fleet", "sweeps"))["calmUntil"]
 
-    offer = Offer(name="one", pool="default", slots={}, abilities=abilities_of(Settings()))
+    info = WorkerInfo(
+        name="one", pool="default", slots={}, capabilities=capabilities_of(Settings())
+    )
     async with Store(add_user(fleet, *changes)) as store:
-        await store.fleet.beat("one", offer, is_first=True)
+        await store.fleet.beat("one", info, is_first=True)
         assert calm_until() == 0
         fleet.redis.stop()
         fleet.redis.start()
         add_user(fleet, *changes)
-        await store.fleet.offers()
-        await store.fleet.beat("one", offer, is_first=True)  # so that a gap alone does not count
+        await store.fleet.workers()
+        await store.fleet.beat("one", info, is_first=True)  # so that a gap alone does not count
         assert calm_until() > 0
         await store.fleet.leave("one")
 

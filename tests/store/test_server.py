@@ -90,7 +90,7 @@ async def test_a_refusal_during_a_reconnection_is_waited_out(fleet):
     async with Store(fleet.redis.url.replace("/0", "/1")) as store:
         redis.acl_setuser("default", enabled=True, nopass=True, commands=["-select"])
         redis.client_kill_filter(_type="normal", skipme=True)
-        asking = asyncio.create_task(store.fleet.offers())
+        asking = asyncio.create_task(store.fleet.workers())
         await until(redis.acl_log)
         redis.acl_setuser("default", enabled=True, nopass=True, commands=["+select"])
         assert await asking == []

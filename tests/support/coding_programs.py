@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from workflow_engine.machine.cache import cached
+from workflow_engine.machine.folders import cached
 from workflow_engine.machine.processes import run_process
 from workflow_engine.machine.programs import find_or_install
 

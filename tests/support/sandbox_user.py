@@ -21,7 +21,7 @@ _WORKER = """
 import asyncio, dataclasses, json, os, sys
 from pathlib import Path
 from workflow_engine.machine.config import load_settings
-from workflow_engine.providers.tools.commands import run_shell
+from workflow_engine.tools.commands import run_shell
 
 assert os.getuid() != 0
 for line in sys.stdin:

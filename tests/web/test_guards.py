@@ -98,5 +98,5 @@ async def test_a_run_that_had_more_than_the_server_grants_is_not_resumed(
 async def test_a_resumed_run_has_the_limits_of_the_server(server, engine):
     resumed = server.post(f"/runs/{await ended_run(engine)}/resume", {}).json()["runId"]
 
-    limits = (await engine.store.runs.terms(resumed)).limits
+    limits = (await engine.store.runs.config(resumed)).limits
     assert (limits.max_total_agents, limits.max_items_per_call) == (150, 4096)

@@ -10,8 +10,9 @@ from tests.support.repositories import Repository, git, write
 from tests.workspace.workers import CALL, FILES, Worker, sh, until
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.workspaces import GitWorkspace
-from workflow_engine.workspace import git as git_module
-from workflow_engine.workspace import tidy, tidying
+from workflow_engine.machine import git as git_module
+from workflow_engine.workspace import collect_garbage
+from workflow_engine.workspace import garbage as tidying
 
 
 async def open_at_once(holding, worker, count, *, writes):
@@ -23,39 +24,41 @@ async def test_sixteen_writers_at_once_each_get_the_pinned_commit(repository, wo
     repository.push({"a.txt": "pushed after the run started"})
     async with AsyncExitStack() as holding:
         desks = await open_at_once(holding, worker, 16, writes=True)
-        assert len({desk.folder for desk in desks}) == 16
-        assert {git(desk.folder, "rev-parse", "HEAD") for desk in desks} == {workspace.base}
-        assert {(desk.folder / "a.txt").read_text() for desk in desks} == {"a"}
+        assert len({work_dir.folder for work_dir in desks}) == 16
+        assert {git(work_dir.folder, "rev-parse", "HEAD") for work_dir in desks} == {workspace.base}
+        assert {(work_dir.folder / "a.txt").read_text() for work_dir in desks} == {"a"}
 
 
 async def test_readers_share_a_checkout_that_no_writer_gets(worker):
     async with AsyncExitStack() as holding:
-        [folder] = {desk.folder for desk in await open_at_once(holding, worker, 16, writes=False)}
+        [folder] = {
+            work_dir.folder for work_dir in await open_at_once(holding, worker, 16, writes=False)
+        }
         head = (await worker.change({"a.txt": "2"})).commit
         async with worker.open(CALL, head, writes=False) as later:
             assert (later.folder / "a.txt").read_text() == "2"
         assert (folder / "a.txt").read_text() == "a"
     await worker.edit({"a.txt": "never landed"})
-    async with worker.open(CALL, None, writes=False) as desk:
-        assert (desk.folder / "a.txt").read_text() == "a"
+    async with worker.open(CALL, None, writes=False) as work_dir:
+        assert (work_dir.folder / "a.txt").read_text() == "a"
 
 
 async def test_a_reader_sees_nothing_of_a_call_that_failed(worker):
     await worker.edit({"b.txt": "committed, but never landed"})
-    async with worker.open(CALL, None, writes=True) as desk:
-        write(desk.folder, {"a.txt": "half done", "new.txt": ""})
-    async with worker.open(CALL, None, writes=False) as desk:
-        assert sh(desk.folder, "cat *") == "ab"
-        assert not (desk.folder / "new.txt").exists()
+    async with worker.open(CALL, None, writes=True) as work_dir:
+        write(work_dir.folder, {"a.txt": "half done", "new.txt": ""})
+    async with worker.open(CALL, None, writes=False) as work_dir:
+        assert sh(work_dir.folder, "cat *") == "ab"
+        assert not (work_dir.folder / "new.txt").exists()
 
 
 async def test_ignored_files_survive_between_calls_and_leftovers_do_not(worker):
     leftovers = {"a.txt": "x", "b.txt": None, "new/.gitignore": "hidden", "new/hidden": ""}
-    async with worker.open(CALL, None, writes=True) as desk:
-        write(desk.folder, {"build/out": "built", **leftovers})
-    async with worker.open(CALL, None, writes=True) as desk:
-        assert git(desk.folder, "status", "--porcelain", "--ignored") == "!! build/"
-        assert await desk.commit() is None
+    async with worker.open(CALL, None, writes=True) as work_dir:
+        write(work_dir.folder, {"build/out": "built", **leftovers})
+    async with worker.open(CALL, None, writes=True) as work_dir:
+        assert git(work_dir.folder, "status", "--porcelain", "--ignored") == "!! build/"
+        assert await work_dir.commit() is None
 
 
 async def test_setup_runs_once_for_a_base_and_its_work_is_kept_but_never_committed(
@@ -70,8 +73,8 @@ async def test_setup_runs_once_for_a_base_and_its_work_is_kept_but_never_committ
     later = Worker(
         workspace.model_copy(update={"base": first.commit}), tmp_path / "worker", setup=setup
     )
-    async with later.open(CALL, None, writes=True) as desk:
-        assert sh(desk.folder, "cat env*/log") == "ran"
+    async with later.open(CALL, None, writes=True) as work_dir:
+        assert sh(work_dir.folder, "cat env*/log") == "ran"
 
 
 async def test_a_failing_setup_stops_the_run_with_its_output(workspace, tmp_path):
@@ -104,8 +107,8 @@ async def test_the_next_call_does_not_suffer_from_a_damaged_checkout(
     damage, repository, worker, user_home
 ):
     write(user_home, {"precious": ""})
-    async with worker.open(CALL, None, writes=True) as desk:
-        sh(desk.folder, damage)
+    async with worker.open(CALL, None, writes=True) as work_dir:
+        sh(work_dir.folder, damage)
     landed = await worker.change("git status --porcelain > $HOME/status; cp a.txt c.txt")
     assert repository.files(landed.commit) == {**FILES, "c.txt": "a"}
     assert {path.name: path.read_text() for path in user_home.iterdir()} == {
@@ -133,8 +136,8 @@ asyncio.run(worker.edit({{}}))
     finally:
         process.kill()
         await process.wait()
-    async with Worker(workspace, home, setup=setup).open(CALL, None, writes=True) as desk:
-        assert sh(desk.folder, "ls").split() == ["a.txt", "b.txt", "whole"]
+    async with Worker(workspace, home, setup=setup).open(CALL, None, writes=True) as work_dir:
+        assert sh(work_dir.folder, "ls").split() == ["a.txt", "b.txt", "whole"]
     assert len(list(home.glob("*/*/checkouts/*/tree"))) == 1
 
 
@@ -181,7 +184,7 @@ async def test_tidying_removes_spare_checkouts_then_unused_mirrors_but_nothing_i
 
     async def trees_after(seconds):
         age(home, seconds)
-        await tidy(worker.settings)
+        await collect_garbage(worker.settings)
         return len(list(home.glob("*/*/checkouts/*/tree")))
 
     async with AsyncExitStack() as holding:
@@ -199,7 +202,7 @@ async def test_tidying_leaves_one_ref_for_a_line_of_commits(repository, worker):
     first = await worker.change({"a.txt": "2"})
     second = await worker.change({"a.txt": "3"}, first.commit)
     age(worker.settings.home, tidying.SPARE_SECONDS + 1)
-    await tidy(worker.settings)
+    await collect_garbage(worker.settings)
     [mirror] = worker.settings.home.glob("*/*/mirror")
     assert git(mirror, "for-each-ref", "--format=%(objectname)") == second.commit
     again = await worker.change("cp a.txt seen", first.commit)

@@ -10,9 +10,9 @@ from workflow_engine.workspace import fingerprint
 async def test_agents_share_a_folder_in_place(user_home, tmp_path):
     for workspace, folder in [(FolderWorkspace(path=str(user_home)), user_home), (None, None)]:
         worker = Worker(workspace, tmp_path / "worker")
-        async with worker.open(CALL, None, writes=True) as desk:
-            assert desk.folder == folder
-            assert await desk.commit() is None
+        async with worker.open(CALL, None, writes=True) as work_dir:
+            assert work_dir.folder == folder
+            assert await work_dir.commit() is None
         assert await worker.publish(None, completed=True) is None
 
 

@@ -54,8 +54,8 @@ async def test_a_missing_or_wrong_password_is_refused_without_a_prompt_or_a_leak
 
 
 async def test_a_worker_that_may_only_read_stops_the_run_before_a_call_is_paid_for(worker):
-    async with worker.open(CALL, None, writes=False) as desk:
-        assert (desk.folder / "a.txt").read_text() == "a"
+    async with worker.open(CALL, None, writes=False) as work_dir:
+        assert (work_dir.folder / "a.txt").read_text() == "a"
     with pytest.raises(WorkflowError, match="git push failed") as failure:
         await worker.edit({"a.txt": "2"})
     assert failure.value.code == ErrorCode.AGENT_START
@@ -79,5 +79,7 @@ async def test_a_push_that_breaks_off_is_tried_again_and_a_rejected_one_is_not(
 async def test_a_fetch_that_breaks_off_does_not_fetch_every_branch(server, repository, worker):
     unrelated = repository.push({"a.txt": "2"}, "unrelated")
     server.posts_to_fail = 1
-    async with worker.open(CALL, None, writes=False) as desk:
-        assert unrelated not in git(desk.folder, "cat-file", "--batch-all-objects", "--batch-check")
+    async with worker.open(CALL, None, writes=False) as work_dir:
+        assert unrelated not in git(
+            work_dir.folder, "cat-file", "--batch-all-objects", "--batch-check"
+        )

@@ -54,10 +54,10 @@ async def test_modes_links_binary_files_and_odd_names_reach_the_next_machine(wor
     odd = {"-rf": b"\0\xff\r\n", 'line\nbreak "*"': b"x", ":(top)é": b"y"}
     head = (await worker.change(odd)).commit
     head = (await worker.change("chmod +x a.txt; rm b.txt; ln -s /nowhere b.txt", head)).commit
-    async with other.open(ISOLATED, head, writes=False) as desk:
-        assert {name: (desk.folder / name).read_bytes() for name in odd} == odd
-        assert os.access(desk.folder / "a.txt", os.X_OK)
-        assert (desk.folder / "b.txt").readlink() == Path("/nowhere")
+    async with other.open(ISOLATED, head, writes=False) as work_dir:
+        assert {name: (work_dir.folder / name).read_bytes() for name in odd} == odd
+        assert os.access(work_dir.folder / "a.txt", os.X_OK)
+        assert (work_dir.folder / "b.txt").readlink() == Path("/nowhere")
 
 
 async def test_a_submodule_that_setup_cloned_stays_and_is_never_moved(

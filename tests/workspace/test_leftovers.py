@@ -38,9 +38,9 @@ def setups(tmp_path):
 
 
 async def command(worker, line, head=None, *, writes=True):
-    async with worker.open(CALL, head, writes=writes) as desk:
-        output = sh(desk.folder, line)
-        await desk.commit()
+    async with worker.open(CALL, head, writes=writes) as work_dir:
+        output = sh(work_dir.folder, line)
+        await work_dir.commit()
     return output
 
 

@@ -12,7 +12,7 @@ from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Landed, Workspace
-from workflow_engine.workspace import Edit, RunWorkspace, choose_workspace
+from workflow_engine.workspace import Edit, RunWorkspace, resolve_workspace
 
 FILES = {"a.txt": "a", "b.txt": "b", ".gitignore": "build/"}
 CALL = Call(seq=1, prompt="Edit", label="Edit the files")
@@ -28,12 +28,12 @@ class Worker(RunWorkspace):
 
     async def edit(self, work: Files | str, head: str | None = None, call: Call = CALL) -> Edit:
         """Writes some files, or runs a shell command."""
-        async with self.open(call, head, writes=True) as desk:
+        async with self.open(call, head, writes=True) as work_dir:
             if isinstance(work, str):
-                sh(desk.folder, work)
+                sh(work_dir.folder, work)
             else:
-                write(desk.folder, work)
-            edit = await desk.commit()
+                write(work_dir.folder, work)
+            edit = await work_dir.commit()
         assert edit
         return edit
 
@@ -44,7 +44,7 @@ class Worker(RunWorkspace):
 
 
 async def choose(option, cwd, *, fleet=False, branch=None, writes=False):
-    return await choose_workspace(option, cwd=cwd, fleet=fleet, branch=branch, writes=writes)
+    return await resolve_workspace(option, cwd=cwd, fleet=fleet, branch=branch, writes=writes)
 
 
 async def refusal(option, cwd, **options):

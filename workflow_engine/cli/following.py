@@ -6,7 +6,7 @@ import sys
 from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
 from workflow_engine.cli.terminal import flush, print_json, print_value, say
-from workflow_engine.client.fleet_view import holdups
+from workflow_engine.client.reports import holdups
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import End
 

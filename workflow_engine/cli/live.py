@@ -15,10 +15,10 @@ from workflow_engine.api import Run
 from workflow_engine.cli import wording
 from workflow_engine.cli.terminal import one_line, printable
 from workflow_engine.core import events
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import Usage
 
 _FRAME_SECONDS = 0.1
-_MOST_ROWS = 8
+_MAX_ROWS = 8
 _NO_PHASE = "agents"
 _STYLES = {
     "running": "cyan",
@@ -67,7 +67,7 @@ class _Board:
         match event:
             case events.Start():
                 self._started_at = event.time
-                self._news.append(Text(printable(wording.means(event)), "dim"))
+                self._news.append(Text(printable(wording.workspace_line(event)), "dim"))
             case events.PhaseChange():
                 self._counts(event.title)
             case events.Log():
@@ -92,7 +92,7 @@ class _Board:
         figures = [run_id, wording.duration(now - self._started_at), str(self._usage)]
         heading = Text.assemble((name, "bold"), "  ", (" · ".join(filter(None, figures)), "dim"))
         phases = Table.grid(padding=(0, 2), pad_edge=True)
-        for title, counts in list(self._phases.items())[-_MOST_ROWS:]:
+        for title, counts in list(self._phases.items())[-_MAX_ROWS:]:
             states = (
                 Text(f"{counts[s]:,} {s}", style) for s, style in _STYLES.items() if counts[s]
             )
@@ -103,10 +103,10 @@ class _Board:
     def _running_lines(self, now: float) -> list[Text]:
         lines = [
             f"    #{start.seq} {one_line(start.label, 60)}  {wording.duration(now - start.time)}"
-            for start in islice(self._running.values(), _MOST_ROWS)
+            for start in islice(self._running.values(), _MAX_ROWS)
         ]
-        if len(self._running) > _MOST_ROWS:
-            lines.append(f"    and {len(self._running) - _MOST_ROWS:,} more")
+        if len(self._running) > _MAX_ROWS:
+            lines.append(f"    and {len(self._running) - _MAX_ROWS:,} more")
         return [Text(line, "dim", no_wrap=True, overflow="ellipsis") for line in lines]
 
     def _end_call(self, end: events.AgentEnd) -> None:

@@ -7,13 +7,12 @@ from pathlib import Path
 from workflow_engine.api import Engine
 from workflow_engine.cli import wording
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
-from workflow_engine.client.fleet_view import report_fleet
+from workflow_engine.client.reports import report_fleet
 from workflow_engine.core.errors import invalid_argument
-from workflow_engine.core.offers import Offer
 from workflow_engine.core.timing import seconds_in
-from workflow_engine.machine.config import FILE_NAME
+from workflow_engine.core.workers import WorkerInfo
+from workflow_engine.machine.config import FILE_NAME, trust
 from workflow_engine.machine.files import read_text
-from workflow_engine.machine.trust import trust
 
 
 async def cancel(run_id: str, reason: str, as_json: bool) -> None:
@@ -71,9 +70,9 @@ def trust_settings() -> None:
     say(f"{path} is trusted until it changes.")
 
 
-def _worker_row(worker: Offer) -> list[str]:
+def _worker_row(worker: WorkerInfo) -> list[str]:
     slots = (f"{count:,} {queue.split('.')[1]}" for queue, count in worker.slots.items())
-    able = worker.abilities
+    able = worker.capabilities
     return [
         worker.name,
         worker.pool,

@@ -5,8 +5,7 @@ import json
 from workflow_engine.api import Engine
 from workflow_engine.cli import wording
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
-from workflow_engine.client.fleet_view import holdups
-from workflow_engine.client.reports import CallSummary, report_call, report_run
+from workflow_engine.client.reports import CallSummary, holdups, report_call, report_run
 from workflow_engine.core.results import RunSummary
 
 
@@ -47,7 +46,7 @@ async def show_run(run_id: str, as_json: bool) -> None:
         return
     origin = f", resumed from {report.resumed_from}" if report.resumed_from else ""
     show(f"{one_line(report.name)}: run {run_id}, {wording.moment(report.started_at)}{origin}")
-    show(wording.means(report))
+    show(wording.workspace_line(report))
     show(wording.ending(report, report.status))
     if report.calls:
         show("")

@@ -8,7 +8,7 @@ from workflow_engine.cli.starting import Flags
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
 from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.schedules import require_fleet
-from workflow_engine.core.schedules import Fire, ScheduleSummary
+from workflow_engine.core.schedules import Occurrence, ScheduleSummary
 
 
 async def add(name: str, script_name: str, choices: dict[str, Any], flags: Flags) -> None:
@@ -17,7 +17,7 @@ async def add(name: str, script_name: str, choices: dict[str, Any], flags: Flags
     options = flags.options(engine.settings.limits, path)
     async with engine:
         _print(await engine.schedules.add(name, script, **choices, **options), flags.as_json)
-        if not await engine.store.fleet.offers():
+        if not await engine.store.fleet.workers():
             say("No worker is running, and nothing fires without one. Start `wfe worker`.")
 
 
@@ -105,7 +105,7 @@ def _schedule_row(schedule: ScheduleSummary) -> list[str]:
     ]
 
 
-def _fire_row(fire: Fire) -> list[str]:
+def _fire_row(fire: Occurrence) -> list[str]:
     notes = [one_line(fire.reason or "", 400), fire.webhook and f"(webhook {fire.webhook})"]
     note = " ".join(filter(None, notes))
     return [wording.moment(fire.time), fire.cause, fire.status, fire.run_id or "", note]

@@ -5,8 +5,7 @@ from typing import Literal
 from workflow_engine.core.queues import Role
 from workflow_engine.machine.config import load_settings
 from workflow_engine.store.store import check_store
-from workflow_engine.worker.app import create_app
-from workflow_engine.worker.launch import run_worker
+from workflow_engine.worker.app import create_app, run_worker
 
 
 def worker(role: Role | Literal["all"], concurrency: int | None, pool: str) -> int:

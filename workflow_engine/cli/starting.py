@@ -20,7 +20,7 @@ from workflow_engine.core.limits import Limits
 from workflow_engine.machine.files import read_text
 
 _ROOM_FOR_INDENTS = 8
-_MOST_DIGITS = 100  # Python reads no huge integer. One this long is refused later, by its path.
+_MAX_DIGITS = 100  # Python reads no huge integer. One this long is refused later, by its path.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,9 +89,9 @@ async def _see_through(engine: Engine, run: Run, flags: Flags) -> int:
 
 
 def _read_args(path: Path, limits: Limits) -> str:
-    most = limits.max_value_bytes * _ROOM_FOR_INDENTS
-    text = read_text(path, "args file", most=most)
-    if len(text) == most:
+    limit = limits.max_value_bytes * _ROOM_FOR_INDENTS
+    text = read_text(path, "args file", limit=limit)
+    if len(text) == limit:
         raise WorkflowError(
             ErrorCode.RESOURCE_LIMIT,
             f"{path} is far over the limit of {limits.max_value_bytes:,} bytes for args; "
@@ -102,7 +102,7 @@ def _read_args(path: Path, limits: Limits) -> str:
 
 def _parse(text: str, source: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT) -> object:
     try:
-        return json.loads(text, parse_int=lambda digits: int(digits[:_MOST_DIGITS]))
+        return json.loads(text, parse_int=lambda digits: int(digits[:_MAX_DIGITS]))
     except RecursionError:
         raise WorkflowError(code, f"{source} is nested far past limits.max_value_depth") from None
     except ValueError as error:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from workflow_engine.api import Engine
-from workflow_engine.client.options import Grant
-from workflow_engine.core.rights import Right
+from workflow_engine.client.options import RunDefaults
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +26,9 @@ class TermsFlags:
             max_concurrent_agents=self.max_concurrent_agents, max_total_agents=self.max_total_agents
         )
 
-    def grant(self) -> Grant:
+    def grant(self) -> RunDefaults:
         rights = None if self.allow is None else self.allow.replace(",", " ").split()
-        return Grant(
+        return RunDefaults(
             subagent_provider=self.provider,
             model=self.model,
             force_model=self.force_model,

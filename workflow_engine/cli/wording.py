@@ -12,7 +12,7 @@ from workflow_engine.core.workspaces import Changes, FolderWorkspace, GitWorkspa
 def event_line(event: events.Event) -> str:
     match event:
         case events.Start():
-            return f"run {event.run_id}: {one_line(event.meta.name)}; {means(event)}"
+            return f"run {event.run_id}: {one_line(event.meta.name)}; {workspace_line(event)}"
         case events.PhaseChange():
             return f"phase: {one_line(event.title)}"
         case events.Log():
@@ -41,7 +41,7 @@ def ending(totals: Totals, status: str) -> str:
     return "\n".join(filter(None, [line, totals.error, _edits(totals.changes)]))
 
 
-def means(run: events.Start | RunReport) -> str:
+def workspace_line(run: events.Start | RunReport) -> str:
     """Where a run works, and with which tools."""
     if run.dry_run:
         return "a dry run, with no model, command or edit"

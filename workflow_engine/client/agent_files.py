@@ -12,7 +12,7 @@ from workflow_engine.machine.files import read_text
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _TOOL = re.compile(r"[^,\s(]+(?:\([^)]*\))?")
-_LONGEST_FILE = 1024 * 1024
+_MAX_FILE_LENGTH = 1024 * 1024
 
 BUILT_IN_TYPES = {
     "general-purpose": AgentType(),
@@ -52,8 +52,8 @@ class AgentFile:
         )
 
     def _split(self) -> tuple[str, str]:
-        text = read_text(self.path, "agent type", most=_LONGEST_FILE)
-        if len(text) == _LONGEST_FILE:
+        text = read_text(self.path, "agent type", limit=_MAX_FILE_LENGTH)
+        if len(text) == _MAX_FILE_LENGTH:
             raise invalid_argument(f"the agent type {self.path} is over 1 MiB; shorten it")
         found = _FRONT_MATTER.match(text)
         if not found and text.lstrip().startswith("---"):

@@ -10,11 +10,10 @@ from workflow_engine.client.agent_files import BUILT_IN_TYPES, AgentFile
 from workflow_engine.core.agent_types import AgentType
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
-from workflow_engine.core.meta import Meta, validate_meta
-from workflow_engine.core.runs import Script
+from workflow_engine.core.runs import Meta, Script, validate_meta
 from workflow_engine.core.values import well_formed
 from workflow_engine.machine.files import read_text
-from workflow_engine.script.header import read_header
+from workflow_engine.script.source import read_header
 
 _FOLDERS = (".wfe", ".claude")
 _SUFFIXES = (".js", ".mjs")
@@ -29,7 +28,7 @@ class Catalog:
         self._script = script
 
     def read(self, path: Path) -> Script:
-        text = read_text(path, "script", most=self._limits.max_script_bytes + 1)
+        text = read_text(path, "script", limit=self._limits.max_script_bytes + 1)
         return Script(text=text, file=name_of(path))
 
     def find(self, name: str) -> tuple[str, Path]:

@@ -8,14 +8,21 @@ from datetime import timedelta
 from typing import Any, Self, Unpack
 from weakref import WeakSet
 
+from workflow_engine.client.checks import Problem
 from workflow_engine.client.host import Host
-from workflow_engine.client.inspection import Problem
 from workflow_engine.client.listeners import Listener, Listeners
 from workflow_engine.client.options import Options, StartOptions, check_options
-from workflow_engine.client.placing import check_unchanged, look_at_folder, place
-from workflow_engine.client.planning import Plan, inspect, plan_program, plan_terms
 from workflow_engine.client.run import Run
 from workflow_engine.client.schedules import Schedules
+from workflow_engine.client.spec import (
+    RunSpec,
+    _config,
+    check_unchanged,
+    inspect,
+    look_at_folder,
+    place,
+    plan_program,
+)
 from workflow_engine.core.errors import (
     RunNotFoundError,
     StoreUnavailableError,
@@ -27,8 +34,8 @@ from workflow_engine.core.runs import check_run_id, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.pruning import delete_run, prune
 from workflow_engine.script.source import is_saved
-from workflow_engine.store.records import Outcome
-from workflow_engine.store.runs import Runs, digest_of
+from workflow_engine.store.records import RunOutcome
+from workflow_engine.store.runs import RunStore, digest_of
 from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -86,7 +93,7 @@ class Engine:
         checked = check_options(options)
         return await self._queue(await self._plan(script, checked, None), checked)
 
-    async def plan(self, script: str, **options: Unpack[StartOptions]) -> Plan:
+    async def plan(self, script: str, **options: Unpack[StartOptions]) -> RunSpec:
         """Makes every check of `start`, and gives what it would store."""
         return await self._plan(script, check_options(options), None)
 
@@ -112,20 +119,20 @@ class Engine:
             raise invalid_argument(
                 f"run {run_id} was a dry run, with nothing to reuse; use `wfe run`"
             )
-        earlier = Plan(await self._runs.program(run_id), await self._runs.terms(run_id))
-        earlier.program.clock = earlier.program.clock or record.started_at
+        earlier = RunSpec(await self._runs.bundle(run_id), await self._runs.config(run_id))
+        earlier.bundle.clock = earlier.bundle.clock or record.started_at
         plan = await self._plan(script, checked, earlier)
-        plan.program.may_repeat_edits = force
+        plan.bundle.may_repeat_edits = force
         if not force:
-            await check_unchanged(plan.terms, earlier.terms, record)
+            await check_unchanged(plan.config, earlier.config, record)
         return await self._queue(plan, checked, resumed_from=run_id)
 
     async def check(self, script: str, **options: Unpack[StartOptions]) -> list[Problem]:
         """What `start` would find wrong with a script. Bad syntax or meta raises, as there."""
         checked = check_options(options)
-        terms = plan_terms(self.settings, checked, None)
-        plan = Plan(plan_program(script, checked, terms.limits, None), terms)
-        return inspect(plan, checked, await self._host.workers(terms.pool), None)
+        config = _config(self.settings, checked, None)
+        plan = RunSpec(plan_program(script, checked, config.limits, None), config)
+        return inspect(plan, checked, await self._host.workers(config.pool), None)
 
     async def attach(self, run_id: str) -> Run:
         meta = await self._runs.meta(check_run_id(run_id))
@@ -148,48 +155,48 @@ class Engine:
             )
 
     @property
-    def _runs(self) -> Runs:
+    def _runs(self) -> RunStore:
         return self.store.runs
 
-    async def _plan(self, script: str | None, options: Options, earlier: Plan | None) -> Plan:
-        old_program, old_terms = (earlier.program, earlier.terms) if earlier else (None, None)
-        terms = plan_terms(self.settings, options, old_terms)
-        plan = Plan(plan_program(script, options, terms.limits, old_program), terms)
-        workers = await self._host.workers(terms.pool)
+    async def _plan(self, script: str | None, options: Options, earlier: RunSpec | None) -> RunSpec:
+        old_bundle, old_config = (earlier.bundle, earlier.config) if earlier else (None, None)
+        config = _config(self.settings, options, old_config)
+        plan = RunSpec(plan_program(script, options, config.limits, old_bundle), config)
+        workers = await self._host.workers(config.pool)
         problems = inspect(plan, options, workers, earlier)
-        if problems and is_saved(plan.program.script.text):
+        if problems and is_saved(plan.bundle.script.text):
             raise WorkflowError(problems[0].code, "\n".join(map(str, problems)))
-        await place(terms, self.settings, options, old_terms)
-        if error := workers.refusal(terms):
+        await place(config, self.settings, options, old_config)
+        if error := workers.refusal(config):
             raise error
         for problem in problems:  # A bare body may mean to catch these.
             logger.warning("warning: %s", problem)
         return plan
 
-    async def _queue(self, plan: Plan, options: Options, resumed_from: str | None = None) -> Run:
-        program, terms = plan.program, plan.terms
-        await self._host.accept(terms, detach=options.detach)
+    async def _queue(self, plan: RunSpec, options: Options, resumed_from: str | None = None) -> Run:
+        bundle, config = plan.bundle, plan.config
+        await self._host.accept(config, detach=options.detach)
         is_signalled = options.signal and options.signal.is_set()
         starting = self._runs.start(
             fresh_id := new_id(),
-            program,
-            terms,
+            bundle,
+            config,
             pool=self._host.pool,
             key=options.key,
             resumed_from=resumed_from,
-            folder=await look_at_folder(terms),
-            outcome=Outcome.cancelled(_SIGNALLED) if is_signalled else None,
+            folder=await look_at_folder(config),
+            outcome=RunOutcome.cancelled(_SIGNALLED) if is_signalled else None,
         )
         run_id = await self._undone_if_cancelled(asyncio.ensure_future(starting), fresh_id)
         if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(
-            program, terms
+            bundle, config
         ):
             raise invalid_argument(
                 f"the key {options.key!r} belongs to run {run_id}, which has another script or "
                 "other args; use a new key"
             )
         is_owned = run_id == fresh_id and not options.detach
-        run = self._adopt(Run(self._runs, self.settings, run_id, program.meta, is_owned=is_owned))
+        run = self._adopt(Run(self._runs, self.settings, run_id, bundle.meta, is_owned=is_owned))
         if options.signal or (is_owned and self._host.is_embedded):
             self._spawn(self._watch_over(run, options.signal))
         if is_owned and self._host.is_embedded:
@@ -208,7 +215,7 @@ class Engine:
     async def _undo(self, starting: asyncio.Future[str], run_id: str) -> None:
         with suppress(RunNotFoundError, StoreUnavailableError):  # then it never started
             await starting
-            await self._runs.stop(run_id, Outcome.cancelled("its start was interrupted"))
+            await self._runs.stop(run_id, RunOutcome.cancelled("its start was interrupted"))
 
     def _adopt(self, run: Run) -> Run:
         self._handles.add(run)

@@ -6,29 +6,34 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from workflow_engine.core.errors import WorkflowError
-from workflow_engine.core.offers import Abilities
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name, unserved
-from workflow_engine.core.runs import Terms
+from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.eligibility import abilities_of, model_refusal, refusal, sandbox_warning
+from workflow_engine.core.workers import Capabilities
+from workflow_engine.policy.eligibility import (
+    capabilities_of,
+    model_refusal,
+    refusal,
+    sandbox_warning,
+)
 from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Workers:
+class Candidates:
     """Those that may get a run's jobs. A run is refused only for what none of them can do."""
 
-    agents: Sequence[Abilities]
-    runs: Sequence[Abilities] = ()
+    agents: Sequence[Capabilities]
+    runs: Sequence[Capabilities] = ()
 
-    def refusal(self, terms: Terms) -> WorkflowError | None:
-        by_agents = _if_all(refusal(terms, worker, "agents") for worker in self.agents)
-        return by_agents or _if_all(refusal(terms, worker, "runs") for worker in self.runs)
+    def refusal(self, config: RunConfig) -> WorkflowError | None:
+        by_agents = _if_all(refusal(config, worker, "agents") for worker in self.agents)
+        return by_agents or _if_all(refusal(config, worker, "runs") for worker in self.runs)
 
-    def model_refusal(self, terms: Terms, name: str) -> WorkflowError | None:
-        return _if_all(model_refusal(terms, worker, name) for worker in self.agents)
+    def model_refusal(self, config: RunConfig, name: str) -> WorkflowError | None:
+        return _if_all(model_refusal(config, worker, name) for worker in self.agents)
 
 
 class Host(Protocol):
@@ -39,9 +44,9 @@ class Host(Protocol):
 
     async def close(self) -> None: ...
 
-    async def workers(self, pool: str) -> Workers: ...
+    async def workers(self, pool: str) -> Candidates: ...
 
-    async def accept(self, terms: Terms, *, detach: bool) -> None:
+    async def accept(self, config: RunConfig, *, detach: bool) -> None:
         """Gets ready to serve a run, and fills in the terms that are the host's to set."""
 
 
@@ -63,24 +68,24 @@ class FleetHost:
     async def close(self) -> None:
         await self._store.__aexit__()
 
-    async def workers(self, pool: str) -> Workers:
-        offers = await self._store.fleet.offers()
-        self._served = {queue for offer in offers for queue in offer.slots}
+    async def workers(self, pool: str) -> Candidates:
+        workers = await self._store.fleet.workers()
+        self._served = {queue for info in workers for queue in info.slots}
         queue = queue_name("agents", pool)
-        agents = [offer.abilities for offer in offers if queue in offer.slots]
+        agents = [info.capabilities for info in workers if queue in info.slots]
         if not agents:  # The run will wait for one, which may be like the last or like this.
-            last = await self._store.fleet.last_offer(queue)
-            agents = [*([last.abilities] if last else []), abilities_of(self._settings)]
+            last = await self._store.fleet.last_worker(queue)
+            agents = [*([last.capabilities] if last else []), capabilities_of(self._settings)]
         self._sandboxes[pool] = {worker.sandbox for worker in agents}
         queue = queue_name("runs", self.pool)
-        return Workers(agents, [offer.abilities for offer in offers if queue in offer.slots])
+        return Candidates(agents, [info.capabilities for info in workers if queue in info.slots])
 
-    async def accept(self, terms: Terms, *, detach: bool) -> None:
-        for queue in (queue_name("runs", self.pool), queue_name("agents", terms.pool)):
+    async def accept(self, config: RunConfig, *, detach: bool) -> None:
+        for queue in (queue_name("runs", self.pool), queue_name("agents", config.pool)):
             if queue not in self._served:
                 logger.warning("%s", unserved(queue))
-        for sandbox in self._sandboxes.get(terms.pool, ()):
-            if warning := sandbox_warning(terms, sandbox):
+        for sandbox in self._sandboxes.get(config.pool, ()):
+            if warning := sandbox_warning(config, sandbox):
                 logger.warning("warning: %s", warning)
 
 

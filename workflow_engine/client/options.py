@@ -8,14 +8,14 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import ConfigDict, Field, SkipValidation, ValidationError
 
+from workflow_engine.core.calls import Permission
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.limits import Count, CountOrZero
 from workflow_engine.core.models import NonEmpty, SettingsTable, violations
 from workflow_engine.core.queues import POOL_NAME
-from workflow_engine.core.rights import Right
 
 
-class Grant(TypedDict, total=False):
+class RunDefaults(TypedDict, total=False):
     """The options that a server's owner sets for every run."""
 
     subagent_provider: str | None
@@ -26,7 +26,7 @@ class Grant(TypedDict, total=False):
     workspace: str | PathLike[str] | None
     """A folder, a git URL with an optional #REF, or "none"."""
     branch: str | None
-    allow: Collection[Right] | None
+    allow: Collection[Permission] | None
     pool: str | None
     budget: int | None
     """In output tokens."""
@@ -34,7 +34,7 @@ class Grant(TypedDict, total=False):
     """In US dollars."""
 
 
-class StartOptions(Grant, total=False):
+class StartOptions(RunDefaults, total=False):
     meta: Any
     """`{name, description, …}`. A saved script has its own."""
     args: Any
@@ -71,7 +71,7 @@ class Options(SettingsTable):
     force_model: NonEmpty | None = None
     workspace: NonEmpty | Path | None = None
     branch: NonEmpty | None = None
-    allow: set[Right] | None = None
+    allow: set[Permission] | None = None
     pool: Annotated[str, Field(pattern=POOL_NAME)] | None = None
     budget: Count | None = None
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None

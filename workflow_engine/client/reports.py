@@ -1,20 +1,20 @@
-"""What happened in a run, call by call."""
+"""Reports on a run, on one of its calls, and on the fleet."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from workflow_engine.client.engine import Engine
+from workflow_engine.core.calls import Permission
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import CallOutcome
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.queues import task_id
-from workflow_engine.core.results import RunSummary
-from workflow_engine.core.rights import Right
+from workflow_engine.core.queues import DEFAULT_POOL, queue_name, task_id, unserved
+from workflow_engine.core.results import RunSummary, Usage
 from workflow_engine.core.runs import check_run_id
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.core.workspaces import Workspace
 from workflow_engine.store.records import Entry
 
@@ -45,7 +45,7 @@ class Subtotal(JsonModel):
 
 class RunReport(RunSummary):
     workspace: Workspace | None = None
-    rights: list[Right] = []
+    rights: list[Permission] = []
     by_phase: list[Subtotal] = []
     by_model: list[Subtotal] = []
     calls: list[CallSummary] = []
@@ -75,8 +75,8 @@ async def report_run(engine: Engine, run_id: str) -> RunReport:
     report.calls = [_summarise(run_id, histories[seq]) for seq in sorted(histories)]
     report.by_phase = _subtotals(report.calls, lambda call: call.phase or "(no phase)")
     report.by_model = _subtotals(report.calls, lambda call: call.model)
-    terms = await engine.store.runs.terms(run_id)
-    report.workspace, report.rights = terms.workspace, terms.rights
+    config = await engine.store.runs.config(run_id)
+    report.workspace, report.rights = config.workspace, config.rights
     return report
 
 
@@ -136,3 +136,38 @@ def _summarise(run_id: str, history: list[Entry]) -> CallSummary:
         reused=last.origin is not None,
         branch=last.branch,
     )
+
+
+class QueueState(JsonModel):
+    name: str
+    slots: int
+    open: int
+    """Calls, or runs, that have not ended."""
+
+
+class FleetReport(JsonModel):
+    workers: list[WorkerInfo]
+    queues: list[QueueState]
+
+
+async def report_fleet(engine: Engine) -> FleetReport:
+    fleet = engine.store.fleet
+    workers = sorted(await fleet.workers(), key=lambda info: info.name)
+    depths = await fleet.queue_depths()
+    depths |= Counter(queue_name("runs", pool) for pool in await fleet.active_pools())
+    slots = sum((Counter(info.slots) for info in workers), Counter[str]())
+    queues = [
+        QueueState(name=name, slots=slots[name], open=depths.get(name, 0))
+        for name in sorted({*slots, *depths})
+    ]
+    return FleetReport(workers=workers, queues=queues)
+
+
+async def holdups(engine: Engine, run_id: str) -> list[str]:
+    """Why a run on a fleet cannot go on, for each of its queues that no live worker serves."""
+    record = await engine.store.runs.record(run_id)
+    if record.settled or record.pool != DEFAULT_POOL:
+        return []
+    states = {queue.name: queue for queue in (await report_fleet(engine)).queues}
+    needed = [queue_name("runs", DEFAULT_POOL), *(record.agent_queues if record.open else ())]
+    return [unserved(name) for name in needed if name in states and not states[name].slots]

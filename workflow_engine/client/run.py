@@ -7,13 +7,13 @@ from typing import Self
 
 from workflow_engine.client.listeners import Listeners
 from workflow_engine.core.events import EVENT_TYPES, Event
-from workflow_engine.core.meta import Meta
 from workflow_engine.core.results import RunResult, RunSummary
+from workflow_engine.core.runs import Meta
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.branches import Branch
 from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import Entry, Outcome
-from workflow_engine.store.runs import Runs
+from workflow_engine.store.records import Entry, RunOutcome
+from workflow_engine.store.runs import RunStore
 
 _POLL_SECONDS = 0.01
 
@@ -23,7 +23,7 @@ class Run:
     was attached or detached."""
 
     def __init__(
-        self, runs: Runs, settings: Settings, run_id: str, meta: Meta, *, is_owned: bool
+        self, runs: RunStore, settings: Settings, run_id: str, meta: Meta, *, is_owned: bool
     ) -> None:
         self.id = run_id
         self.meta = meta
@@ -61,7 +61,7 @@ class Run:
 
     def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
         """Takes effect whether or not it is awaited. A run that has an outcome keeps it."""
-        return asyncio.ensure_future(self._stop(Outcome.cancelled(reason)))
+        return asyncio.ensure_future(self._stop(RunOutcome.cancelled(reason)))
 
     async def dispose(self) -> None:
         """Cancels what is left, and waits up to `dispose_grace_ms` for children to stop."""
@@ -78,16 +78,16 @@ class Run:
         self._telling = self._telling or asyncio.create_task(self._tell(listeners))
         return self._telling
 
-    async def _stop(self, outcome: Outcome) -> None:
+    async def _stop(self, outcome: RunOutcome) -> None:
         if await self._runs.stop(self.id, outcome):
             return
         # Its worker is publishing its branch. If it has no worker, that falls to us.
-        terms = await self._runs.terms(self.id)
+        config = await self._runs.config(self.id)
         try:
-            async with asyncio.timeout(terms.limits.dispose_grace_ms / 1000):
+            async with asyncio.timeout(config.limits.dispose_grace_ms / 1000):
                 await self._runs.wait_for_result(self.id)
         except TimeoutError:
-            await Branch(self._runs, self._settings, self.id, terms).publish_and_settle()
+            await Branch(self._runs, self._settings, self.id, config).publish_and_settle()
 
     async def _tell(self, listeners: Listeners) -> None:
         async for event in self.events():

@@ -6,26 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 
 from workflow_engine.client.options import StartOptions
+from workflow_engine.core.calls import can_edit
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
-from workflow_engine.core.rights import can_edit
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.schedules import (
-    Fire,
+    Occurrence,
     Overlap,
     Schedule,
     ScheduleSummary,
-    Source,
+    WorkspaceSource,
     check_name,
     schedule_not_found,
 )
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.timing import check_timing
 from workflow_engine.core.workspaces import FolderWorkspace, Workspace
+from workflow_engine.machine.git import Git
 from workflow_engine.policy.schedules import read_schedule
-from workflow_engine.policy.webhooks import check_webhook
-from workflow_engine.store.schedules import Draft
-from workflow_engine.workspace import choose_workspace
-from workflow_engine.workspace.git import Git
+from workflow_engine.runtime.fleet.webhooks import check_webhook
+from workflow_engine.store.schedules import ScheduleDraft
+from workflow_engine.workspace import resolve_workspace
 
 if TYPE_CHECKING:
     from workflow_engine.client.engine import Engine
@@ -58,11 +58,11 @@ class Schedules:
         now = await self._store.runs.now()
         timing = check_timing(cron, tz, every, now)
         plan = await self._engine.plan(script, **options)
-        plan.terms.parent = plan.terms.parent or f"schedule:{name}"
-        workspace = plan.terms.workspace
+        plan.config.parent = plan.config.parent or f"schedule:{name}"
+        workspace = plan.config.workspace
         schedule = Schedule(
             name=name,
-            workflow=plan.program.meta.name,
+            workflow=plan.bundle.meta.name,
             timing=timing,
             overlap=overlap,
             source=await _source(name, workspace, options) if workspace else None,
@@ -70,7 +70,9 @@ class Schedules:
             added_at=now,
         )
         schedule.resume(now)
-        if not await self._store.schedules.add(Draft(schedule, now), plan.program, plan.terms):
+        if not await self._store.schedules.add(
+            ScheduleDraft(schedule, now), plan.bundle, plan.config
+        ):
             raise invalid_argument(
                 f"there is a schedule {name!r} already; `wfe schedule remove {name}` first"
             )
@@ -93,14 +95,14 @@ class Schedules:
         """Nothing catches up for the pause."""
         return await self._change(name, lambda draft: draft.schedule.resume(draft.now))
 
-    async def trigger(self, name: str) -> Fire:
+    async def trigger(self, name: str) -> Occurrence:
         """Fires now, even if paused, under the overlap policy. Gives a fire that is still
         waiting if an earlier run is in its way, or no worker takes it up in time."""
         fire_id = new_id()
 
-        def admit(draft: Draft) -> None:
+        def admit(draft: ScheduleDraft) -> None:
             if all(fire.id != fire_id for fire in draft.schedule.fires):  # a reply can be lost
-                draft.schedule.admit(Fire(id=fire_id, time=draft.now, cause="trigger"))
+                draft.schedule.admit(Occurrence(id=fire_id, time=draft.now, cause="trigger"))
 
         await self._change(name, admit)
         while True:
@@ -110,7 +112,7 @@ class Schedules:
                 raise schedule_not_found(name)
             is_about_to_start = fire.status == "waiting" and draft.schedule.startable
             is_in_time = draft.now < fire.time + _TRIGGER_PATIENCE_MS
-            if not (is_about_to_start and is_in_time and await self._store.fleet.offers()):
+            if not (is_about_to_start and is_in_time and await self._store.fleet.workers()):
                 return fire
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -119,12 +121,12 @@ class Schedules:
         await self._read(name)
         await self._store.schedules.remove(name)
 
-    async def _read(self, name: str) -> Draft:
+    async def _read(self, name: str) -> ScheduleDraft:
         if draft := await read_schedule(self._store, check_name(name)):
             return draft
         raise schedule_not_found(name)
 
-    async def _change(self, name: str, edit: Callable[[Draft], None]) -> ScheduleSummary:
+    async def _change(self, name: str, edit: Callable[[ScheduleDraft], None]) -> ScheduleSummary:
         while True:
             edit(draft := await self._read(name))
             if await self._store.schedules.save(draft):
@@ -153,14 +155,14 @@ def _check_choices(name: str, overlap: Overlap, options: StartOptions) -> None:
         )
 
 
-async def _source(name: str, workspace: Workspace, options: StartOptions) -> Source:
+async def _source(name: str, workspace: Workspace, options: StartOptions) -> WorkspaceSource:
     if isinstance(workspace, FolderWorkspace):
-        return Source(workspace=workspace, address=workspace.path)
+        return WorkspaceSource(workspace=workspace, address=workspace.path)
     if not (asked := str(options.get("workspace") or "")):
         current = await Git.as_user(Path.cwd()).ask("branch", "--show-current")
         asked = f"{workspace.url}#{current or ''}"
     branch = (workspace.branch or f"wfe/schedule/{name}") if workspace.writable else None
     # The plan's checks did not cover the ref and the branch that were filled in here.
-    await choose_workspace(asked, cwd=Path.cwd(), fleet=True, branch=branch, writes=bool(branch))
+    await resolve_workspace(asked, cwd=Path.cwd(), fleet=True, branch=branch, writes=bool(branch))
     ref = asked.partition("#")[2] or "HEAD"
-    return Source(workspace=workspace, address=f"{workspace.url}#{ref}", branch=branch)
+    return WorkspaceSource(workspace=workspace, address=f"{workspace.url}#{ref}", branch=branch)

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
+from workflow_engine.core.calls import Permission
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.rights import Right
 
 READING_TOOLS = ["Read", "Glob", "Grep", "Bash(git log:*)"]
-TOOLS_BY_RIGHT: dict[Right, list[str]] = {
+TOOLS_BY_RIGHT: dict[Permission, list[str]] = {
     "write": ["Edit", "MultiEdit", "Write"],
     "shell": ["Bash"],
     "network": ["Bash", "WebFetch", "WebSearch"],
@@ -29,7 +29,7 @@ class AgentType(JsonModel):
     tools: list[str] | None = None
     """In Claude Code's names, with `!` before one that is denied. None narrows nothing."""
 
-    def narrow(self, rights: Iterable[Right]) -> frozenset[Right]:
+    def narrow(self, rights: Iterable[Permission]) -> frozenset[Permission]:
         """Those of a run's rights that this type has a use for."""
         return frozenset(right for right in rights if any(map(self._has, TOOLS_BY_RIGHT[right])))
 

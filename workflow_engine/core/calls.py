@@ -1,8 +1,28 @@
-"""What a script asks for with `agent()` or `shell()`."""
+"""What a script asks for with `agent()` or `shell()`, and the rights that a call can have."""
 
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
+
+Permission = Literal["write", "shell", "network", "host"]
+"""`shell` runs commands in a sandbox, `network` gives them the network, and `host` drops it."""
+
+
+def with_implied(rights: Iterable[Permission]) -> list[Permission]:
+    """Returns the rights in order, with `shell` added wherever `host` is."""
+    given = set(rights)
+    return sorted(given | {"shell"} if "host" in given else given)
+
+
+def needs_sandbox(rights: Collection[Permission]) -> bool:
+    """Returns whether these rights allow commands, and only in the sandbox."""
+    return "shell" in rights and "host" not in rights
+
+
+def can_edit(rights: Collection[Permission] | None) -> bool:
+    """Returns whether a call with these rights can change files, as any command can."""
+    return any(right != "network" for right in rights or ())
 
 
 class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):

@@ -6,11 +6,10 @@ exactly one `AgentEnd`, with the same seq, label, phase and child id.
 
 from typing import Literal, get_args
 
-from workflow_engine.core.meta import Meta
+from workflow_engine.core.calls import Permission
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.results import StopReason, Totals
-from workflow_engine.core.rights import Right
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import StopReason, Totals, Usage
+from workflow_engine.core.runs import Meta
 from workflow_engine.core.workspaces import Workspace
 
 CallOutcome = Literal["completed", "failed", "cancelled"]
@@ -27,7 +26,7 @@ class Start(_Event):
     meta: Meta
     parent: str | None = None
     workspace: Workspace | None = None
-    rights: list[Right] = []
+    rights: list[Permission] = []
     dry_run: bool | None = None
 
 

@@ -8,9 +8,9 @@ from workflow_engine.core.models import SettingsTable
 
 MIB = 1024 * 1024
 
-_LARGEST = 10**13  # Redis's Lua writes numbers with 14 digits
-Count = Annotated[int, Field(gt=0, le=_LARGEST)]
-CountOrZero = Annotated[int, Field(ge=0, le=_LARGEST)]
+_MAX_COUNT = 10**13  # Redis's Lua writes numbers with 14 digits
+Count = Annotated[int, Field(gt=0, le=_MAX_COUNT)]
+CountOrZero = Annotated[int, Field(ge=0, le=_MAX_COUNT)]
 
 
 class Limits(SettingsTable):
@@ -27,5 +27,5 @@ class Limits(SettingsTable):
     max_value_bytes: int = Field(16 * MIB, gt=0, le=64 * MIB)
     """Escaped at worst sixfold, a value stays under the 512 MiB that Redis takes in one piece."""
     max_value_depth: int = Field(200, ge=1, le=500)
-    script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=_LARGEST)
+    script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=_MAX_COUNT)
     max_narration_events: Count = 100_000

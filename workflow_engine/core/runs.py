@@ -3,17 +3,45 @@
 import re
 import secrets
 
+from pydantic import ConfigDict, ValidationError
+
 from workflow_engine.core.agent_types import AgentType
-from workflow_engine.core.calls import Call
+from workflow_engine.core.calls import Call, Permission
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.limits import Limits
-from workflow_engine.core.meta import Meta
-from workflow_engine.core.models import JsonModel
+from workflow_engine.core.models import JsonModel, NonEmpty, violations
 from workflow_engine.core.queues import DEFAULT_POOL
-from workflow_engine.core.rights import Right
 from workflow_engine.core.workspaces import Workspace
 
+# Only a string with a constraint is checked for half a surrogate pair, which cannot be stored.
+_STRICT = ConfigDict(extra="forbid", str_min_length=0)
+
 _NO_TYPE = AgentType()
+
+
+class Phase(JsonModel):
+    model_config = _STRICT
+
+    title: NonEmpty
+    detail: str | None = None
+    provider: str | None = None
+    model: str | None = None
+
+
+class Meta(JsonModel):
+    model_config = _STRICT
+
+    name: NonEmpty
+    description: NonEmpty
+    when_to_use: str | None = None
+    phases: list[Phase] | None = None
+
+
+def validate_meta(value: object) -> Meta:
+    try:
+        return Meta.model_validate(value)
+    except ValidationError as error:
+        raise WorkflowError(ErrorCode.META_INVALID, f"invalid meta: {violations(error)}") from None
 
 
 class Script(JsonModel):
@@ -22,7 +50,7 @@ class Script(JsonModel):
     """What errors call it."""
 
 
-class Program(JsonModel):
+class ScriptBundle(JsonModel):
     """What the run's worker executes."""
 
     meta: Meta
@@ -38,7 +66,7 @@ class Program(JsonModel):
     """Whether a resume was forced."""
 
 
-class Terms(JsonModel):
+class RunConfig(JsonModel):
     """What every call of the run is made under. Endpoints and keys are no part of it."""
 
     provider: str | None = None
@@ -51,7 +79,7 @@ class Terms(JsonModel):
     budget: int | None = None
     max_cost: float | None = None
     dry_run: bool = False
-    rights: list[Right] = []
+    rights: list[Permission] = []
     workspace: Workspace | None = None
     inputs: list[str] = []
     """The script and the like: files in a folder workspace that may change before a resume."""
@@ -73,7 +101,7 @@ class Terms(JsonModel):
         named = call.model or (self.agent_type_of(call) or _NO_TYPE).model
         return None if call.kind == "shell" else named or ""
 
-    def rights_of(self, call: Call) -> frozenset[Right]:
+    def rights_of(self, call: Call) -> frozenset[Permission]:
         return (self.agent_type_of(call) or _NO_TYPE).narrow(self.rights)
 
 

@@ -16,11 +16,11 @@ Overlap = Literal["skip", "queue", "replace", "allow"]
 FIRES_KEPT = 50
 _TIMES_SHOWN = 5
 _WATCH_MS = 1000
-_LONGEST_REASON = 1000
+_MAX_REASON_LENGTH = 1000
 _REPORT_PAUSES_SECONDS = (1, 10, 60, 600, 3600)
 
 
-class Fire(JsonModel):
+class Occurrence(JsonModel):
     id: str
     time: int
     """When it was due or triggered, which is its script's first `Date.now()`."""
@@ -40,7 +40,7 @@ class Fire(JsonModel):
         self.status, self.reason = "skipped", reason
 
     def fail(self, reason: str) -> None:
-        self.status, self.reason = "failed", reason[:_LONGEST_REASON]
+        self.status, self.reason = "failed", reason[:_MAX_REASON_LENGTH]
 
     def note_report(self, problem: str | None, now: int) -> None:
         tries = self.webhook_tries or 0
@@ -70,11 +70,11 @@ class ScheduleSummary(JsonModel):
     branch: str | None = None
     webhook: str | None = None
     next_times: list[int]
-    fires: list[Fire]
+    fires: list[Occurrence]
     """Newest first."""
 
 
-class Source(JsonModel):
+class WorkspaceSource(JsonModel):
     """What each fire pins anew."""
 
     workspace: Workspace
@@ -89,30 +89,30 @@ class Schedule(JsonModel):
     workflow: str
     timing: Timing
     overlap: Overlap
-    source: Source | None = None
+    source: WorkspaceSource | None = None
     webhook: str | None = None
     """A name, since the URL is the workers' own setting."""
     added_at: int
     next_time: int | None = None
     """None while it is paused."""
-    fires: list[Fire] = []
+    fires: list[Occurrence] = []
     """Oldest first."""
 
     @property
-    def waiting(self) -> list[Fire]:
+    def waiting(self) -> list[Occurrence]:
         return [fire for fire in self.fires if fire.status == "waiting"]
 
     @property
-    def running(self) -> list[Fire]:
+    def running(self) -> list[Occurrence]:
         return [fire for fire in self.fires if fire.status == "running"]
 
     @property
-    def unreported(self) -> list[Fire]:
+    def unreported(self) -> list[Occurrence]:
         failed = [fire for fire in self.fires if self.webhook and fire.status == "failed"]
         return [fire for fire in failed if fire.webhook_due or not fire.webhook]
 
     @property
-    def startable(self) -> Fire | None:
+    def startable(self) -> Occurrence | None:
         is_free = self.overlap == "allow" or not self.running
         return self.waiting[0] if self.waiting and is_free else None
 
@@ -121,10 +121,10 @@ class Schedule(JsonModel):
         if self.next_time is not None and self.next_time <= now:
             time = latest(self.timing, now)
             is_late = time > self.next_time
-            self.admit(Fire(id=fire_id, time=time, cause="catch-up" if is_late else "due"))
+            self.admit(Occurrence(id=fire_id, time=time, cause="catch-up" if is_late else "due"))
             self.next_time = next(self.timing.after(now))
 
-    def admit(self, fire: Fire) -> None:
+    def admit(self, fire: Occurrence) -> None:
         if self.overlap == "skip" and self.running:
             fire.skip(f"run {self.running[0].run_id} was still going")
         elif self.overlap in ("skip", "queue") and self.waiting:
@@ -164,7 +164,7 @@ class Schedule(JsonModel):
         )
 
     @property
-    def _unfinished(self) -> list[Fire]:
+    def _unfinished(self) -> list[Occurrence]:
         return self.waiting + self.running + self.unreported
 
     def _skip_waiting(self, reason: str) -> None:

@@ -6,8 +6,8 @@ import jsonschema_rs
 
 Schema = dict[str, Any] | bool
 
-_MOST_VIOLATIONS = 10
-_LONGEST_VIOLATION = 300
+_MAX_VIOLATIONS = 10
+_MAX_VIOLATION_LENGTH = 300
 
 
 def schema_fault(schema: Schema) -> str | None:
@@ -28,8 +28,8 @@ def mismatch(schema: Schema, value: object) -> str | None:
         return "it holds half of a surrogate pair, which is no character"
     for error in errors:
         path = "/".join(map(str, error.instance_path))
-        found.append(f"at /{path}: {error.message[-_LONGEST_VIOLATION:]}")
-        if len(found) == _MOST_VIOLATIONS:
+        found.append(f"at /{path}: {error.message[-_MAX_VIOLATION_LENGTH:]}")
+        if len(found) == _MAX_VIOLATIONS:
             break
     return "; ".join(found) or None
 

@@ -1,17 +1,83 @@
 """Everything that wfe.toml and the WFE_* variables can say."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from workflow_engine.core.limits import Limits
-from workflow_engine.core.mcp_settings import McpServer
+from workflow_engine.core.calls import Permission
+from workflow_engine.core.limits import Count, Limits
 from workflow_engine.core.models import NonEmpty, SettingsTable
-from workflow_engine.core.provider_settings import ModelAlias, ProviderTable
-from workflow_engine.core.rights import Right
+
+OutputMode = Literal["tool", "native", "prompted"]
+"""How a model is asked for JSON: as a tool call, as a response format, or in words alone."""
 
 SandboxChoice = Literal["auto", "bubblewrap", "landlock", "sandbox-exec"]
+
+
+class Prices(SettingsTable):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0, le=1e6)
+    output: float = Field(ge=0, le=1e6)
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class ModelAlias(SettingsTable):
+    id: NonEmpty
+    base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]")] | None = None
+    api_key_env: NonEmpty | None = None
+    max_output_tokens: Count | None = None
+    max_retries: NonNegativeInt = 6
+    """How often a request that was turned away is sent again."""
+    max_concurrent: Count | None = None
+    requests_per_minute: float | None = Field(None, ge=1e-6, le=1e12)
+    """These two hold across the fleet."""
+    output_mode: OutputMode | None = None
+    tools: bool = True
+    prices: Prices | None = None
+
+
+class ProviderTable(SettingsTable):
+    """Its other keys are for the provider that `kind` names to validate."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: NonEmpty
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class CommandOptions(SettingsTable):
+    command: list[str] = Field(min_length=1)
+    pass_env: tuple[NonEmpty, ...] = ()
+    """Variables that the program gets although they look like secrets."""
+
+
+class McpServer(SettingsTable):
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    env: dict[str, str] = Field({}, repr=False)
+    pass_env: tuple[NonEmpty, ...] = ()
+    """Variables that the command gets although they look like secrets."""
+    url: Annotated[str, Field(pattern=r"^https?://[^/\s]")] | None = Field(None, repr=False)
+    api_key_env: NonEmpty | None = None
+    """The variable that holds the bearer token for `url`."""
+    timeout_ms: PositiveInt = 120_000
+    """For starting the server, and for each use of a tool."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either command or url")
+        if self.url and (self.env or self.pass_env):
+            raise ValueError("env and pass_env go with command, not with url")
+        if self.command and self.api_key_env:
+            raise ValueError("api_key_env goes with url; give a command its key with pass_env")
+        return self
 
 
 class Settings(SettingsTable):
@@ -25,7 +91,7 @@ class Settings(SettingsTable):
     providers: dict[str, ProviderTable] = {}
     mcp: dict[str, McpServer] = {}
     limits: Limits = Limits()
-    allow: list[Right] = []
+    allow: list[Permission] = []
     sandbox: SandboxChoice = "auto"
     sandbox_read: list[Path] = []
     """More paths that sandboxed commands may read."""

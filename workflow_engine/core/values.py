@@ -6,7 +6,7 @@ import math
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
 
-_LARGEST_EXACT_INTEGER = 2**53
+_MAX_EXACT_INTEGER = 2**53
 
 
 def encode_value(value: object, name: str, limits: Limits) -> str:
@@ -30,20 +30,20 @@ def well_formed(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _check(value: object, path: list[str | int], most_levels: int) -> None:
+def _check(value: object, path: list[str | int], max_depth: int) -> None:
     match value:
         case None | str() | bool():
             return
-        case int() if abs(value) > _LARGEST_EXACT_INTEGER:
+        case int() if abs(value) > _MAX_EXACT_INTEGER:
             raise _refusal(path, "is an integer that JavaScript would round; give it as a string")
         case float() if not math.isfinite(value):
             raise _refusal(path, f"is {value}, which JSON cannot hold; give null or a string")
         case int() | float():
             return
-        case dict() | list() | tuple() if len(path) > most_levels:
+        case dict() | list() | tuple() if len(path) > max_depth:
             raise WorkflowError(
                 ErrorCode.RESOURCE_LIMIT,
-                f"{path[0]} holds itself or is nested more than {most_levels} levels deep; "
+                f"{path[0]} holds itself or is nested more than {max_depth} levels deep; "
                 "flatten it or raise limits.max_value_depth",
             )
         case dict() if not all(isinstance(key, str) for key in value):
@@ -51,7 +51,7 @@ def _check(value: object, path: list[str | int], most_levels: int) -> None:
         case dict() | list() | tuple():
             for step, item in value.items() if isinstance(value, dict) else enumerate(value):
                 path.append(step)
-                _check(item, path, most_levels)
+                _check(item, path, max_depth)
                 path.pop()
         case _:
             raise _refusal(path, f"is a {type(value).__name__}; convert it to a JSON value")

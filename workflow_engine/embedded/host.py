@@ -4,19 +4,20 @@ import asyncio
 import json
 import logging
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from typing import BinaryIO, get_args
 
-from workflow_engine.client.host import Workers
-from workflow_engine.core.rights import Right, needs_sandbox
-from workflow_engine.core.runs import Terms, new_id
+from workflow_engine.client.host import Candidates
+from workflow_engine.core.calls import Permission, needs_sandbox
+from workflow_engine.core.runs import RunConfig, new_id
 from workflow_engine.core.settings import Settings
-from workflow_engine.embedded.compaction import compact
-from workflow_engine.embedded.pools import PrivatePools
-from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs
+from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs, compact
 from workflow_engine.embedded.worker_process import WorkerProcess, take_worker
 from workflow_engine.machine.folders import data_folder
-from workflow_engine.policy.eligibility import abilities_of, find_sandbox, sandbox_warning
-from workflow_engine.providers.model_names import is_local, resolve_model
+from workflow_engine.machine.locks import is_free, new_lock
+from workflow_engine.policy.eligibility import capabilities_of, find_sandbox, sandbox_warning
+from workflow_engine.providers.models import is_local, resolve_model
+from workflow_engine.store.fleet import FleetStore
 from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -26,13 +27,34 @@ _WATCH_SECONDS = 0.25
 _CLOSE_SECONDS = 3
 
 
+class PrivatePools:
+    """A pool lives for as long as a process holds its lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+    def create(self, pool: str) -> BinaryIO:
+        return new_lock(self._lock(pool))
+
+    async def clear_dead(self, fleet: FleetStore) -> None:
+        pools = {*await fleet.active_pools(), *(path.stem for path in self._folder.glob("*.lock"))}
+        for pool in pools:
+            if is_free(self._lock(pool)):
+                await fleet.abandon(pool, "the run was interrupted: its process is gone")
+                self._lock(pool).unlink(missing_ok=True)
+
+    def _lock(self, pool: str) -> Path:
+        return self._folder / f"{pool}.lock"
+
+
 class EmbeddedHost:
     is_embedded = True
 
     def __init__(self, settings: Settings) -> None:
         self.pool = new_id()
         # The one who starts a run here is the worker's owner, and so grants it what it asks for.
-        grants = {"allow": list(get_args(Right)), "workspaces": ["*"], "shutdown_grace_ms": 0}
+        grants = {"allow": list(get_args(Permission)), "workspaces": ["*"], "shutdown_grace_ms": 0}
         self._settings = settings.model_copy(update=grants | {"sandbox_probe": False})
         self._folder = data_folder(settings)
         self._redis = EmbeddedRedis(self._folder / "redis")
@@ -61,27 +83,27 @@ class EmbeddedHost:
     async def close(self) -> None:
         await self._resources.aclose()
 
-    async def workers(self, pool: str) -> Workers:
-        return Workers([abilities_of(self._settings)])
+    async def workers(self, pool: str) -> Candidates:
+        return Candidates([capabilities_of(self._settings)])
 
-    async def accept(self, terms: Terms, *, detach: bool) -> None:
-        await self._prepare_model(terms)
-        if needs_sandbox(terms.rights) and not terms.dry_run:
+    async def accept(self, config: RunConfig, *, detach: bool) -> None:
+        await self._prepare_model(config)
+        if needs_sandbox(config.rights) and not config.dry_run:
             sandbox = await asyncio.to_thread(find_sandbox, self._settings)
-            if warning := sandbox_warning(terms, sandbox):
+            if warning := sandbox_warning(config, sandbox):
                 logger.warning("warning: %s", warning)
         self._is_detached |= detach
         if self._worker is None:
             self._start_worker()
         elif detach:
             self._worker.detach()
-        concurrency = terms.limits.max_concurrent_agents or _DEFAULT_CONCURRENCY
-        terms.limits = terms.limits.model_copy(update={"max_concurrent_agents": concurrency})
+        concurrency = config.limits.max_concurrent_agents or _DEFAULT_CONCURRENCY
+        config.limits = config.limits.model_copy(update={"max_concurrent_agents": concurrency})
 
-    async def _prepare_model(self, terms: Terms) -> None:
+    async def _prepare_model(self, config: RunConfig) -> None:
         """The worker would do this too, but nobody would see why the first call is slow."""
-        name = terms.force_model or terms.model
-        if name and (terms.provider or self._settings.provider) == "model":
+        name = config.force_model or config.model
+        if name and (config.provider or self._settings.provider) == "model":
             model_id = resolve_model(self._settings, name).id
             if is_local(model_id):
                 from workflow_engine.providers.local.prepare import prepare_local_model

@@ -14,21 +14,24 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import quote
+
+from redis.asyncio import Redis
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.embedded import keeper
 from workflow_engine.machine.locks import is_free, try_lock
 from workflow_engine.machine.programs import find_or_install
+from workflow_engine.store.connection import LOST
 
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.003
 _START_SECONDS = 30
 _STOP_SECONDS = 5
-_LONGEST_SOCKET_PATH = 100
-_LEAST_FREE_BYTES = 64 * 1024
+_MAX_SOCKET_PATH_LENGTH = 100
+_MIN_FREE_BYTES = 64 * 1024
 _SOCKET = "redis.sock"
 DURABLE = {
     "appendonly": "yes",
@@ -44,6 +47,9 @@ _OPTIONS = DURABLE | {
     "loglevel": "warning",
     "hz": "100",  # how soon it notices that it should stop
 }
+
+_POLL_SECONDS = 0.01
+_MAX_BLOAT = 3  # A fresh file of small ledger entries is 1.5 times their size in memory.
 
 
 class EmbeddedRedis:
@@ -88,7 +94,7 @@ class EmbeddedRedis:
                 await asyncio.sleep(_POLL_SECONDS)
 
     def is_disk_full(self) -> bool:
-        return shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES
+        return shutil.disk_usage(self._folder).free < _MIN_FREE_BYTES
 
     def _is_stopping(self) -> bool:
         has_users = not is_free(self._users) and is_free(self._users, shared=True)
@@ -148,7 +154,7 @@ def _ping(address: Path) -> bytes:
 
 def _short_path(folder: Path) -> Path:
     """A socket's path must be short and fit in a URL, so other folders are reached by a link."""
-    if len(bytes(folder / _SOCKET)) <= _LONGEST_SOCKET_PATH and str(folder).isprintable():
+    if len(bytes(folder / _SOCKET)) <= _MAX_SOCKET_PATH_LENGTH and str(folder).isprintable():
         return folder
     links = Path(f"/tmp/wfe-{os.getuid()}")
     links.mkdir(mode=0o700, exist_ok=True)
@@ -158,3 +164,21 @@ def _short_path(folder: Path) -> Path:
     with suppress(FileExistsError):
         link.symlink_to(folder)
     return link
+
+
+async def compact(url: str) -> None:
+    with suppress(*LOST):  # With Redis away, its next user does this.
+        async with Redis.from_url(url, socket_timeout=1, driver_info=None) as redis:
+            info = await _at_rest(redis)
+            if info["aof_current_size"] > _MAX_BLOAT * info["used_memory"]:
+                await redis.bgrewriteaof()
+                await _at_rest(redis)
+
+
+async def _at_rest(redis: Redis) -> dict[str, Any]:
+    """Its INFO. Redis stops when its last user leaves, and would abandon a rewrite."""
+    while True:
+        info: dict[str, Any] = await redis.info("memory", "persistence")
+        if not (info["lazyfree_pending_objects"] or info["aof_rewrite_in_progress"]):
+            return info
+        await asyncio.sleep(_POLL_SECONDS)

@@ -13,20 +13,19 @@ import sys
 import threading
 
 from workflow_engine.core.settings import Settings
-from workflow_engine.script.sandbox import Sandbox
+from workflow_engine.script.pool import ScriptPool
 from workflow_engine.store.store import Store
-from workflow_engine.worker.app import create_app
-from workflow_engine.worker.launch import run_worker
+from workflow_engine.worker.app import create_app, run_worker
 
 _SLOTS = 10_000  # each run has a cap of its own
-_MOST_LOCKS = 2
+_MAX_LOCKS = 2
 _POLL_SECONDS = 0.2
 
 
 def main() -> None:
-    sandbox = Sandbox()  # first, so that it loads while the engine starts Redis
+    scripts = ScriptPool()  # first, so that it loads while the engine starts Redis
     channel = socket.socket(fileno=sys.stdin.fileno())
-    is_wanted, locks, _, _ = socket.recv_fds(channel, 1, _MOST_LOCKS)
+    is_wanted, locks, _, _ = socket.recv_fds(channel, 1, _MAX_LOCKS)
     if not is_wanted:
         return
     for lock in locks:
@@ -34,7 +33,7 @@ def main() -> None:
     pool = sys.stdin.buffer.readline().decode().strip()
     settings = Settings.model_validate(json.loads(sys.stdin.buffer.readline()))
     threading.Thread(target=_follow_engine, args=(settings.redis_url, pool), daemon=True).start()
-    app = create_app(settings, pool=pool, runs_pool=pool, new_sandbox=lambda: sandbox)
+    app = create_app(settings, pool=pool, runs_pool=pool, new_script_pool=lambda: scripts)
     # No Flower can reach this Redis.
     app.conf.update(worker_send_task_events=False, worker_enable_remote_control=False)
     os._exit(run_worker(app, "embedded", _SLOTS, without_heartbeat=True))

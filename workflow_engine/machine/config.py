@@ -1,5 +1,10 @@
-"""Reads the settings: wfe.toml files, then WFE_* variables, then flags."""
+"""Reads the settings from wfe.toml files, then WFE_* variables, then flags.
 
+A wfe.toml that arrives with a clone may not run a command or send a key anywhere until the
+user has trusted it.
+"""
+
+import hashlib
 import os
 import tomllib
 from collections.abc import Mapping
@@ -13,7 +18,6 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.models import violations
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine import trust
 from workflow_engine.machine.files import read_text
 from workflow_engine.machine.folders import config_folder
 
@@ -23,6 +27,8 @@ _TABLES = ("models", "providers", "mcp", "limits")
 _LISTS = ("allow", "workspaces", "sandbox_read")
 
 Layer = dict[str, Any]
+
+_ANY_FLEETS_SLOTS = 16
 
 
 def load_settings(**flags: Any) -> Settings:
@@ -56,7 +62,7 @@ def _read(path: Path, users_own: Settings | None = None) -> Layer:
         raise _invalid(path, str(error)) from None
     settings = _validate(layer, path)
     if users_own is not None:
-        trust.check(path, text, settings, users_own)
+        _check_trust(path, text, settings, users_own)
     return layer
 
 
@@ -90,3 +96,38 @@ def _validate(layer: Layer, source: object) -> Settings:
 
 def _invalid(source: object, problem: str) -> WorkflowError:
     return WorkflowError(ErrorCode.SETTINGS_INVALID, f"invalid settings in {source}: {problem}")
+
+
+def trust(path: Path, text: str) -> None:
+    mark = _trust_mark(path, text)
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+
+
+def _check_trust(path: Path, text: str, asked: Settings, users_own: Settings) -> None:
+    keys = _needing_trust(asked, users_own)
+    if keys and not _trust_mark(path, text).exists():
+        raise WorkflowError(
+            ErrorCode.SETTINGS_INVALID,
+            f"{path} sets {', '.join(keys)}, which a file that came with a repository may not do "
+            "unasked; read it, and then run `wfe trust`",
+        )
+
+
+def _needing_trust(asked: Settings, users_own: Settings) -> list[str]:
+    keys = asked.model_fields_set - {"limits"}
+    if asked.model in users_own.models:
+        keys.remove("model")
+    for name in asked.limits.model_fields_set:
+        limit, own_limit = getattr(asked.limits, name), getattr(users_own.limits, name)
+        if name == "max_concurrent_agents":  # where 0 is not the lowest
+            limit, own_limit = limit or own_limit * 2, own_limit or _ANY_FLEETS_SLOTS
+        if limit > own_limit:
+            keys.add(f"limits.{name}")
+    return sorted(keys)
+
+
+def _trust_mark(path: Path, text: str) -> Path:
+    """The place counts too, since a command in the file runs whatever is beside it."""
+    content = bytes(path.resolve()) + b"\0" + text.encode()
+    return config_folder() / "trusted" / hashlib.sha256(content).hexdigest()

@@ -7,7 +7,7 @@ from typing import IO
 
 _GAP = b"\n[... cut ...]\n"
 _CHUNK = 64 * 1024
-_LARGEST_PIPE = 1024 * 1024
+_MAX_PIPE_BYTES = 1024 * 1024
 
 
 class Capture:
@@ -75,7 +75,7 @@ class Pipes:
 
     def drain(self) -> None:
         for pipe in list(self._readers):
-            self._read(pipe, _LARGEST_PIPE)
+            self._read(pipe, _MAX_PIPE_BYTES)
 
     def close(self) -> None:
         for pipe in [*self._readers, *self._writers]:
@@ -93,9 +93,9 @@ class Pipes:
         else:
             self._close(pipe)
 
-    def _read(self, pipe: IO[bytes], most: int) -> None:
+    def _read(self, pipe: IO[bytes], limit: int) -> None:
         try:
-            chunk = os.read(pipe.fileno(), most)
+            chunk = os.read(pipe.fileno(), limit)
         except BlockingIOError:
             return
         try:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
-from workflow_engine.machine.cache import cached
-from workflow_engine.machine.folders import cache_folder
+from workflow_engine.machine.folders import cache_folder, cached
 
 
 async def find_or_install(

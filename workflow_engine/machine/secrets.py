@@ -142,3 +142,13 @@ def _secret_parts(name: str, value: str) -> Iterator[str]:
 def _can_be_masked(secret: str) -> bool:
     """Masking a short value or a stand-in such as `not-needed` would only garble ordinary text."""
     return len(secret) >= _MIN_SECRET_LENGTH and not _STAND_IN.fullmatch(secret)
+
+
+def read_key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not key:
+        raise ValueError(f"it needs a key; set {variable} where the worker runs")
+    # An HTTP client would refuse the header, with an error that quotes it.
+    if not (key.isascii() and key.isprintable()):
+        raise ValueError(f"{variable} holds a character that no key has; set it to the key alone")
+    return key

@@ -10,8 +10,8 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from workflow_engine.api import Engine
-from workflow_engine.tool.requests import REQUESTS
-from workflow_engine.tool.tools import WorkflowTools
+from workflow_engine.mcp.requests import REQUESTS
+from workflow_engine.mcp.tools import WorkflowTools
 
 
 async def serve(engine: Engine, tools: WorkflowTools) -> None:

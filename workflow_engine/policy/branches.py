@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from workflow_engine.core.runs import Terms
+from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import GitWorkspace
-from workflow_engine.store.records import Firing, Order
-from workflow_engine.store.runs import Runs
+from workflow_engine.store.records import ScheduleCall, TimerFired
+from workflow_engine.store.runs import RunStore
 from workflow_engine.workspace import GitError, RunWorkspace
 
 
 class Branch:
     """Does nothing for a run that has none."""
 
-    def __init__(self, runs: Runs, settings: Settings, run_id: str, terms: Terms) -> None:
-        workspace = terms.workspace
+    def __init__(self, runs: RunStore, settings: Settings, run_id: str, config: RunConfig) -> None:
+        workspace = config.workspace
         self._runs = runs
         self._run_id = run_id
         self._place = RunWorkspace(workspace, run_id, settings)
@@ -26,11 +26,11 @@ class Branch:
         for head in set(heads) - {self._base} if self._base else ():
             await self._place.inherit(head)
 
-    async def reapply(self, steps: Sequence[Order | Firing]) -> None:
+    async def reapply(self, steps: Sequence[ScheduleCall | TimerFired]) -> None:
         """Puts reused calls' commits on the head. One that does not apply runs afresh."""
         head = (await self._runs.record(self._run_id)).head if self._base else None
         for step in steps:
-            if isinstance(step, Order) and step.reused and step.reused.landed:
+            if isinstance(step, ScheduleCall) and step.reused and step.reused.landed:
                 if head is None:  # a dry run has no workspace
                     step.reused.landed = None
                 elif landed := await self._place.reapply(step.reused.landed, head):

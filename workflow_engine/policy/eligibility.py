@@ -1,5 +1,6 @@
 """Whether a worker can serve a run. The client asks before a start, and a worker before a claim."""
 
+from workflow_engine.core.calls import needs_sandbox
 from workflow_engine.core.errors import (
     ErrorCode,
     InvalidSettingsError,
@@ -7,29 +8,27 @@ from workflow_engine.core.errors import (
     cannot_start,
     invalid_argument,
 )
-from workflow_engine.core.offers import Abilities
 from workflow_engine.core.queues import Role
-from workflow_engine.core.rights import needs_sandbox
-from workflow_engine.core.runs import Terms
+from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.workers import Capabilities
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace
-from workflow_engine.providers.model_names import model_fault, resolve_model
-from workflow_engine.providers.prices import prices_of
+from workflow_engine.providers.models import model_fault, prices_of, resolve_model
 from workflow_engine.providers.registry import provider_names, validate_providers
-from workflow_engine.workspace import granted
+from workflow_engine.workspace import is_allowed
 
 _KINDS_THAT_REPORT_COST = ("model", "claude-code", "echo")
 
 
-def abilities_of(settings: Settings) -> Abilities:
+def capabilities_of(settings: Settings) -> Capabilities:
     validate_providers(settings)
-    abilities = Abilities.of(settings, provider_names(settings))
-    if settings.sandbox_probe and "shell" in abilities.allow:
+    capabilities = Capabilities.of(settings, provider_names(settings))
+    if settings.sandbox_probe and "shell" in capabilities.allow:
         try:
-            abilities.sandbox = find_sandbox(settings)
+            capabilities.sandbox = find_sandbox(settings)
         except InvalidSettingsError as error:
-            abilities.sandbox_fault = error.message
-    return abilities
+            capabilities.sandbox_fault = error.message
+    return capabilities
 
 
 def find_sandbox(settings: Settings) -> str:
@@ -39,10 +38,10 @@ def find_sandbox(settings: Settings) -> str:
     return find_adapter(settings.sandbox).name
 
 
-def sandbox_warning(terms: Terms, sandbox: str | None) -> str | None:
+def sandbox_warning(config: RunConfig, sandbox: str | None) -> str | None:
     """Returns what that sandbox cannot protect in this run, if there is anything."""
-    workspace = terms.workspace
-    is_exposed = isinstance(workspace, FolderWorkspace) and needs_sandbox(terms.rights)
+    workspace = config.workspace
+    is_exposed = isinstance(workspace, FolderWorkspace) and needs_sandbox(config.rights)
     if not (workspace and is_exposed and sandbox == "landlock"):
         return None
     return (
@@ -53,18 +52,20 @@ def sandbox_warning(terms: Terms, sandbox: str | None) -> str | None:
     )
 
 
-def refusal(terms: Terms, worker: Abilities, role: Role) -> WorkflowError | None:
+def refusal(config: RunConfig, worker: Capabilities, role: Role) -> WorkflowError | None:
     if role == "agents":
-        return _provider_refusal(terms, worker) or _grant_refusal(terms, worker)
-    is_published = isinstance(terms.workspace, GitWorkspace) and terms.workspace.writable
-    return _workspace_refusal(terms, worker) if is_published else None
+        return _provider_refusal(config, worker) or _grant_refusal(config, worker)
+    is_published = isinstance(config.workspace, GitWorkspace) and config.workspace.writable
+    return _workspace_refusal(config, worker) if is_published else None
 
 
-def model_refusal(terms: Terms, worker: Abilities, asked: str | None) -> WorkflowError | None:
+def model_refusal(
+    config: RunConfig, worker: Capabilities, asked: str | None
+) -> WorkflowError | None:
     """For a call that names the model `asked`. Other providers have model names of their own."""
-    if worker.kind_for(terms) != "model":
+    if worker.kind_for(config) != "model":
         return None
-    name = worker.model_for(terms, asked)
+    name = worker.model_for(config, asked)
     if name is None:
         return cannot_start(
             "no model is configured; pass --model, set WFE_MODEL, or set `model` in wfe.toml. "
@@ -73,7 +74,7 @@ def model_refusal(terms: Terms, worker: Abilities, asked: str | None) -> Workflo
     aliases = Settings(models=worker.models)
     if fault := model_fault(aliases, name):
         return cannot_start(f"{fault}, or send every call to one model with --force-model")
-    if terms.max_cost and prices_of(resolve_model(aliases, name)) is None:
+    if config.max_cost and prices_of(resolve_model(aliases, name)) is None:
         return invalid_argument(
             f"--max-cost cannot hold, since no price is known for {name!r}; give it an alias with "
             "prices = {input = …, output = …}, in dollars a million tokens"
@@ -81,31 +82,31 @@ def model_refusal(terms: Terms, worker: Abilities, asked: str | None) -> Workflo
     return None
 
 
-def _provider_refusal(terms: Terms, worker: Abilities) -> WorkflowError | None:
-    name, kind = terms.provider or worker.provider, worker.kind_for(terms)
+def _provider_refusal(config: RunConfig, worker: Capabilities) -> WorkflowError | None:
+    name, kind = config.provider or worker.provider, worker.kind_for(config)
     if kind is None:
         return cannot_start(f"unknown provider {name!r}; use one of {', '.join(worker.providers)}")
-    if terms.max_cost and kind not in _KINDS_THAT_REPORT_COST:
+    if config.max_cost and kind not in _KINDS_THAT_REPORT_COST:
         return invalid_argument(
             f"--max-cost cannot hold, since {name} reports no cost; use --budget"
         )
-    return model_refusal(terms, worker, None) if terms.may_call_agent else None
+    return model_refusal(config, worker, None) if config.may_call_agent else None
 
 
-def _grant_refusal(terms: Terms, worker: Abilities) -> WorkflowError | None:
-    if missing := [right for right in terms.rights if right not in worker.allow]:
+def _grant_refusal(config: RunConfig, worker: Capabilities) -> WorkflowError | None:
+    if missing := [right for right in config.rights if right not in worker.allow]:
         return cannot_start(
             f"no worker grants --allow {','.join(missing)}; add it to `allow` in their settings"
         )
-    if worker.sandbox_fault and needs_sandbox(terms.rights) and not terms.dry_run:
+    if worker.sandbox_fault and needs_sandbox(config.rights) and not config.dry_run:
         return WorkflowError(ErrorCode.SETTINGS_INVALID, f"on the workers, {worker.sandbox_fault}")
-    return _workspace_refusal(terms, worker)
+    return _workspace_refusal(config, worker)
 
 
-def _workspace_refusal(terms: Terms, worker: Abilities) -> WorkflowError | None:
-    if terms.workspace is None or granted(terms.workspace, worker.workspaces):
+def _workspace_refusal(config: RunConfig, worker: Capabilities) -> WorkflowError | None:
+    if config.workspace is None or is_allowed(config.workspace, worker.workspaces):
         return None
     return cannot_start(
-        f"no worker may open {terms.workspace.address}; add it to `workspaces` in the workers' "
+        f"no worker may open {config.workspace.address}; add it to `workspaces` in the workers' "
         "settings, or pass --workspace none"
     )

@@ -1,11 +1,11 @@
 """Where a schedule meets its runs."""
 
 from workflow_engine.core.errors import RunNotFoundError
-from workflow_engine.store.schedules import Draft
+from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
 
 
-async def read_schedule(store: Store, name: str) -> Draft | None:
+async def read_schedule(store: Store, name: str) -> ScheduleDraft | None:
     """With its fires as their runs stand now."""
     draft = await store.schedules.read(name)
     for fire in draft.schedule.running if draft else ():

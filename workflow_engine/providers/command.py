@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from workflow_engine.core.errors import cannot_start
-from workflow_engine.core.provider_settings import CommandOptions
-from workflow_engine.core.settings import Settings
+from workflow_engine.core.settings import CommandOptions, Settings
 from workflow_engine.machine.processes import Finished, run_process
 from workflow_engine.machine.secrets import command_environment, mask_secrets
 from workflow_engine.providers.protocol import Answer, Assignment, Failure

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from workflow_engine.core.calls import Call
-from workflow_engine.core.provider_settings import ModelAlias
-from workflow_engine.core.rights import Right
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.calls import Call, Permission
+from workflow_engine.core.results import Usage
+from workflow_engine.core.settings import ModelAlias
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +56,7 @@ class Assignment:
     """The call's model, or else the run's, or else the worker's."""
     folder: Path | None = None
     """The workspace on this machine. Without one there are no file tools."""
-    rights: frozenset[Right] = frozenset()
+    rights: frozenset[Permission] = frozenset()
     instructions: str | None = None
     tools: frozenset[str] | None = None
     """An agent type's list of tools, which narrows what `rights` give. None narrows nothing.

@@ -11,8 +11,7 @@ from pydantic import ValidationError
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError, cannot_start
 from workflow_engine.core.models import SettingsTable, violations
-from workflow_engine.core.provider_settings import CommandOptions
-from workflow_engine.core.settings import Settings
+from workflow_engine.core.settings import CommandOptions, Settings
 from workflow_engine.providers.protocol import Provider
 
 Factory = Callable[[Settings, Mapping[str, Any]], Provider]
@@ -20,7 +19,7 @@ Factory = Callable[[Settings, Mapping[str, Any]], Provider]
 
 _BUILT_IN = {
     "model": "workflow_engine.providers.model.provider:ModelProvider",
-    "echo": "workflow_engine.providers.echo.provider:Echo",
+    "echo": "workflow_engine.providers.echo:Echo",
     "command": "workflow_engine.providers.command:Command",
     "claude-code": "workflow_engine.providers.coding.claude_code:ClaudeCode",
     "codex": "workflow_engine.providers.coding.codex:Codex",

@@ -5,28 +5,36 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from workflow_engine.core.errors import RunNotFoundError, WorkflowError
-from workflow_engine.core.offers import Offer
+from workflow_engine.core.results import Usage
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.policy.eligibility import refusal
+from workflow_engine.policy.pruning import prune
 from workflow_engine.providers.registry import Providers
-from workflow_engine.runtime.attempt import Attempt
-from workflow_engine.runtime.claims import Claims, RevokedError
-from workflow_engine.runtime.driver import drive
-from workflow_engine.runtime.heartbeat import Heartbeat
-from workflow_engine.runtime.housekeeping import keep_house
-from workflow_engine.runtime.means import Means
-from workflow_engine.runtime.router import Eligibility, Router
-from workflow_engine.runtime.watcher import Watcher
-from workflow_engine.script.sandbox import Sandbox, ScriptProcessDied
+from workflow_engine.runtime.calls.attempt import Attempt
+from workflow_engine.runtime.calls.context import WorkerContext
+from workflow_engine.runtime.fleet.claims import Claims, RevokedError
+from workflow_engine.runtime.fleet.heartbeat import Heartbeat
+from workflow_engine.runtime.fleet.router import Eligibility, Router
+from workflow_engine.runtime.fleet.scheduler import Scheduler
+from workflow_engine.runtime.runs.driver import drive
+from workflow_engine.script.pool import ScriptPool, ScriptProcessDied
 from workflow_engine.store.jobs import FencedError, UnfitError
 from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import SCRIPT_JOB, Claim, Ending, Entry, Outcome
+from workflow_engine.store.records import (
+    SCRIPT_JOB,
+    CallResult,
+    Claim,
+    Entry,
+    RunOutcome,
+    TaskEvent,
+)
 from workflow_engine.store.store import Store
+from workflow_engine.workspace import collect_garbage
 
 logger = logging.getLogger(__name__)
 
@@ -36,108 +44,125 @@ _LEAVE_SECONDS = 5
 _T = TypeVar("_T")
 
 
+_EVERY_SECONDS = 600
+
+
+class JobObserver(Protocol):
+    def began(self, run_id: str, seq: int, facts: dict[str, str | None]) -> None:
+        """This worker has claimed a job."""
+
+    def ended(self, event: TaskEvent) -> None:
+        """A job has ended or been queued again, and its own worker may not have said so."""
+
+
 class Runtime:
     """`run_script` and `run_call` give None for a message whose job is not theirs to do,
     and raise `RevokedError` for a job that they began and did not see to its end."""
 
     def __init__(
-        self, settings: Settings, offer: Offer, sandbox: Sandbox | None, watcher: Watcher
+        self,
+        settings: Settings,
+        info: WorkerInfo,
+        scripts: ScriptPool | None,
+        observer: JobObserver,
     ) -> None:
         worker_id, url = new_id(), str(settings.redis_url)
         self.store = Store(url)
         self._settings = settings
-        self._sandbox = sandbox
+        self._scripts = scripts
         self._providers = Providers(settings)
-        self._means = Means(settings, offer.abilities, self._providers, self.store.jobs)
-        self._router = Router(self.store, worker_id, offer)
-        self._claims = Claims(self.store, worker_id, offer.name)
-        self._heartbeat = Heartbeat(url, worker_id, offer, self._on_revoked, watcher.ended)
-        self._watcher = watcher
-        self._name = offer.name
+        self._context = WorkerContext(settings, info.capabilities, self._providers, self.store.jobs)
+        self._router = Router(self.store, worker_id, info)
+        self._claims = Claims(self.store, worker_id, info.name)
+        self._heartbeat = Heartbeat(url, worker_id, info, self._on_revoked, observer.ended)
+        self._observer = observer
+        self._name = info.name
         self._in_doubt = asyncio.Event()
         self._is_stopping = False
         self._resources = AsyncExitStack()
 
     async def start(self) -> None:
-        if self._sandbox:
-            await self._resources.enter_async_context(self._sandbox)
+        if self._scripts:
+            await self._resources.enter_async_context(self._scripts)
         await self._resources.enter_async_context(self.store)
         if not self.store.is_durable:
             logger.warning("Redis has `appendonly no`: if it restarts, it loses runs")
         self._resources.push_async_callback(self._providers.aclose)
         await self._heartbeat.start()
         self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
-        self._resources.callback(asyncio.create_task(keep_house(self.store, self._settings)).cancel)
+        self._resources.callback(
+            asyncio.create_task(run_maintenance(self.store, self._settings)).cancel
+        )
 
     async def stop(self, must_hurry: Callable[[], bool]) -> None:
         """Hands runs over at once, and calls only if they outlast the grace period."""
         self._is_stopping = True
-        for hold in self._claims:
-            if hold.claim.seq == SCRIPT_JOB:
-                hold.revoke()
+        for active in self._claims:
+            if active.claim.seq == SCRIPT_JOB:
+                active.revoke()
         await self._until_idle(self._settings.shutdown_grace_ms / 1000, must_hurry)
-        for hold in self._claims:
-            hold.revoke()
+        for active in self._claims:
+            active.revoke()
         await self._until_idle(_LEAVE_SECONDS, lambda: False)
         with suppress(TimeoutError):  # with Redis away, the others will find this worker dead
             await asyncio.wait_for(self._heartbeat.leave(), _LEAVE_SECONDS)
         await self._resources.aclose()
 
     async def run_script(self, run_id: str) -> Entry | None:
-        if self._sandbox is None or await self._claims.is_at_work_on(run_id, SCRIPT_JOB):
+        if self._scripts is None or await self._claims.is_at_work_on(run_id, SCRIPT_JOB):
             return None
-        with self._claims.hold(run_id, SCRIPT_JOB) as hold:
-            run = await self._unless_unfit(hold.claim, self.store.jobs.claim_run(hold.claim))
+        with self._claims.hold(run_id, SCRIPT_JOB) as active:
+            run = await self._unless_unfit(active.claim, self.store.jobs.claim_run(active.claim))
             if run is None:
                 return None
-            if error := refusal(run.terms, self._means.abilities, "runs"):
-                await self._reject_run(hold.claim, error)
+            if error := refusal(run.config, self._context.capabilities, "runs"):
+                await self._reject_run(active.claim, error)
                 return None
-            self._claims.grant(hold)
-            self._watcher.began(
-                run_id, SCRIPT_JOB, {"name": run.record.name, "parent": run.terms.parent}
+            self._claims.grant(active)
+            self._observer.began(
+                run_id, SCRIPT_JOB, {"name": run.record.name, "parent": run.config.parent}
             )
             if self._is_stopping:
-                hold.revoke()
-            work = partial(drive, self.store, self._sandbox, self._settings, hold.claim, run)
-            return await self._releasing_on_failure(hold.claim, hold.until_revoked(work))
+                active.revoke()
+            work = partial(drive, self.store, self._scripts, self._settings, active.claim, run)
+            return await self._releasing_on_failure(active.claim, active.until_revoked(work))
 
     async def run_call(
         self, run_id: str, seq: int, model: str | None
-    ) -> tuple[Ending, Usage | None] | None:
+    ) -> tuple[CallResult, Usage | None] | None:
         if await self._claims.is_at_work_on(run_id, seq):
             return None
         try:
             eligibility = await self._router.eligibility(run_id)
         except RunNotFoundError:  # it has been pruned
             return None
-        terms = eligibility.terms
-        gate = self._means.gate_for(terms, model)
-        model = None if model is None else self._means.abilities.model_for(terms, model)
-        with self._claims.hold(run_id, seq) as hold:
+        config = eligibility.config
+        rate_limit = self._context.rate_limit_for(config, model)
+        model = None if model is None else self._context.capabilities.model_for(config, model)
+        with self._claims.hold(run_id, seq) as active:
             unfitness = self._router.unfitness(eligibility, model)
-            claiming = self.store.jobs.claim_call(hold.claim, gate, unfitness)
-            if (claimed := await self._unless_unfit(hold.claim, claiming)) is None:
+            claiming = self.store.jobs.claim_call(active.claim, rate_limit, unfitness)
+            if (claimed := await self._unless_unfit(active.claim, claiming)) is None:
                 return None
-            self._claims.grant(hold)
+            self._claims.grant(active)
             call = claimed.call
             facts = {
                 "label": call.label,
                 "phase": call.phase,
                 "model": model,
-                "parent": terms.parent,
+                "parent": config.parent,
             }
-            self._watcher.began(run_id, seq, facts)
-            attempt = Attempt(self._means, hold, claimed, terms, gate)
-            work = self._see_through(attempt, hold.claim, eligibility, model)
-            return await self._releasing_on_failure(hold.claim, work)
+            self._observer.began(run_id, seq, facts)
+            attempt = Attempt(self._context, active, claimed, config, rate_limit)
+            work = self._see_through(attempt, active.claim, eligibility, model)
+            return await self._releasing_on_failure(active.claim, work)
 
     async def revoke(self, run_id: str, seq: int) -> None:
         """Cancels a run, or fails one of its calls."""
         cause = "its Celery task was revoked"
         with suppress(RunNotFoundError):
             if seq == SCRIPT_JOB:
-                await self.store.runs.stop(run_id, Outcome.cancelled(cause))
+                await self.store.runs.stop(run_id, RunOutcome.cancelled(cause))
             else:
                 await self.store.jobs.fail_call(run_id, seq, cause, self._name)
 
@@ -150,7 +175,7 @@ class Runtime:
 
     async def _reject_run(self, claim: Claim, error: WorkflowError) -> None:
         if not await self._router.decline(claim, error.message):
-            outcome = Outcome(
+            outcome = RunOutcome(
                 stop_reason="error",
                 error=self._router.signed(error.message),
                 error_code=error.code,
@@ -160,18 +185,18 @@ class Runtime:
 
     async def _see_through(
         self, attempt: Attempt, claim: Claim, eligibility: Eligibility, model: str | None
-    ) -> tuple[Ending, Usage | None] | None:
+    ) -> tuple[CallResult, Usage | None] | None:
         """Makes the attempt, and ends its call unless another worker may do better."""
-        ending = await attempt.make(eligibility.refusal)
-        fault = ending.error if attempt.is_workers_fault else None
-        if fault or ending.outcome == "completed":
-            await self._router.note_outcome(eligibility.terms, model, fault)
+        result = await attempt.make(eligibility.refusal)
+        fault = result.error if attempt.is_workers_fault else None
+        if fault or result.outcome == "completed":
+            await self._router.note_outcome(eligibility.config, model, fault)
         if fault:
             logger.warning("this worker cannot make the call: %s", fault)
             if await self._router.decline(claim, fault, attempt.usage):
                 return None
-            ending.error = self._router.signed(fault)
-        return await attempt.finish(ending), attempt.usage
+            result.error = self._router.signed(fault)
+        return await attempt.finish(result), attempt.usage
 
     async def _releasing_on_failure(self, claim: Claim, work: Awaitable[_T]) -> _T:
         try:
@@ -207,3 +232,18 @@ class Runtime:
             async with asyncio.timeout(seconds):
                 while self._claims and not must_hurry():  # noqa: ASYNC110 (a signal sets a flag)
                     await asyncio.sleep(0.01)
+
+
+async def run_maintenance(store: Store, settings: Settings) -> None:
+    await asyncio.gather(Scheduler(store, settings).keep_firing(), _keep_pruning(store, settings))
+
+
+async def _keep_pruning(store: Store, settings: Settings) -> None:
+    while True:
+        try:
+            if settings.retention_days:
+                await prune(store.runs, settings, settings.retention_days * 86_400)
+            await collect_garbage(settings)
+        except Exception:
+            logger.exception("housekeeping failed")
+        await asyncio.sleep(_EVERY_SECONDS)

@@ -20,7 +20,7 @@ _BOOT = (
 )
 _LOADER = {"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}
 """The only variables passed on: some builds of Python cannot start without them."""
-_MOST_IN_FLIGHT = 16
+_MAX_IN_FLIGHT = 16
 """Few enough requests to fit the socket's buffer, so that sending one never blocks."""
 
 
@@ -99,7 +99,7 @@ class ForkServer:
         return request.answer
 
     def _send_requests(self) -> None:
-        while self._waiting and len(self._in_flight) < _MOST_IN_FLIGHT:
+        while self._waiting and len(self._in_flight) < _MAX_IN_FLIGHT:
             request = self._waiting.popleft()
             self._in_flight.append(request)
             message = NUMBER.pack(request.number)
@@ -113,7 +113,7 @@ class ForkServer:
 
     def _read_answers(self) -> None:
         try:
-            answers = self._socket.recv(NUMBER.size * _MOST_IN_FLIGHT)
+            answers = self._socket.recv(NUMBER.size * _MAX_IN_FLIGHT)
         except ConnectionError:
             answers = b""
         if not answers:

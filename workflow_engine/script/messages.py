@@ -32,7 +32,7 @@ class Begin(Message, frozen=True):
     """What `workflow()` can reach, by name or by `scriptPath` as the script spells it."""
 
 
-class CallEnded(Message, frozen=True):
+class CallInput(Message, frozen=True):
     clock: int
     seq: int
     value: str = "null"
@@ -42,12 +42,12 @@ class CallEnded(Message, frozen=True):
     error: str | None = None
 
 
-class TimerFired(Message, frozen=True):
+class TimerInput(Message, frozen=True):
     clock: int
     id: int
 
 
-Input = Begin | CallEnded | TimerFired
+Input = Begin | CallInput | TimerInput
 
 
 class Called(Message, frozen=True):

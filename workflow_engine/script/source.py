@@ -1,4 +1,4 @@
-"""A script's text, and how it becomes a function whose lines still match the file."""
+"""A script's text: its header, its syntax check, and how it becomes a function."""
 
 import re
 from bisect import bisect_left
@@ -63,3 +63,43 @@ def _first_line_with(fault: str, lines: list[str]) -> int:
         return False
 
     return bisect_left(range(len(lines)), True, lo=1, key=shows_fault)
+
+
+def check_syntax(text: str) -> None:
+    """Raises SCRIPT_PARSE unless `text` is a bare body or a saved script. Runs none of it."""
+    body = body_of(text)
+    context = Context()
+    try:
+        context.compile(as_function(body))
+        # A body can close one wrapper and open another, but not in a way that fits both.
+        context.compile(f"async function script() {{{body}\n}}")
+    except JSException as error:
+        raise parse_error(body, error) from None
+    except UnicodeEncodeError as error:
+        line = error.object.count("\n", 0, error.start) + 1
+        raise does_not_parse("the text is not valid Unicode; save it as UTF-8", line) from None
+
+
+def read_header(text: str) -> object | None:
+    """The header's literal as data, or None for a bare body."""
+    if not is_saved(text):
+        return None
+    # Bare bodies are spared the import of tree-sitter.
+    from workflow_engine.script import syntax_tree as tree
+
+    program = tree.parse(text)
+    declaration = next(iter(tree.parts(program)), program)
+    try:
+        if declaration.type != "lexical_declaration":
+            raise tree.NotLiteral(declaration)
+        value = tree.field(tree.parts(declaration)[0], "value")
+        if value.type != "object":
+            raise tree.NotLiteral(value)
+        return tree.literal(value)
+    except tree.NotLiteral as fault:
+        excerpt = tree.text_of(fault.node).partition("\n")[0][:60]
+        raise WorkflowError(
+            ErrorCode.META_INVALID,
+            f"invalid meta: cannot read `{excerpt}` (line {tree.line_of(fault.node)}); the header "
+            "is never evaluated, so write it as an object of plain literals",
+        ) from None

@@ -12,7 +12,7 @@ from workflow_engine.script.source import body_of
 
 JAVASCRIPT = Language(tree_sitter_javascript.language())
 
-_DEEPEST = 100
+_MAX_DEPTH = 100
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _ESCAPE = re.compile(r"\\(u\{\w+\}|u\w{4}|x\w{2}|[0-3][0-7]{0,2}|[4-7][0-7]?|.)", re.DOTALL)
 _ESCAPED = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
@@ -51,7 +51,7 @@ def line_of(node: Node) -> int:
 
 def literal(node: Node, depth: int = 0) -> object:
     """The JSON value that `node` spells out. Strings may be joined with `+`."""
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
         raise NotLiteral(node)
     match node.type:
         case "true" | "false" | "null":

@@ -21,7 +21,7 @@ RECONNECT_SECONDS = 0.1
 SILENCE_SECONDS = 20
 """How long Redis may owe an answer before the connection counts as lost."""
 
-_OLDEST_REDIS = 7
+_MIN_REDIS_VERSION = 7
 _OPTIONS: dict[str, Any] = {
     "protocol": 2,
     "socket_timeout": None,
@@ -109,7 +109,7 @@ def check_info(url: str, info: dict[str, str]) -> None:
         raise unavailable(url, "it is a Sentinel", fix)
     if info.get("cluster_enabled") == "1":
         raise _in_cluster_mode(url)
-    if version and int(version.partition(".")[0]) < _OLDEST_REDIS:
+    if version and int(version.partition(".")[0]) < _MIN_REDIS_VERSION:
         raise too_old(url, f"version {version}")
     if policy.startswith("allkeys"):
         problem = f"its maxmemory-policy, {policy}, could drop a run's ledger"
@@ -123,7 +123,9 @@ def check_format(url: str, stored_format: int) -> None:
 
 
 def too_old(url: str, version: str) -> WorkflowError:
-    return unavailable(url, f"it is {version}", f"Use Redis {_OLDEST_REDIS} or later, or Valkey.")
+    return unavailable(
+        url, f"it is {version}", f"Use Redis {_MIN_REDIS_VERSION} or later, or Valkey."
+    )
 
 
 def _in_cluster_mode(url: str) -> WorkflowError:

@@ -3,38 +3,38 @@
 from contextlib import AbstractContextManager
 from typing import get_args
 
-from workflow_engine.core.offers import Offer
 from workflow_engine.core.queues import Role, queue_name
+from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.store import codec
-from workflow_engine.store.feed import Listener
 from workflow_engine.store.link import Link
-from workflow_engine.store.records import Claim, Notice
+from workflow_engine.store.pubsub import Subscriber
+from workflow_engine.store.records import Claim, TaskEvent
 
 
-class Fleet:
+class FleetStore:
     def __init__(self, link: Link) -> None:
         self._link = link
 
     async def beat(
-        self, worker_id: str, offer: Offer, *, is_first: bool
-    ) -> tuple[bool, list[Notice]]:
+        self, worker_id: str, info: WorkerInfo, *, is_first: bool
+    ) -> tuple[bool, list[TaskEvent]]:
         """Whether the worker had to join, being new or given up for dead; and notices to send."""
         request = {
             "workerId": worker_id,
-            "worker": offer.name,
-            "offer": codec.as_text(offer),
+            "worker": info.name,
+            "offer": codec.as_text(info),
             "isFirst": is_first,
             **self._link.signs_of_restart(),
         }
-        has_joined, notices = await self._link.insist("beat", request)
-        return bool(has_joined), [codec.decode(text, Notice) for text in notices]
+        has_joined, events = await self._link.call_with_retry("beat", request)
+        return bool(has_joined), [codec.decode(text, TaskEvent) for text in events]
 
-    def present(self, worker_id: str, on_revoked: Listener) -> AbstractContextManager[None]:
+    def present(self, worker_id: str, on_revoked: Subscriber) -> AbstractContextManager[None]:
         """The subscription that shows the worker to be alive, and names tokens it has lost."""
-        return self._link.feed.listening(f"wfe:worker:{worker_id}", on_revoked)
+        return self._link.pubsub.listening(f"wfe:worker:{worker_id}", on_revoked)
 
     async def leave(self, worker_id: str) -> None:
-        await self._link.insist("leave", {"workerId": worker_id})
+        await self._link.call_with_retry("leave", {"workerId": worker_id})
 
     async def claims(self, worker_id: str, name: str) -> list[Claim]:
         """What Redis believes the worker to hold."""
@@ -45,20 +45,20 @@ class Fleet:
             for token, (run_id, seq) in jobs.items()
         ]
 
-    async def offers(self) -> list[Offer]:
-        offers = []
+    async def workers(self) -> list[WorkerInfo]:
+        workers = []
         for text, problem in await self._link.request("read_fleet", {"view": "offers"}):
-            offers.append(Offer.model_validate_json(text))
-            offers[-1].problem = problem and problem.decode()
-        return offers
+            workers.append(WorkerInfo.model_validate_json(text))
+            workers[-1].problem = problem and problem.decode()
+        return workers
 
     async def set_problem(self, worker_id: str, problem: str | None) -> None:
-        await self._link.insist("set_problem", {"workerId": worker_id, "problem": problem})
+        await self._link.call_with_retry("set_problem", {"workerId": worker_id, "problem": problem})
 
-    async def last_offer(self, queue: str) -> Offer | None:
+    async def last_worker(self, queue: str) -> WorkerInfo | None:
         """Of the newest worker that has served `queue`, even if it is gone."""
         text = await self._link.request("read_fleet", {"view": "lastOffer", "queue": queue})
-        return Offer.model_validate_json(text) if text else None
+        return WorkerInfo.model_validate_json(text) if text else None
 
     async def queue_depths(self) -> dict[str, int]:
         """The open calls of each agents' queue that has any: waiting, queued or running."""

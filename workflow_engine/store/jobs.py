@@ -9,26 +9,26 @@ from typing import Any
 import msgspec
 
 from workflow_engine.core.calls import Call
-from workflow_engine.core.runs import Program, Terms
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import Usage
+from workflow_engine.core.runs import RunConfig, ScriptBundle
 from workflow_engine.store import codec
-from workflow_engine.store.feed import run_channel
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.link import Link
+from workflow_engine.store.pubsub import run_channel
 from workflow_engine.store.records import (
+    CallResult,
     Claim,
-    Committed,
-    Ending,
-    Firing,
+    CommitBase,
     FolderState,
-    Gate,
     Note,
-    Order,
-    Outcome,
+    RateLimit,
     RequestCost,
     Reservation,
+    RunOutcome,
     RunRecord,
-    Step,
+    ScheduleCall,
+    TimerFired,
+    TranscriptStep,
     Unfitness,
 )
 
@@ -58,8 +58,8 @@ _ASK_AGAIN_SECONDS = 10
 class ClaimedRun:
     now: int
     record: RunRecord
-    program: Program
-    terms: Terms
+    bundle: ScriptBundle
+    config: RunConfig
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ClaimedCall:
     head: str | None
 
 
-class Jobs:
+class JobStore:
     def __init__(self, link: Link) -> None:
         self._link = link
 
@@ -76,25 +76,25 @@ class Jobs:
         reply = await self._write("claim", claim)
         if reply is None:
             return None
-        now, record, program, terms = reply
+        now, record, bundle, config = reply
         return ClaimedRun(
             now,
             RunRecord.model_validate_json(record),
-            Program.model_validate_json(program),
-            Terms.model_validate_json(terms),
+            ScriptBundle.model_validate_json(bundle),
+            RunConfig.model_validate_json(config),
         )
 
     async def claim_call(
-        self, claim: Claim, gate: Gate | None = None, unfitness: Unfitness | None = None
+        self, claim: Claim, rate_limit: RateLimit | None = None, unfitness: Unfitness | None = None
     ) -> ClaimedCall | None:
         """None if another has the call, or if it has been parked until a gate has room."""
-        match await self._write("claim", claim, gate=gate, unfitness=unfitness):
+        match await self._write("claim", claim, rate_limit=rate_limit, unfitness=unfitness):
             case [call, *head]:
                 return ClaimedCall(codec.decode(call, Call), head[0].decode() if head else None)
         return None
 
     async def pass_on(self, run_id: str, seq: int) -> None:
-        await self._link.insist("pass_on", {"runId": run_id, "seq": seq})
+        await self._link.call_with_retry("pass_on", {"runId": run_id, "seq": seq})
 
     async def decline(self, claim: Claim, reason: str, usage: Usage | None = None) -> bool:
         """Hands a job to the other workers. Returns False if all of them have declined it too."""
@@ -102,17 +102,19 @@ class Jobs:
 
     async def fail_call(self, run_id: str, seq: int, cause: str, worker: str) -> None:
         request = {"runId": run_id, "seq": seq, "cause": cause, "worker": worker}
-        await self._link.insist("fail_call", request)
+        await self._link.call_with_retry("fail_call", request)
 
-    async def pace(self, gate: Gate) -> None:
+    async def throttle(self, rate_limit: RateLimit) -> None:
         """Waits until the model may be sent another request."""
         has_waited = False
-        while wait_ms := await self._link.insist("pace", {"gate": gate, "hasWaited": has_waited}):
+        while wait_ms := await self._link.call_with_retry(
+            "pace", {"gate": rate_limit, "hasWaited": has_waited}
+        ):
             await asyncio.sleep(abs(wait_ms) / 1000)
             has_waited = wait_ms > 0  # after a pause, it needs a new turn
 
-    async def pause(self, gate: Gate, seconds: float) -> None:
-        await self._link.insist("pace", {"gate": gate, "pauseMs": seconds * 1000})
+    async def pause(self, rate_limit: RateLimit, seconds: float) -> None:
+        await self._link.call_with_retry("pace", {"gate": rate_limit, "pauseMs": seconds * 1000})
 
     async def renew(self, claim: Claim) -> bool:
         """Takes the job back if it was queued again and nobody has claimed it since."""
@@ -124,10 +126,10 @@ class Jobs:
     async def commit(
         self,
         claim: Claim,
-        seen: Committed,
+        seen: CommitBase,
         notes: Sequence[Note],
-        steps: Sequence[Order | Firing],
-        outcome: Outcome | None,
+        steps: Sequence[ScheduleCall | TimerFired],
+        outcome: RunOutcome | None,
     ) -> int:
         """Gives the ledger's length."""
         reply = await self._write(
@@ -153,14 +155,14 @@ class Jobs:
     async def finish(
         self,
         claim: Claim,
-        ending: Ending,
+        result: CallResult,
         usage: Usage | None = None,
-        transcript: Sequence[Step] = (),
+        transcript: Sequence[TranscriptStep] = (),
         folder: FolderState | None = None,
     ) -> None:
         steps = codec.as_text(transcript) if transcript else None
         await self._write(
-            "finish", claim, ending=ending, usage=usage, transcript=steps, folder=folder
+            "finish", claim, result=result, usage=usage, transcript=steps, folder=folder
         )
 
     async def _in_turn(self, transition: str, claim: Claim, **fields: object) -> Any:
@@ -168,7 +170,7 @@ class Jobs:
             return reply
         called = asyncio.Event()
         channel = run_channel(claim.run_id, f"turn:{claim.seq}")
-        with self._link.feed.listening(channel, lambda _: called.set()):
+        with self._link.pubsub.listening(channel, lambda _: called.set()):
             while reply is None:
                 # A worker that was given up for dead has lost its place, and nobody will call it.
                 with suppress(TimeoutError):
@@ -178,7 +180,7 @@ class Jobs:
         return reply
 
     async def _write(self, transition: str, claim: Claim, **fields: object) -> Any:
-        reply = await self._link.insist(transition, msgspec.to_builtins(claim) | fields)
+        reply = await self._link.call_with_retry(transition, msgspec.to_builtins(claim) | fields)
         if isinstance(reply, bytes) and reply in _REFUSALS:
             raise _REFUSALS[reply]
         return reply

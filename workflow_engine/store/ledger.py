@@ -7,9 +7,9 @@ from typing import Any
 
 from workflow_engine.core.runs import run_not_found
 from workflow_engine.store import codec
-from workflow_engine.store.records import Entry, Seen
+from workflow_engine.store.records import Cursor, Entry
 
-_MOST_UNREAD_MESSAGES = 256
+_MAX_UNREAD_MESSAGES = 256
 
 
 class RewoundError(Exception):
@@ -20,10 +20,10 @@ class LedgerReader:
     """Gives every entry once and in order, whatever pub/sub drops."""
 
     def __init__(self, run_id: str, request: Callable[..., Awaitable[Any]]) -> None:
-        self.seen = Seen(position=0, time=0)
+        self.seen = Cursor(position=0, time=0)
         self._run_id = run_id
         self._request = request
-        self._messages: deque[bytes] = deque(maxlen=_MOST_UNREAD_MESSAGES)
+        self._messages: deque[bytes] = deque(maxlen=_MAX_UNREAD_MESSAGES)
         self._is_behind = True
         self._is_woken = False
         self._news = asyncio.Event()
@@ -57,7 +57,7 @@ class LedgerReader:
         self._news.set()
 
     def rewind(self) -> None:
-        self.seen = Seen(position=0, time=0)
+        self.seen = Cursor(position=0, time=0)
         self._is_behind = True
 
     def on_message(self, message: bytes | None) -> None:
@@ -85,5 +85,5 @@ class LedgerReader:
         for position, (entry, text) in enumerate(zip(entries, texts, strict=True), 1):
             entry.position, entry.text = self.seen.position + position, text
         if entries:
-            self.seen = Seen(position=entries[-1].position, time=entries[-1].time)
+            self.seen = Cursor(position=entries[-1].position, time=entries[-1].time)
         return entries

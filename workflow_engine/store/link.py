@@ -16,7 +16,7 @@ from workflow_engine.store.connection import (
     too_old,
     unavailable,
 )
-from workflow_engine.store.feed import Feed
+from workflow_engine.store.pubsub import PubSub
 from workflow_engine.store.refusals import Refusal, describe, refusal_of
 from workflow_engine.store.rights import needed_rights
 from workflow_engine.store.transitions import Transitions
@@ -31,8 +31,8 @@ class Link:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self.feed = Feed(url)
-        self._transitions = Transitions(url, on_failover=self.feed.reconnect)
+        self.pubsub = PubSub(url)
+        self._transitions = Transitions(url, on_failover=self.pubsub.reconnect)
         self._connections_reported = 0
         self._waiting_count = 0
 
@@ -44,7 +44,7 @@ class Link:
         return self._transitions.info
 
     async def close(self) -> None:
-        await self.feed.close()
+        await self.pubsub.close()
         await self._transitions.close()
 
     async def request(self, transition: str, request: object) -> Any:
@@ -55,9 +55,9 @@ class Link:
         except ResponseError as error:
             if refusal_of(error) is not Refusal.FULL or not transition.startswith("read_"):
                 raise explain(self._url, error) or error from None
-        return await self.insist(transition, request)
+        return await self.call_with_retry(transition, request)
 
-    async def insist(self, transition: str, request: object) -> Any:
+    async def call_with_retry(self, transition: str, request: object) -> Any:
         """For a worker, which may hold a paid result: waits until Redis takes the request."""
         has_waited = False
         while True:

@@ -6,8 +6,7 @@ from typing import Literal, Self
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.events import CallOutcome
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.results import RunSummary, StopReason
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import RunSummary, StopReason, Usage
 from workflow_engine.core.values import well_formed
 from workflow_engine.core.workspaces import Landed
 from workflow_engine.store.codec import Record
@@ -52,7 +51,7 @@ class Claim(Record, kw_only=True):
     worker: str
 
 
-class Outcome(Record, kw_only=True):
+class RunOutcome(Record, kw_only=True):
     stop_reason: StopReason
     value: str | None = None
     error: str | None = None
@@ -68,7 +67,7 @@ class Outcome(Record, kw_only=True):
         return cls(stop_reason="cancelled", error=error, error_code=ErrorCode.CANCELLED)
 
 
-class Ending(Record, kw_only=True):
+class CallResult(Record, kw_only=True):
     """How a call ended."""
 
     outcome: CallOutcome
@@ -97,7 +96,7 @@ class Reused(Record, kw_only=True):
     wrote: bool = False
 
 
-class Order(Record, kw_only=True, tag="call"):
+class ScheduleCall(Record, kw_only=True, tag="call"):
     """A call to record, and either to dispatch or to answer with an old result."""
 
     seq: int
@@ -112,7 +111,7 @@ class Order(Record, kw_only=True, tag="call"):
     reused: Reused | None = None
 
 
-class Firing(Record, kw_only=True, tag="timer"):
+class TimerFired(Record, kw_only=True, tag="timer"):
     timer: int
     delay_ms: int
     clock: int | None = None
@@ -124,14 +123,14 @@ class Note(Record, kw_only=True):
     entry: dict[str, str]
 
 
-class Seen(Record, kw_only=True):
+class Cursor(Record, kw_only=True):
     """The last ledger entry that a reader saw."""
 
     position: int
     time: int
 
 
-class Committed(Seen, kw_only=True):
+class CommitBase(Cursor, kw_only=True):
     """What a commit builds on."""
 
     calls: int
@@ -190,15 +189,15 @@ class Unfitness(IntEnum):
     CANNOT_DO_IT = 2
 
 
-class Gate(Record, kw_only=True):
+class RateLimit(Record, kw_only=True):
     """A model's limits across the fleet. 0 is none."""
 
     id: str
-    seats: int
+    max_concurrent: int
     gap_ms: float
 
 
-class Notice(Record, kw_only=True):
+class TaskEvent(Record, kw_only=True):
     """What became of a Celery task."""
 
     id: str
@@ -206,7 +205,7 @@ class Notice(Record, kw_only=True):
     cause: str | None = None
 
 
-class Step(Record, kw_only=True):
+class TranscriptStep(Record, kw_only=True):
     """A step of a call's transcript."""
 
     role: str

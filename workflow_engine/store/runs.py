@@ -7,75 +7,81 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
 from workflow_engine.core.calls import Call
-from workflow_engine.core.meta import Meta
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunResult, RunSummary
-from workflow_engine.core.runs import Program, Terms, run_not_found
+from workflow_engine.core.runs import Meta, RunConfig, ScriptBundle, run_not_found
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store import codec
-from workflow_engine.store.feed import run_channel
 from workflow_engine.store.ledger import LedgerReader
 from workflow_engine.store.link import Link
-from workflow_engine.store.records import Entry, FolderState, Outcome, RunPart, RunRecord, Step
-from workflow_engine.store.schedules import Draft
+from workflow_engine.store.pubsub import run_channel
+from workflow_engine.store.records import (
+    Entry,
+    FolderState,
+    RunOutcome,
+    RunPart,
+    RunRecord,
+    TranscriptStep,
+)
+from workflow_engine.store.schedules import ScheduleDraft
 
 _RUNS_A_PAGE = 500
 _ASK_AGAIN_SECONDS = 3
 
 
-class Runs:
+class RunStore:
     def __init__(self, link: Link) -> None:
         self._link = link
 
     async def start(
         self,
         run_id: str,
-        program: Program,
-        terms: Terms,
+        bundle: ScriptBundle,
+        config: RunConfig,
         *,
         pool: str,
         key: str | None = None,
         resumed_from: str | None = None,
         folder: FolderState | None = None,
-        outcome: Outcome | None = None,
-        fired: Draft | None = None,
+        outcome: RunOutcome | None = None,
+        fired: ScheduleDraft | None = None,
     ) -> str:
         """Gives `run_id`, or the id of the run that has `key` already.
 
         `fired` is saved in the same step. If it is out of date, nothing starts and the id is empty.
         """
-        git = terms.workspace if isinstance(terms.workspace, GitWorkspace) else None
+        git = config.workspace if isinstance(config.workspace, GitWorkspace) else None
         record = {
             "runId": run_id,
-            "name": program.meta.name,
+            "name": bundle.meta.name,
             "pool": pool,
-            "parent": terms.parent,
+            "parent": config.parent,
             "key": key,
-            "digest": key and digest_of(program, terms),
+            "digest": key and digest_of(bundle, config),
             "resumedFrom": resumed_from,
-            "maxConcurrent": terms.limits.max_concurrent_agents,
-            "maxAttempts": terms.limits.max_attempts,
-            "graceMs": terms.limits.dispose_grace_ms,
-            "budget": terms.budget,
-            "maxCost": terms.max_cost,
-            "dryRun": terms.dry_run or None,
+            "maxConcurrent": config.limits.max_concurrent_agents,
+            "maxAttempts": config.limits.max_attempts,
+            "graceMs": config.limits.dispose_grace_ms,
+            "budget": config.budget,
+            "maxCost": config.max_cost,
+            "dryRun": config.dry_run or None,
             "head": git and git.base,
             "mustPublish": git and git.writable,
             "folder": folder,
         }
         event = {
             "type": "workflow/start",
-            "meta": program.meta,
-            "parent": terms.parent,
-            "workspace": terms.workspace,
-            "rights": terms.rights,
-            "dryRun": terms.dry_run or None,
+            "meta": bundle.meta,
+            "parent": config.parent,
+            "workspace": config.workspace,
+            "rights": config.rights,
+            "dryRun": config.dry_run or None,
         }
         request = {
             "record": record,
-            "program": codec.as_text(program),
-            "terms": codec.as_text(terms),
-            "meta": codec.as_text(program.meta),
+            "program": codec.as_text(bundle),
+            "terms": codec.as_text(config),
+            "meta": codec.as_text(bundle.meta),
             "event": codec.as_text(
                 {name: fact for name, fact in event.items() if fact is not None}
             ),
@@ -86,7 +92,7 @@ class Runs:
         started: bytes = await self._link.request("start", request)
         return started.decode()
 
-    async def stop(self, run_id: str, outcome: Outcome) -> bool:
+    async def stop(self, run_id: str, outcome: RunOutcome) -> bool:
         """Whether the run has now settled, having no branch left to publish."""
         is_settled = await self._link.request("stop", {"runId": run_id, "outcome": outcome})
         if is_settled is None:
@@ -94,7 +100,7 @@ class Runs:
         return bool(is_settled)
 
     async def settle(self, run_id: str, changes: Changes | None) -> None:
-        await self._link.insist("settle", {"runId": run_id, "changes": changes})
+        await self._link.call_with_retry("settle", {"runId": run_id, "changes": changes})
 
     async def delete(self, run_id: str) -> bool:
         return bool(await self._link.request("delete", {"runId": run_id}))
@@ -109,11 +115,11 @@ class Runs:
     async def meta(self, run_id: str) -> Meta:
         return Meta.model_validate_json(await self._field(run_id, "meta"))
 
-    async def program(self, run_id: str) -> Program:
-        return Program.model_validate_json(await self._field(run_id, "program"))
+    async def bundle(self, run_id: str) -> ScriptBundle:
+        return ScriptBundle.model_validate_json(await self._field(run_id, "program"))
 
-    async def terms(self, run_id: str) -> Terms:
-        return Terms.model_validate_json(await self._field(run_id, "terms"))
+    async def config(self, run_id: str) -> RunConfig:
+        return RunConfig.model_validate_json(await self._field(run_id, "terms"))
 
     async def result(self, run_id: str) -> RunResult | None:
         """None until the run has settled."""
@@ -127,7 +133,7 @@ class Runs:
 
     async def wait_for_result(self, run_id: str) -> RunResult:
         news = asyncio.Event()
-        with self._link.feed.listening(run_channel(run_id, "end"), lambda _: news.set()):
+        with self._link.pubsub.listening(run_channel(run_id, "end"), lambda _: news.set()):
             while True:
                 with suppress(TimeoutError):  # a full Redis refuses subscriptions
                     async with asyncio.timeout(_ASK_AGAIN_SECONDS):
@@ -151,9 +157,9 @@ class Runs:
         [text] = await self._fields(run_id, "calls", seq)
         return codec.decode(text, Call) if text else None
 
-    async def transcript(self, run_id: str, seq: int) -> list[Step]:
+    async def transcript(self, run_id: str, seq: int) -> list[TranscriptStep]:
         [text] = await self._fields(run_id, "transcripts", seq)
-        return codec.decode(text, list[Step]) if text else []
+        return codec.decode(text, list[TranscriptStep]) if text else []
 
     async def digests(self, run_id: str) -> dict[int, str]:
         flat = await self._link.request("read_run", {"runId": run_id, "part": "digests"})
@@ -169,7 +175,7 @@ class Runs:
     @contextmanager
     def follow(self, run_id: str) -> Iterator[LedgerReader]:
         reader = LedgerReader(run_id, self._link.request)
-        with self._link.feed.listening(run_channel(run_id, "ledger"), reader.on_message):
+        with self._link.pubsub.listening(run_channel(run_id, "ledger"), reader.on_message):
             yield reader
 
     async def _field(self, run_id: str, name: str) -> bytes:
@@ -183,7 +189,7 @@ class Runs:
         return list(await self._link.request("read_run", request))
 
 
-def digest_of(program: Program, terms: Terms) -> str:
+def digest_of(bundle: ScriptBundle, config: RunConfig) -> str:
     return hashlib.sha256(
-        codec.encode([program.script.text, program.args, terms.dry_run])
+        codec.encode([bundle.script.text, bundle.args, config.dry_run])
     ).hexdigest()

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from workflow_engine.core.runs import Program, Terms
+from workflow_engine.core.runs import RunConfig, ScriptBundle
 from workflow_engine.core.schedules import Schedule
 from workflow_engine.store import codec
 from workflow_engine.store.link import Link
 
 
 @dataclass(frozen=True)
-class Draft:
+class ScheduleDraft:
     """A schedule to edit and then save."""
 
     schedule: Schedule
@@ -27,7 +27,7 @@ class Draft:
         }
 
 
-class Schedules:
+class ScheduleStore:
     def __init__(self, link: Link) -> None:
         self._link = link
 
@@ -40,20 +40,25 @@ class Schedules:
         names = await self._link.request("read_schedules", {"view": "due"})
         return [name.decode() for name in names]
 
-    async def read(self, name: str) -> Draft | None:
+    async def read(self, name: str) -> ScheduleDraft | None:
         now, text = await self._fields(name, "record")
-        return Draft(Schedule.model_validate_json(text), now, text.decode()) if text else None
+        return (
+            ScheduleDraft(Schedule.model_validate_json(text), now, text.decode()) if text else None
+        )
 
-    async def plan(self, name: str) -> tuple[Program, Terms] | None:
-        _, program, terms = await self._fields(name, "program", "terms")
-        return program and (Program.model_validate_json(program), Terms.model_validate_json(terms))
+    async def plan(self, name: str) -> tuple[ScriptBundle, RunConfig] | None:
+        _, bundle, config = await self._fields(name, "program", "terms")
+        return bundle and (
+            ScriptBundle.model_validate_json(bundle),
+            RunConfig.model_validate_json(config),
+        )
 
-    async def add(self, draft: Draft, program: Program, terms: Terms) -> bool:
+    async def add(self, draft: ScheduleDraft, bundle: ScriptBundle, config: RunConfig) -> bool:
         """False if the name is taken."""
-        plan = {"program": codec.as_text(program), "terms": codec.as_text(terms)}
+        plan = {"program": codec.as_text(bundle), "terms": codec.as_text(config)}
         return bool(await self._link.request("save_schedule", draft.as_swap() | plan))
 
-    async def save(self, draft: Draft) -> bool:
+    async def save(self, draft: ScheduleDraft) -> bool:
         """False if someone else was first. `Runs.start` saves a draft together with its run."""
         return bool(await self._link.request("save_schedule", draft.as_swap()))
 

@@ -4,11 +4,11 @@ import asyncio
 from typing import Self
 
 from workflow_engine.store.connection import unavailable
-from workflow_engine.store.fleet import Fleet
-from workflow_engine.store.jobs import Jobs
+from workflow_engine.store.fleet import FleetStore
+from workflow_engine.store.jobs import JobStore
 from workflow_engine.store.link import Link
-from workflow_engine.store.runs import Runs
-from workflow_engine.store.schedules import Schedules
+from workflow_engine.store.runs import RunStore
+from workflow_engine.store.schedules import ScheduleStore
 
 
 class Store:
@@ -17,10 +17,10 @@ class Store:
     def __init__(self, url: str) -> None:
         self._url = url
         self._link = Link(url)
-        self.runs = Runs(self._link)
-        self.jobs = Jobs(self._link)
-        self.fleet = Fleet(self._link)
-        self.schedules = Schedules(self._link)
+        self.runs = RunStore(self._link)
+        self.jobs = JobStore(self._link)
+        self.fleet = FleetStore(self._link)
+        self.schedules = ScheduleStore(self._link)
         self.is_durable = False
         """Whether Redis keeps an append-only file. It is true too if Redis does not say."""
 

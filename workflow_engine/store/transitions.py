@@ -43,7 +43,7 @@ _LIBRARY = (
 _EVEN_WHEN_FULL = ("stop", "settle", "release")  # so that spending can always be stopped
 _MAX_REQUESTS = 200
 _MAX_BYTES = 4 * 1024 * 1024
-_SLOWEST_BYTES_PER_SECOND = 100_000
+_MIN_BYTES_PER_SECOND = 100_000
 _CONNECT_SECONDS = 5
 _MAX_FAILOVER_SECONDS = 60
 _TRANSIENT = (Refusal.BUSY, Refusal.DEMOTED)
@@ -159,7 +159,7 @@ class Transitions:
             head = ("EVALSHA", digest) if name in self._loaded else ("EVAL", source)
             commands.append((*head, 0, *(request for request, _ in batch)))
             size += sum(len(request) for request, _ in batch)
-        async with asyncio.timeout(SILENCE_SECONDS + size / _SLOWEST_BYTES_PER_SECOND):
+        async with asyncio.timeout(SILENCE_SECONDS + size / _MIN_BYTES_PER_SECOND):
             await self._connection.send_packed_command(self._connection.pack_commands(commands))
             return [await self._read_outcome(name) for name in batches]
 

@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from workflow_engine.web import monitoring, routes
-from workflow_engine.web.guard import BEARER, Guard, Rules
+from workflow_engine.web.guard import BEARER, AccessRules, Guard
 from workflow_engine.web.replies import Refusal, word_refusals
 from workflow_engine.web.site import Site
 
@@ -33,7 +33,7 @@ async def _run_page() -> FileResponse:
     return FileResponse(_STATIC / "run.html")
 
 
-def create_app(site: Site, rules: Rules) -> FastAPI:
+def create_app(site: Site, rules: AccessRules) -> FastAPI:
     app = FastAPI(
         title="Workflow engine",
         version=version("workflow-engine"),

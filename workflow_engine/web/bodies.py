@@ -26,7 +26,7 @@ class _Inputs(_Request):
         return options
 
 
-class Start(_Inputs):
+class StartBody(_Inputs):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -42,14 +42,14 @@ class Start(_Inputs):
     script: str = Field(description="Its text.")
 
 
-class Resume(_Inputs):
+class ResumeBody(_Inputs):
     """What is left out stays as it was in the earlier run."""
 
     script: str | None = None
     force: bool = Field(False, description="Go on in a folder that has changed.")
 
 
-class Cancel(_Request):
+class CancelBody(_Request):
     reason: str = Field("over HTTP", max_length=1000)
 
 

@@ -32,7 +32,7 @@ _REPLY_HEADERS = {
 
 
 @dataclass(frozen=True)
-class Rules:
+class AccessRules:
     token: str | None
     is_local: bool
     """Whether the server listens on loopback alone, where no other name can honestly lead."""
@@ -42,7 +42,7 @@ class Rules:
 @dataclass(frozen=True)
 class Guard:
     app: ASGIApp
-    rules: Rules
+    rules: AccessRules
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         received = 0

@@ -25,15 +25,15 @@ async def check_health(site: ThisSite) -> str:
 async def show_metrics(site: ThisSite) -> PlainTextResponse:
     """The workers and the queues, for Prometheus."""
     fleet = site.engine.store.fleet
-    offers, depths = await asyncio.gather(fleet.offers(), fleet.queue_depths())
+    workers, depths = await asyncio.gather(fleet.workers(), fleet.queue_depths())
     registry = CollectorRegistry()
-    Gauge("wfe_workers", "Live workers.", registry=registry).set(len(offers))
+    Gauge("wfe_workers", "Live workers.", registry=registry).set(len(workers))
     slots = Gauge("wfe_slots", "Jobs that live workers can hold.", ["queue"], registry=registry)
     calls = Gauge("wfe_open_calls", "Waiting, queued or running.", ["queue"], registry=registry)
-    for offer in offers:
-        for queue, count in offer.slots.items():
+    for info in workers:
+        for queue, count in info.slots.items():
             slots.labels(queue).inc(count)
-    idle = {queue_name("agents", offer.pool): 0 for offer in offers}
+    idle = {queue_name("agents", info.pool): 0 for info in workers}
     for queue, depth in (idle | depths).items():
         calls.labels(queue).set(depth)
     return PlainTextResponse(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)

@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 3
 
 async def check_redis(site: ThisSite) -> None:
     try:
-        await asyncio.wait_for(site.engine.store.fleet.offers(), _PATIENCE_SECONDS)
+        await asyncio.wait_for(site.engine.store.fleet.workers(), _PATIENCE_SECONDS)
     except TimeoutError:
         message = f"Redis has not answered in {_PATIENCE_SECONDS} seconds; ask again once it is up"
         raise WorkflowError(ErrorCode.STORE_UNAVAILABLE, message) from None

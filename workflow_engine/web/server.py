@@ -12,20 +12,20 @@ from typing import cast
 import uvicorn
 
 from workflow_engine.api import Engine
-from workflow_engine.client.options import Grant, StartOptions, check_options
+from workflow_engine.client.options import RunDefaults, StartOptions, check_options
 from workflow_engine.core.addresses import is_loopback
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.limits import Limits
 from workflow_engine.machine.files import read_text
 from workflow_engine.web.app import create_app
-from workflow_engine.web.guard import Rules
+from workflow_engine.web.guard import AccessRules
 from workflow_engine.web.site import Site
 
 _GRACE_SECONDS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Flags:
+class ServerFlags:
     host: str
     port: int
     token_file: Path | None
@@ -54,15 +54,15 @@ class Flags:
 
 
 async def serve(
-    flags: Flags, limits: Limits, grant: Grant, announce: Callable[[str], None]
+    flags: ServerFlags, limits: Limits, defaults: RunDefaults, announce: Callable[[str], None]
 ) -> None:
     """`announce` is given the link to the pages, once requests are accepted."""
     # Detached, so that stopping the server stops no run.
-    options = cast(StartOptions, grant) | StartOptions(detach=True)
+    options = cast(StartOptions, defaults) | StartOptions(detach=True)
     check_options(options)
     # Each limit is set by name, or a resumed run would keep a higher one of its own.
     site = Site(Engine(**limits.model_dump()), options, flags.flower())
-    rules = Rules(
+    rules = AccessRules(
         token=flags.token(),
         is_local=is_loopback(flags.host),
         max_body_bytes=limits.max_script_bytes + limits.max_value_bytes,

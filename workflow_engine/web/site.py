@@ -12,7 +12,7 @@ from workflow_engine.client.options import StartOptions
 @dataclass(frozen=True)
 class Site:
     engine: Engine
-    grant: StartOptions
+    defaults: StartOptions
     """What the server's flags give to runs. No request adds to it."""
     flower_url: str | None
 

@@ -15,22 +15,24 @@ from workflow_engine.core.errors import RunNotFoundError, StoreUnavailableError
 from workflow_engine.core.events import EVENT_TYPES
 from workflow_engine.core.runs import check_run_id
 from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import Entry, Seen
-from workflow_engine.store.runs import Runs
+from workflow_engine.store.records import Cursor, Entry
+from workflow_engine.store.runs import RunStore
 
 ID_PATTERN = "^[0-9]{1,10}-[0-9]{1,14}$"
 BEFORE_THE_FIRST = "0-0"
 
 
-async def stream_events(runs: Runs, run_id: str, last_id: str) -> Response:
+async def stream_events(runs: RunStore, run_id: str, last_id: str) -> Response:
     position, time = map(int, last_id.split("-"))
     record = await runs.record(check_run_id(run_id))
     if (position, time) == (record.length, record.ended_at):
         return Response(status_code=HTTPStatus.NO_CONTENT)  # stops an EventSource for good
-    return EventSourceResponse(_batches(runs, run_id, Seen(position=position, time=time)), sep="\n")
+    return EventSourceResponse(
+        _batches(runs, run_id, Cursor(position=position, time=time)), sep="\n"
+    )
 
 
-async def _batches(runs: Runs, run_id: str, seen: Seen) -> AsyncIterator[bytes]:
+async def _batches(runs: RunStore, run_id: str, seen: Cursor) -> AsyncIterator[bytes]:
     """One write for each batch, since a long run has tens of thousands of events."""
     # If the run is gone by now, the stream ends, and the next request is told why.
     with runs.follow(run_id) as ledger, suppress(RunNotFoundError):

@@ -1,8 +1,10 @@
-"""Builds the Celery app of a worker."""
+"""Builds the Celery app of a worker, and runs it."""
 
 import gc
 import logging
+import os
 import resource
+import socket
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -16,7 +18,6 @@ from celery.worker import state
 from kombu import Queue, serialization
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
-from workflow_engine.core.offers import Offer
 from workflow_engine.core.queues import (
     AGENT_TASK,
     DEFAULT_POOL,
@@ -26,15 +27,16 @@ from workflow_engine.core.queues import (
     queue_name,
 )
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.eligibility import abilities_of
+from workflow_engine.core.workers import WorkerInfo
+from workflow_engine.policy.eligibility import capabilities_of
 from workflow_engine.runtime.runtime import Runtime
-from workflow_engine.script.sandbox import Sandbox
-from workflow_engine.worker.announcer import Announcer
+from workflow_engine.script.pool import ScriptPool
 from workflow_engine.worker.consumer import Consumer, second_queue
 from workflow_engine.worker.health import report_health
 from workflow_engine.worker.hooks import check_overrides, configure
 from workflow_engine.worker.logs import set_up_logging
 from workflow_engine.worker.pool import AsyncioPool
+from workflow_engine.worker.task_events import TaskEventPublisher
 from workflow_engine.worker.tasks import Tasks
 from workflow_engine.worker.transport import new_celery
 
@@ -51,7 +53,7 @@ def create_app(
     role: Role | Literal["all"] = "all",
     pool: str = DEFAULT_POOL,
     runs_pool: str = DEFAULT_POOL,
-    new_sandbox: Callable[[], Sandbox] = Sandbox,
+    new_script_pool: Callable[[], ScriptPool] = ScriptPool,
 ) -> Celery:
     """The worker's concurrency is its agent slots, or its run slots if it has no others."""
     if settings.redis_url is None:
@@ -81,9 +83,9 @@ def create_app(
     )
     for other in other_roles:
         app.steps["consumer"].add(second_queue(queues[other], DEFAULT_SLOTS[other]))
-    offer = Offer(name="", pool=pool, slots={}, abilities=abilities_of(settings))
+    info = WorkerInfo(name="", pool=pool, slots={}, capabilities=capabilities_of(settings))
     own_queues = {role: queues[role] for role in roles}
-    app.steps["worker"].add(_runtime_step(settings, Tasks(app), offer, own_queues, new_sandbox))
+    app.steps["worker"].add(_runtime_step(settings, Tasks(app), info, own_queues, new_script_pool))
     warnings.simplefilter("ignore", SecurityWarning)  # about root, and meant for pickle
     # kombu's own JSON builds a new decoder for each message, and none here has its special types.
     serialization.register("wfe", msgspec.json.encode, msgspec.json.decode, "application/json")
@@ -95,9 +97,9 @@ def create_app(
 def _runtime_step(
     settings: Settings,
     tasks: Tasks,
-    offer: Offer,
+    info: WorkerInfo,
     queues: dict[Role, str],
-    new_sandbox: Callable[[], Sandbox],
+    new_script_pool: Callable[[], ScriptPool],
 ) -> type:
     @check_overrides(own=("_has_started", "_start_runtime", "_stop_runtime"))
     class RuntimeStep(bootsteps.StartStopStep):  # type: ignore[misc]
@@ -107,13 +109,13 @@ def _runtime_step(
         _has_started = False
 
         def start(self, w: Any) -> None:
-            offer.name = w.hostname
+            info.name = w.hostname
             for index, (role, queue) in enumerate(queues.items()):
-                offer.slots[queue] = DEFAULT_SLOTS[role] if index else w.concurrency
-                w.pool.limit_task(_TASKS[role], offer.slots[queue])
+                info.slots[queue] = DEFAULT_SLOTS[role] if index else w.concurrency
+                w.pool.limit_task(_TASKS[role], info.slots[queue])
             _allow_many_open_files()
             _wake_on_signal(w)
-            tasks.announcer = Announcer(w)
+            tasks.publisher = TaskEventPublisher(w)
             _wait_for_start(w.pool.submit(self._start_runtime()))
             self._has_started = True
             _collect_garbage_seldom()
@@ -129,13 +131,13 @@ def _runtime_step(
         terminate = stop
 
         async def _start_runtime(self) -> None:
-            sandbox = new_sandbox() if "runs" in queues else None
-            tasks.runtime = Runtime(settings, offer, sandbox, tasks.announcer)
+            scripts = new_script_pool() if "runs" in queues else None
+            tasks.runtime = Runtime(settings, info, scripts, tasks.publisher)
             await tasks.runtime.start()
 
         async def _stop_runtime(self) -> None:
             await tasks.runtime.stop(must_hurry=lambda: state.should_terminate is not None)
-            tasks.announcer.flush()
+            tasks.publisher.flush()
 
     return RuntimeStep
 
@@ -172,3 +174,16 @@ def _wake_on_signal(w: Any) -> None:
         w.pool.loop.call_soon_threadsafe(w.hub.call_soon, lambda: None)
 
     signals.worker_shutting_down.connect(wake, weak=False)
+
+
+def run_worker(app: Celery, name: str, concurrency: int | None, **options: object) -> int:
+    """Gives its exit code."""
+    worker = app.Worker(
+        hostname=f"{name}-{os.getpid()}@{socket.gethostname()}",
+        concurrency=concurrency,
+        quiet=True,
+        redirect_stdouts=False,
+        **options,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from celery import signals
 
-from workflow_engine.runtime.heartbeat import Heartbeat
+from workflow_engine.runtime.fleet.heartbeat import Heartbeat
 from workflow_engine.worker.consumer import Consumer
 
 _TOUCH_SECONDS = 1

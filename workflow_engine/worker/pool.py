@@ -5,17 +5,19 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import uvloop
 from celery.concurrency.base import BasePool
+from greenlet import getcurrent, greenlet
 
-from workflow_engine.worker.bridge import run_in_greenlet
 from workflow_engine.worker.hooks import check_overrides
 
 logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 _T = TypeVar("_T")
 
@@ -67,3 +69,24 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
                 on_done(await run_in_greenlet(tracer, *args))
         except Exception:
             logger.exception("task %s could not be traced", args[1])
+
+
+async def run_in_greenlet(function: Callable[..., _T], *args: object) -> _T:
+    """Calls `function`, and awaits on its behalf whatever it passes to `wait_for`."""
+    child = greenlet(function)
+    handed: Any = child.switch(*args)
+    while not child.dead:
+        try:
+            result = await handed
+        except BaseException as error:
+            handed = child.throw(error)
+        else:
+            handed = child.switch(result)
+    return handed  # type: ignore[no-any-return]
+
+
+def wait_for(awaitable: Awaitable[_T]) -> _T:
+    parent = getcurrent().parent
+    if parent is None:
+        raise RuntimeError("this task needs the engine's own pool: start the worker without -P")
+    return parent.switch(awaitable)  # type: ignore[no-any-return]

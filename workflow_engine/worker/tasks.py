@@ -11,14 +11,14 @@ from celery.utils.functional import maybe_list
 from celery.worker.control import Panel, control_command, ok
 
 from workflow_engine.core.queues import AGENT_TASK, RUN_TASK, parse_task_id, task_id
-from workflow_engine.core.usage import Usage
-from workflow_engine.runtime.claims import RevokedError
+from workflow_engine.core.results import Usage
+from workflow_engine.runtime.fleet.claims import RevokedError
 from workflow_engine.runtime.runtime import Runtime
-from workflow_engine.store.records import SCRIPT_JOB, Notice
-from workflow_engine.worker.announcer import Announcer
-from workflow_engine.worker.bridge import wait_for
+from workflow_engine.store.records import SCRIPT_JOB, TaskEvent
 from workflow_engine.worker.hooks import require_key
 from workflow_engine.worker.logs import current_job
+from workflow_engine.worker.pool import wait_for
+from workflow_engine.worker.task_events import TaskEventPublisher
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Tasks:
     """Registered when the app is made, and given their runtime when the worker starts."""
 
     runtime: Runtime
-    announcer: Announcer
+    publisher: TaskEventPublisher
 
     def __init__(self, app: Celery) -> None:
         def run(run_id: str) -> str:
@@ -53,35 +53,37 @@ class Tasks:
             name="terminate", variadic="task_id", args=[("signal", str)], signature="SIGNAL [ID...]"
         )(revoke)
 
-    async def _do(self, run_id: str, seq: int, work: Callable[[], Awaitable[Notice | None]]) -> str:
+    async def _do(
+        self, run_id: str, seq: int, work: Callable[[], Awaitable[TaskEvent | None]]
+    ) -> str:
         current_job.set((run_id, seq))
         began = time.monotonic()
         with suppress(RevokedError):
-            notice = await work()
-            if notice is None:
+            event = await work()
+            if event is None:
                 return "not claimed"
-            self.announcer.ended(notice, time.monotonic() - began)
-            is_routine = seq != SCRIPT_JOB and notice.event == "succeeded"
-            logger.log(logging.DEBUG if is_routine else logging.INFO, "%s", notice.event)
-            return notice.event
+            self.publisher.ended(event, time.monotonic() - began)
+            is_routine = seq != SCRIPT_JOB and event.event == "succeeded"
+            logger.log(logging.DEBUG if is_routine else logging.INFO, "%s", event.event)
+            return event.event
         logger.info("stopped")
         return "stopped"
 
-    async def _run(self, run_id: str) -> Notice | None:
+    async def _run(self, run_id: str) -> TaskEvent | None:
         if (end := await self.runtime.run_script(run_id)) is None:
             return None
         if end.stop_reason == "completed":
-            return Notice(id=run_id, event="succeeded", cause=_summary(None, end.usage))
+            return TaskEvent(id=run_id, event="succeeded", cause=_summary(None, end.usage))
         is_cancelled = end.stop_reason == "cancelled"
-        return Notice(id=run_id, event="revoked" if is_cancelled else "failed", cause=end.error)
+        return TaskEvent(id=run_id, event="revoked" if is_cancelled else "failed", cause=end.error)
 
-    async def _call(self, run_id: str, seq: int, model: str | None) -> Notice | None:
+    async def _call(self, run_id: str, seq: int, model: str | None) -> TaskEvent | None:
         if (made := await self.runtime.run_call(run_id, seq, model)) is None:
             return None
-        ending, usage = made
-        cause = ending.error or _summary(ending.model, usage)
-        return Notice(
-            id=task_id(run_id, seq), event="failed" if ending.error else "succeeded", cause=cause
+        result, usage = made
+        cause = result.error or _summary(result.model, usage)
+        return TaskEvent(
+            id=task_id(run_id, seq), event="failed" if result.error else "succeeded", cause=cause
         )
 
 

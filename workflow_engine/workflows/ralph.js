@@ -7,7 +7,7 @@ export const meta = {
 };
 
 const DEFAULT_ROUNDS = 256;
-const LONGEST_REPORT = 16384;
+const MAX_REPORT_LENGTH = 16384;
 
 const texts = { type: "array", items: { type: "string" } };
 const REPORT = {
@@ -41,14 +41,14 @@ the workspace. Trust what you find there over any report. Make real progress, ch
 - "continue", with nextSteps, if work is left;
 - "complete", with evidence and no nextSteps, only if you have checked that the objective is met;
 - "blocked", with the blocker, only if no progress is possible without a person.
-Leave blocker empty otherwise. Keep the report under ${LONGEST_REPORT} characters.
+Leave blocker empty otherwise. Keep the report under ${MAX_REPORT_LENGTH} characters.
 
 ${previous ? `The report of the round before:\n${JSON.stringify(previous)}` : "This is the first round."}`;
 
 function faultOf(report) {
   if (report === null) return "its agent failed";
-  if (JSON.stringify(report).length > LONGEST_REPORT) {
-    return `its report is over ${LONGEST_REPORT} characters`;
+  if (JSON.stringify(report).length > MAX_REPORT_LENGTH) {
+    return `its report is over ${MAX_REPORT_LENGTH} characters`;
   }
   const { status, evidence, nextSteps, blocker } = report;
   if ((status === "blocked") !== Boolean(blocker.trim())) {

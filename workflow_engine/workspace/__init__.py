@@ -1,22 +1,22 @@
 """Folder and git workspaces: choosing one, working in it, and publishing the edits."""
 
-from workflow_engine.workspace.choosing import choose_workspace
-from workflow_engine.workspace.desks import Desk, Edit
+from workflow_engine.machine.git import GitError
+from workflow_engine.workspace.allowlist import is_allowed, is_allowed_here
 from workflow_engine.workspace.fingerprints import fingerprint
-from workflow_engine.workspace.git import GitError
-from workflow_engine.workspace.grants import granted, granted_here
+from workflow_engine.workspace.garbage import collect_garbage
+from workflow_engine.workspace.resolve import resolve_workspace
 from workflow_engine.workspace.runs import Conflict, RunWorkspace
-from workflow_engine.workspace.tidying import tidy
+from workflow_engine.workspace.work_dirs import Edit, WorkDir
 
 __all__ = [
     "Conflict",
-    "Desk",
+    "WorkDir",
     "Edit",
     "GitError",
     "RunWorkspace",
-    "choose_workspace",
+    "resolve_workspace",
     "fingerprint",
-    "granted",
-    "granted_here",
-    "tidy",
+    "is_allowed",
+    "is_allowed_here",
+    "collect_garbage",
 ]

@@ -24,6 +24,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from workflow_engine.core.settings import Settings
+from workflow_engine.machine.files import remove_folder
+from workflow_engine.machine.git import AUTHOR_EMAIL, AUTHOR_NAME, Git, GitError
 from workflow_engine.machine.processes import run_process
 from workflow_engine.machine.secrets import command_environment
 from workflow_engine.workspace.file_states import (
@@ -33,9 +35,7 @@ from workflow_engine.workspace.file_states import (
     save_states,
     with_parents,
 )
-from workflow_engine.workspace.git import AUTHOR_EMAIL, AUTHOR_NAME, Git, GitError
 from workflow_engine.workspace.mirror import Mirror
-from workflow_engine.workspace.removal import remove_folder
 from workflow_engine.workspace.submodules import SubmoduleEditError, check_unedited, files_inside
 
 _NO_RUN = ""

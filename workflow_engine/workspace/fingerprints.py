@@ -9,8 +9,8 @@ from pathlib import Path
 from stat import S_ISDIR
 
 from workflow_engine.core.workspaces import FolderWorkspace
+from workflow_engine.machine.git import Git, GitError
 from workflow_engine.workspace.file_states import is_real_folder
-from workflow_engine.workspace.git import Git, GitError
 
 
 async def fingerprint(workspace: FolderWorkspace, ignoring: Collection[Path] = ()) -> str:

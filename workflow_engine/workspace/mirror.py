@@ -17,11 +17,11 @@ from pathlib import Path
 from uuid import uuid4
 
 from workflow_engine.core.settings import Settings
+from workflow_engine.machine.files import remove_folder
 from workflow_engine.machine.folders import data_folder
+from workflow_engine.machine.git import Git, create_bare
 from workflow_engine.machine.locks import lock
-from workflow_engine.workspace.git import Git, create_bare
 from workflow_engine.workspace.remote import Remote
-from workflow_engine.workspace.removal import remove_folder
 
 
 class MergeConflict(Exception):

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from workflow_engine.workspace.git import Git, GitError
+from workflow_engine.machine.git import Git, GitError
 
 HEADS = "refs/heads/"
 RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)

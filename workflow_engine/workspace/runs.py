@@ -19,9 +19,8 @@ from workflow_engine.core.workspaces import (
     Landed,
     Workspace,
 )
-from workflow_engine.workspace.desks import Desk, Edit, PrivateDesk
-from workflow_engine.workspace.git import Git, GitError
-from workflow_engine.workspace.lending import private_checkout, shared_checkout
+from workflow_engine.machine.git import Git, GitError
+from workflow_engine.workspace.checkout_pool import private_checkout, shared_checkout
 from workflow_engine.workspace.mirror import MergeConflict, Mirror, mirror_home
 from workflow_engine.workspace.remote import (
     HEADS,
@@ -33,6 +32,7 @@ from workflow_engine.workspace.remote import (
     isolation_branch,
     run_branch,
 )
+from workflow_engine.workspace.work_dirs import Edit, PrivateWorkDir, WorkDir
 
 _MAX_FILES_NAMED = 20
 _PUSH_CHECK_SECONDS = 60
@@ -53,17 +53,17 @@ class RunWorkspace:
         self._settings = settings
 
     @asynccontextmanager
-    async def open(self, call: Call, head: str | None, *, writes: bool) -> AsyncIterator[Desk]:
+    async def open(self, call: Call, head: str | None, *, writes: bool) -> AsyncIterator[WorkDir]:
         """Raises `WorkflowError`, as every call would fail alike.
 
         `writes` must be true for whatever can change files, commands included.
         """
         async with AsyncExitStack() as holding:
             try:
-                desk = await self._desk(call, head, writes, holding)
+                work_dir = await self._work_dir(call, head, writes, holding)
             except (GitError, OSError) as error:
                 raise cannot_start(f"the workspace is not ready: {error}") from None
-            yield desk
+            yield work_dir
 
     async def land(self, edit: Edit, head: str | None) -> Landed | Conflict:
         """Puts the edit on `head`, where any worker can fetch it. The caller moves the head."""
@@ -130,16 +130,16 @@ class RunWorkspace:
             async with self._connect() as (_, remote, _):
                 await remote.delete_attempts(self._run_id)
 
-    async def _desk(
+    async def _work_dir(
         self, call: Call, head: str | None, writes: bool, holding: AsyncExitStack
-    ) -> Desk:
+    ) -> WorkDir:
         workspace, inside = self._workspace, ""
         if workspace is None:
-            return Desk(None)
+            return WorkDir(None)
         if isinstance(workspace, FolderWorkspace):
             folder = _present(workspace)
             if not call.isolation:
-                return Desk(folder)
+                return WorkDir(folder)
             inside = await Git.offline(folder).ask("rev-parse", "--show-prefix") or ""
         mirror, remote, base = await holding.enter_async_context(self._connect())
         commit = head or base
@@ -147,13 +147,13 @@ class RunWorkspace:
         if not writes:
             shared = shared_checkout(mirror, commit, self._run_id)
             checkout = await holding.enter_async_context(shared)
-            return Desk(checkout.subfolder(inside))
+            return WorkDir(checkout.subfolder(inside))
         if isinstance(workspace, GitWorkspace) and workspace.writable:
             await self._check_push(mirror, remote, commit)
         checkout = await holding.enter_async_context(private_checkout(mirror, self._run_id))
         await checkout.prepare_for_writing(commit, self._run_id, base, self._settings)
         folder = checkout.subfolder(inside)
-        return PrivateDesk(folder, checkout, mirror, commit, call, self._run_id)
+        return PrivateWorkDir(folder, checkout, mirror, commit, call, self._run_id)
 
     async def _check_push(self, mirror: Mirror, remote: Remote, commit: str) -> None:
         """Or a worker that may only read would pay for call after call, and lose each one."""

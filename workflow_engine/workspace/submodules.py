@@ -7,8 +7,8 @@ import asyncio
 import os
 from dataclasses import replace
 
+from workflow_engine.machine.git import Git, GitError
 from workflow_engine.workspace.file_states import FileStates, is_real_folder, states_under
-from workflow_engine.workspace.git import Git, GitError
 
 _MAX_PATHS_NAMED = 5
 

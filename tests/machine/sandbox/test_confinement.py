@@ -205,7 +205,8 @@ def test_a_command_cannot_widen_what_the_next_one_reads(user, project):
 def test_the_filter_closes_unix_sockets_where_landlock_is_too_old_to(user, project):
     code = f"""if True:
         import ctypes, os, socket, sys
-        from workflow_engine.machine.sandbox import landlock, landlock_exec
+        from workflow_engine.machine.sandbox import landlock
+        from workflow_engine.machine.sandbox import landlock_exec
         ruleset = landlock.Ruleset(handled_fs=landlock.AccessFS.MAKE_CHAR)
         landlock_exec._confine(os.dup(ruleset.fileno()), landlock.socket_filter(True, abi=3))
         socket.socketpair(), socket.socket()

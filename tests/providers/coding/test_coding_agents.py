@@ -11,13 +11,13 @@ from tests.providers.coding.subjects import CODING, EVERY_RIGHT, VENDORS, Subjec
 from tests.support.mock_vendors import Refuse, Say, Use
 from tests.support.provider_lab import KEY, ORIGIN, Lab
 from workflow_engine.core.errors import ErrorCode, WorkflowError
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import Usage
 from workflow_engine.machine.secrets import MASK
 from workflow_engine.providers.protocol import Answer, Failure
 
 pytestmark = [pytest.mark.linux, pytest.mark.timeout(600)]  # The first test installs the programs.
 
-WEATHER = [sys.executable, str(Path(__file__).parents[1] / "tools/weather_server.py")]
+WEATHER = [sys.executable, str(Path(__file__).parents[2] / "tools/weather_server.py")]
 NO_TABLE = {"base_url": None, "api_key_env": None}
 
 

@@ -15,9 +15,8 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.providers.coding.claude_code import ClaudeCode
 from workflow_engine.providers.coding.codex import Codex
 from workflow_engine.providers.coding.dsh import Dsh
-from workflow_engine.providers.coding.faults import Fault
-from workflow_engine.providers.coding.options import CodingOptions
-from workflow_engine.providers.coding.routes import Route, Vendor, find_route
+from workflow_engine.providers.coding.faults import ProgramError
+from workflow_engine.providers.coding.routes import CodingOptions, Route, Vendor, find_route
 from workflow_engine.providers.coding.submission import Submission
 from workflow_engine.providers.coding.tool_server import lend
 from workflow_engine.providers.protocol import Answer, Failure
@@ -113,7 +112,7 @@ async def test_an_unknown_effort_is_refused() -> None:
 
 
 def test_an_endpoint_that_is_down_stops_the_run_only_once_the_retries_are_used_up() -> None:
-    fault = Fault("Connection failed: error sending request")
+    fault = ProgramError("Connection failed: error sending request")
     fatal = fault.fatal()
 
     assert fault.refusal() is None
@@ -122,7 +121,7 @@ def test_an_endpoint_that_is_down_stops_the_run_only_once_the_retries_are_used_u
 
 @pytest.mark.parametrize("status", [400, 413, 429, 500, 529])
 def test_other_errors_fail_only_their_call(status: int) -> None:
-    assert Fault("rate limit or overload", status).fatal() is None
+    assert ProgramError("rate limit or overload", status).fatal() is None
 
 
 @pytest.mark.parametrize(
@@ -133,7 +132,7 @@ async def test_a_quoted_value_is_unquoted_only_if_it_does_not_fit_as_it_is(
     schema: Any, given: object, value: object
 ) -> None:
     submission = Submission(schema)
-    await submission.offer().use({"value": given})
+    await submission.bound_tool().use({"value": given})
 
     assert submission.outcome("42") == Answer(value)
 
@@ -141,7 +140,7 @@ async def test_a_quoted_value_is_unquoted_only_if_it_does_not_fit_as_it_is(
 async def test_without_a_good_submission_the_last_words_count_if_they_fit() -> None:
     submission = Submission({"type": "integer"})
     with pytest.raises(ToolFailed, match="call submit_answer again"):
-        await submission.offer().use({"value": 1.5})
+        await submission.bound_tool().use({"value": 1.5})
 
     assert submission.outcome("```json\n42\n```") == Answer(42)
     outcome = submission.outcome("I give up.")
@@ -154,7 +153,7 @@ async def test_lent_tools_need_the_calls_token_and_end_with_the_call() -> None:
     params = {"name": "submit_answer", "arguments": {"value": 1}}
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     async with httpx2.AsyncClient(trust_env=False) as client:
-        async with lend([submission.offer()]) as lent:
+        async with lend([submission.bound_tool()]) as lent:
             assert (await client.post(lent.url, json=request)).status_code == 401
             assert isinstance(submission.outcome(""), Failure)
             await client.post(lent.url, json=request, headers=lent.headers)

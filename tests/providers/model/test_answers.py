@@ -9,8 +9,8 @@ from tests.providers.assignments import Record, assign
 from tests.providers.model.asking import ask, provider_for
 from tests.support.model_server import MockModel
 from tests.support.waiting import until
+from workflow_engine.core.results import Usage
 from workflow_engine.core.schemas import Schema
-from workflow_engine.core.usage import Usage
 from workflow_engine.providers.protocol import Answer, Failure
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}

@@ -25,7 +25,7 @@ def mcp(max_wait: float, **flags: Any) -> None:
     """
     from workflow_engine.cli.terms import TermsFlags
     from workflow_engine.mcp.server import serve
-    from workflow_engine.tool.tools import WorkflowTools
+    from workflow_engine.mcp.tools import WorkflowTools
 
     # Python's own handler would wait for the thread that reads stdin. Runs outlive us either way.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

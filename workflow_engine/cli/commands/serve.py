@@ -27,7 +27,7 @@ def serve(**flags: Any) -> None:
     }
     terms = TermsFlags(**flags)
     limits = terms.engine().settings.limits
-    wait_for(server.serve(server.Flags(**own), limits, terms.grant(), announce=click.echo))
+    wait_for(server.serve(server.ServerFlags(**own), limits, terms.grant(), announce=click.echo))
 
 
 COMMANDS: list[click.Command] = [serve]

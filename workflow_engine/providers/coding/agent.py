@@ -20,21 +20,20 @@ from workflow_engine.core.limits import MIB
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import Finished, run_process
 from workflow_engine.machine.secrets import command_environment, mask_secrets
-from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.faults import ProgramError
 from workflow_engine.providers.coding.folders import empty_folder, scratch_folder
-from workflow_engine.providers.coding.options import CodingOptions
-from workflow_engine.providers.coding.routes import Route, Vendor, find_route
-from workflow_engine.providers.coding.session import TOOL_SERVER, GivenUp, Job, Session
+from workflow_engine.providers.coding.routes import CodingOptions, Route, Vendor, find_route
+from workflow_engine.providers.coding.session import TOOL_SERVER, GivenUp, Session, SessionConfig
 from workflow_engine.providers.coding.submission import Submission
 from workflow_engine.providers.coding.tool_server import lend
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
-from workflow_engine.providers.tools.bounds import shortened
-from workflow_engine.providers.tools.grants import Ability, grant_for
-from workflow_engine.providers.tools.toolbox import Toolbox
+from workflow_engine.tools.access import ToolKind, access_for
+from workflow_engine.tools.bounds import shortened
+from workflow_engine.tools.toolbox import Toolbox
 
-_LONGEST_CAUSE = 1000
+_MAX_CAUSE_LENGTH = 1000
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_EVERYTHING = ~Ability.NONE
+_EVERYTHING = ~ToolKind.NONE
 _PROXY_VARIABLES = (
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -102,30 +101,30 @@ class CodingAgent:
 
     async def _prepare(
         self, assignment: Assignment, submission: Submission | None, stack: AsyncExitStack
-    ) -> Job:
+    ) -> SessionConfig:
         route = find_route(self.vendor, self._options, self._settings, assignment)
         effort = self._effort(assignment.call.effort)
-        grant = grant_for(assignment)
-        unfenced = "host" in grant.rights and grant.abilities == _EVERYTHING
-        to_lend = replace(grant, abilities=Ability.NONE) if unfenced else grant
-        offers = await self._toolbox.offers(assignment.folder, to_lend)
+        access = access_for(assignment)
+        has_own_tools = "host" in access.rights and access.kinds == _EVERYTHING
+        to_lend = replace(access, kinds=ToolKind.NONE) if has_own_tools else access
+        bound_tools = await self._toolbox.bound_tools(assignment.folder, to_lend)
         if submission:
-            offers.append(submission.offer())
+            bound_tools.append(submission.bound_tool())
         instructions = [assignment.instructions]
-        if to_lend.abilities:
+        if to_lend.kinds:
             instructions.append(
                 f"Your workspace is {assignment.folder}, not your working directory. Reach it with "
                 f"the tools of the MCP server `{TOOL_SERVER}`. What they offer is allowed, "
                 "whatever your own sandbox says."
             )
-        return Job(
+        return SessionConfig(
             route=route,
             effort=effort,
             instructions="\n\n".join(filter(None, instructions)),
             scratch=await stack.enter_async_context(scratch_folder()),
             empty_folder=empty_folder(),
-            workspace=assignment.folder if unfenced else None,
-            lent_tools=await stack.enter_async_context(lend(offers)) if offers else None,
+            workspace=assignment.folder if has_own_tools else None,
+            lent_tools=await stack.enter_async_context(lend(bound_tools)) if bound_tools else None,
             secrets=self._secret_variables(route),
             mask=self._mask,
         )
@@ -141,7 +140,7 @@ class CodingAgent:
             raise cannot_start(f"unknown effort {effort!r}; use one of {', '.join(_EFFORTS)}")
         return effort and self.own_efforts.get(effort, effort)
 
-    async def _run(self, program: Path, session: Session, prompt: str, most: int) -> Finished:
+    async def _run(self, program: Path, session: Session, prompt: str, limit: int) -> Finished:
         launch = await asyncio.to_thread(session.launch)
         try:
             return await run_process(
@@ -149,7 +148,7 @@ class CodingAgent:
                 cwd=launch.cwd,
                 env=self._environment(session.job) | launch.env,
                 stdin=(launch.preamble + prompt).encode(errors="replace"),
-                max_output_bytes=2 * most + MIB,  # An answer grows when it is escaped in an event.
+                max_output_bytes=2 * limit + MIB,  # An answer grows when it is escaped in an event.
                 on_line=session.read_line,
             )
         except GivenUp:
@@ -159,7 +158,7 @@ class CodingAgent:
         finally:
             session.read_logs()
 
-    def _environment(self, job: Job) -> dict[str, str]:
+    def _environment(self, job: SessionConfig) -> dict[str, str]:
         env = command_environment(self._settings, job.secrets)
         env = {name: value for name, value in env.items() if name not in job.route.withheld}
         # The lent tools must not be asked for through a proxy.
@@ -168,10 +167,12 @@ class CodingAgent:
 
     def _failure(self, session: Session, finished: Finished) -> Failure:
         fault = session.ending
-        if not isinstance(fault, Fault):
+        if not isinstance(fault, ProgramError):
             stderr = finished.stderr.decode(errors="replace").strip()
-            fault = Fault(f"it ended with code {finished.exit_code}: {stderr or 'no answer'}")
-        message = shortened(session.job.redacted(fault.message), _LONGEST_CAUSE)
+            fault = ProgramError(
+                f"it ended with code {finished.exit_code}: {stderr or 'no answer'}"
+            )
+        message = shortened(session.job.redacted(fault.message), _MAX_CAUSE_LENGTH)
         fault = replace(fault, message=f"{self.program}: {message}")
         if session.ending is None and finished.exit_code > 0 and not finished.stdout:
             raise cannot_start(f"{fault.message}; is it a version that the docs name?")

@@ -7,19 +7,19 @@ from types import MappingProxyType
 
 import genai_prices
 
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import Usage
 from workflow_engine.providers.coding.agent import CodingAgent
-from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.faults import ProgramError
 from workflow_engine.providers.coding.routes import Vendor
 from workflow_engine.providers.coding.session import (
     TOOL_SERVER,
     TOOL_TIMEOUT_MS,
-    Event,
-    Job,
     Launch,
+    ProgramEvent,
     Session,
+    SessionConfig,
 )
-from workflow_engine.providers.model_names import CLAUDE_FAMILIES
+from workflow_engine.providers.models import CLAUDE_FAMILIES
 from workflow_engine.providers.protocol import Recorder
 
 _ARGUMENTS = (
@@ -58,10 +58,10 @@ _TOTAL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens
 
 
 class _ClaudeSession(Session):
-    def __init__(self, job: Job, recorder: Recorder) -> None:
+    def __init__(self, job: SessionConfig, recorder: Recorder) -> None:
         super().__init__(job, recorder)
         self._earlier_requests = Usage()
-        self._request: Event = {}
+        self._request: ProgramEvent = {}
         """The usage of the current request."""
         self._unfinished = ""
         """The start of a message that it has asked the model to go on with."""
@@ -92,10 +92,10 @@ class _ClaudeSession(Session):
             preamble="Task:\n",  # A prompt that began with a slash would be taken for a command.
         )
 
-    def follow(self, event: Event) -> None:
+    def follow(self, event: ProgramEvent) -> None:
         match event:
             case {"subtype": "init", "mcp_servers": [{"status": "failed" | "needs-auth"}]}:
-                self.give_up(Fault("it could not reach the tools that it was lent"))
+                self.give_up(ProgramError("it could not reach the tools that it was lent"))
             case {"type": "stream_event", "event": step}:
                 self._count(step)
             case {"type": "assistant", "error": str(kind)}:  # An error, in the model's voice.
@@ -107,17 +107,17 @@ class _ClaudeSession(Session):
                     self._transcribe(event["type"], block)
             # Its first retry may come with a renewed login.
             case {"subtype": "api_retry", "error_status": status} if event["attempt"] > 1:
-                self.before_retry(Fault(f"{event['error']} (HTTP {status})", status))
+                self.before_retry(ProgramError(f"{event['error']} (HTTP {status})", status))
             case {"type": "result"}:
                 self.meter.raise_to(_total(event))
                 self.ending = self._ending(event)
 
-    def _servers(self) -> Event:
+    def _servers(self) -> ProgramEvent:
         if not (lent := self.job.lent_tools):
             return {}
         return {TOOL_SERVER: {"type": "http", "url": lent.url, "headers": lent.headers}}
 
-    def _count(self, step: Event) -> None:
+    def _count(self, step: ProgramEvent) -> None:
         match step:
             case {"type": "message_start", "message": {"model": model, "usage": usage}}:
                 self.meter.model, self._earlier_requests = model, self.meter.total
@@ -128,7 +128,7 @@ class _ClaudeSession(Session):
                 return
         self.meter.raise_to(self._earlier_requests + _priced(self._request, self.meter.model))
 
-    def _transcribe(self, speaker: str, block: Event) -> None:
+    def _transcribe(self, speaker: str, block: ProgramEvent) -> None:
         match block:
             case {"type": "text", "text": text} if speaker == "assistant":
                 self.say(text)
@@ -139,17 +139,17 @@ class _ClaudeSession(Session):
             case {"type": "tool_result"}:
                 self.note_result(block.get("content"))
 
-    def _ending(self, result: Event) -> str | Fault:
+    def _ending(self, result: ProgramEvent) -> str | ProgramError:
         text = result.get("result") or "; ".join(result.get("errors", []))
         if result.get("is_error") or result.get("subtype") != "success":
             kind = self._error_kind or result.get("subtype")
-            return Fault(f"{text} ({kind})", result.get("api_error_status"))
+            return ProgramError(f"{text} ({kind})", result.get("api_error_status"))
         if (reason := result.get("stop_reason")) in ("max_tokens", "refusal"):
-            return Fault(f"the answer was cut off ({reason})")
+            return ProgramError(f"the answer was cut off ({reason})")
         return self._unfinished + text
 
 
-def _priced(request: Event, model: str | None) -> Usage:
+def _priced(request: ProgramEvent, model: str | None) -> Usage:
     """At list prices, as a program that is stopped never tells its cost."""
     written, read, fresh, output = (
         request.get(f"{kind}_tokens") or 0
@@ -168,7 +168,7 @@ def _priced(request: Event, model: str | None) -> Usage:
     return usage
 
 
-def _total(result: Event) -> Usage:
+def _total(result: ProgramEvent) -> Usage:
     """With the requests that it does not stream, such as those that compact the conversation."""
     models = result.get("modelUsage", {}).values()
     return Usage(

@@ -8,15 +8,15 @@ from types import MappingProxyType
 import tomli_w
 
 from workflow_engine.core.errors import cannot_start
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import Usage
 from workflow_engine.providers.coding.agent import CodingAgent
-from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.faults import ProgramError
 from workflow_engine.providers.coding.routes import Vendor
 from workflow_engine.providers.coding.session import (
     TOOL_SERVER,
     TOOL_TIMEOUT_MS,
-    Event,
     Launch,
+    ProgramEvent,
     Session,
 )
 
@@ -45,7 +45,7 @@ class _CodexSession(Session):
             (home / "auth.json").symlink_to(_saved_login())
         return Launch(["exec", "--json", "--skip-git-repo-check", "--strict-config", "-"], env, cwd)
 
-    def follow(self, event: Event) -> None:
+    def follow(self, event: ProgramEvent) -> None:
         match event:
             case {"type": "item.completed", "item": item}:
                 self._transcribe(item)
@@ -53,24 +53,24 @@ class _CodexSession(Session):
                 self._count(total)
                 self.ending = self.said or ""
             case {"type": "turn.failed", "error": {"message": message}}:
-                self.ending = Fault(message, _status(message))
+                self.ending = ProgramError(message, _status(message))
             # A proxy may refuse its WebSocket, and then it goes on over HTTP.
             case {"type": "error", "message": message} if "wss://" not in message:
-                self.before_retry(Fault(message, _status(message)))
+                self.before_retry(ProgramError(message, _status(message)))
 
-    def follow_log(self, entry: Event) -> None:
+    def follow_log(self, entry: ProgramEvent) -> None:
         match entry:
             case {"type": "turn_context", "payload": {"model": model}}:
                 self.meter.model = model
             case {"type": "token_usage_record", "payload": {"thread_token_usage": total}}:
                 self._count(total)
 
-    def _count(self, total: Event) -> None:
+    def _count(self, total: ProgramEvent) -> None:
         self.meter.raise_to(
             Usage(input_tokens=total["input_tokens"], output_tokens=total["output_tokens"])
         )
 
-    def _config(self, cwd: Path) -> Event:
+    def _config(self, cwd: Path) -> ProgramEvent:
         job, own_tools = self.job, self.job.workspace is not None
         config = {
             "model": job.route.model,
@@ -95,14 +95,14 @@ class _CodexSession(Session):
         }
         return {key: value for key, value in config.items() if value}
 
-    def _endpoint(self) -> Event:
+    def _endpoint(self) -> ProgramEvent:
         route = self.job.route
         if not (route.base_url and route.key):
             return {}
         endpoint = {"name": "wfe", "base_url": route.base_url, "env_key": _KEY}
         return {"model_provider": "wfe", "model_providers": {"wfe": endpoint}}
 
-    def _servers(self) -> Event:
+    def _servers(self) -> ProgramEvent:
         if not (lent := self.job.lent_tools):
             return {}
         server = {
@@ -116,7 +116,7 @@ class _CodexSession(Session):
         }
         return {TOOL_SERVER: server}
 
-    def _transcribe(self, item: Event) -> None:
+    def _transcribe(self, item: ProgramEvent) -> None:
         match item:
             case {"type": "agent_message", "text": text}:
                 self.say(text)

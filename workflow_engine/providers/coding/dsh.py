@@ -4,17 +4,17 @@ import json
 import pkgutil
 from types import MappingProxyType
 
-from workflow_engine.core.usage import Usage
+from workflow_engine.core.results import Usage
 from workflow_engine.providers.coding.agent import CodingAgent
-from workflow_engine.providers.coding.faults import Fault
+from workflow_engine.providers.coding.faults import ProgramError
 from workflow_engine.providers.coding.routes import Vendor
 from workflow_engine.providers.coding.session import (
     TOOL_SERVER,
     TOOL_TIMEOUT_MS,
-    Event,
-    Job,
     Launch,
+    ProgramEvent,
     Session,
+    SessionConfig,
 )
 from workflow_engine.providers.protocol import Recorder
 
@@ -40,7 +40,7 @@ _OWN_TOOLS = (
 class _DshSession(Session):
     logs = "sessions/*/*/*.jsonl"  # Its events leave out compaction, and any step with a retry.
 
-    def __init__(self, job: Job, recorder: Recorder) -> None:
+    def __init__(self, job: SessionConfig, recorder: Recorder) -> None:
         super().__init__(job, recorder)
         self.meter.model = job.route.model or _DEFAULT_MODEL
 
@@ -62,7 +62,7 @@ class _DshSession(Session):
             preamble=job.instructions and f"{job.instructions}\n\n",
         )
 
-    def follow(self, event: Event) -> None:
+    def follow(self, event: ProgramEvent) -> None:
         match event:
             case {"type": "text", "text": text}:
                 self.say(text)
@@ -71,13 +71,15 @@ class _DshSession(Session):
             case {"type": "tool_result"}:
                 self.note_result(event.get("result"))
             case {"phase": "turn_end", "reason": {"error": dict(error)}}:
-                self.ending = Fault(f"{error['message']} ({error['code']})", error.get("status"))
+                self.ending = ProgramError(
+                    f"{error['message']} ({error['code']})", error.get("status")
+                )
             case {"phase": "turn_end", "reason": {"kind": kind}} if kind != "completed":
-                self.ending = Fault(f"the answer was cut off ({kind})")
+                self.ending = ProgramError(f"the answer was cut off ({kind})")
             case {"type": "final", "text": text} if self.ending is None:
                 self.ending = text
 
-    def follow_log(self, entry: Event) -> None:
+    def follow_log(self, entry: ProgramEvent) -> None:
         match entry:
             case {"type": "assistant/message" | "compaction/summary", "data": {"usage": usage}}:
                 self._count(usage)
@@ -86,16 +88,16 @@ class _DshSession(Session):
                 if usages := [chunk["usage"] for chunk in chunks if "usage" in chunk]:
                     self._count(usages[-1])
 
-    def _count(self, usage: Event) -> None:
+    def _count(self, usage: ProgramEvent) -> None:
         read = sum(usage.get(key, 0) for key in _INPUT)
         self.meter.add(Usage(input_tokens=read, output_tokens=usage["outputTokens"]))
 
-    def _patch(self) -> list[Event]:
+    def _patch(self) -> list[ProgramEvent]:
         job = self.job
         off = _ALWAYS_OFF if job.workspace else _ALWAYS_OFF + _OWN_TOOLS
         model = {"provider": "deepseek-official", "model": self.meter.model}
         effort = {"reasoningEffort": job.effort} if job.effort else {}
-        patch: list[Event] = [{"id": row, "disabled": True} for row in off]
+        patch: list[ProgramEvent] = [{"id": row, "disabled": True} for row in off]
         patch.append({"id": "agent-default-model", "config": model | effort})
         log = {"root": str(job.scratch / "sessions"), "compression": "none"}
         patch.append({"id": "session-persistence-jsonl", "config": log})

@@ -20,7 +20,7 @@ _UNREACHABLE = re.compile(r"ECONNREFUSED|ENOTFOUND|Connection failed|NO_ADAPTER|
 
 
 @dataclass(frozen=True)
-class Fault:
+class ProgramError:
     """An error as a program reported it. Never the model's own words."""
 
     message: str

@@ -5,17 +5,27 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import Field
 
 from workflow_engine.core.errors import cannot_start
-from workflow_engine.core.provider_settings import ModelAlias, Prices
-from workflow_engine.core.settings import Settings
-from workflow_engine.providers.coding.options import CodingOptions
-from workflow_engine.providers.keys import read_key
-from workflow_engine.providers.model_names import CLAUDE_FAMILIES, is_local, resolve_model
+from workflow_engine.core.models import NonEmpty, SettingsTable
+from workflow_engine.core.settings import ModelAlias, Prices, Settings
+from workflow_engine.machine.secrets import read_key
+from workflow_engine.providers.models import CLAUDE_FAMILIES, is_local, resolve_model
 from workflow_engine.providers.protocol import Assignment
 
 NO_KEY = "none"
 _MODEL_ID = re.compile(r"(?:(?P<vendor>[a-z][\w/-]*):)?(?P<model>.*)", re.DOTALL)
+
+
+class CodingOptions(SettingsTable):
+    program: NonEmpty | None = None
+    base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]")] | None = None
+    api_key_env: NonEmpty | None = None
+    pass_env: tuple[NonEmpty, ...] = ()
+    """Variables that the program gets although they look like secrets."""
 
 
 @dataclass(frozen=True)

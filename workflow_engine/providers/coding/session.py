@@ -10,18 +10,44 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
-from workflow_engine.providers.coding.faults import Fault
-from workflow_engine.providers.coding.meter import Meter
+from workflow_engine.core.results import Usage
+from workflow_engine.core.settings import Prices
+from workflow_engine.providers.coding.faults import ProgramError
 from workflow_engine.providers.coding.routes import Route
 from workflow_engine.providers.protocol import Recorder
 
-Event = dict[str, Any]
+ProgramEvent = dict[str, Any]
 
 TOOL_SERVER = "wfe"
 """What a program calls the MCP server that lends it the engine's tools."""
 TOOL_TIMEOUT_MS = 86_400_000
 """Puts the programs' limits on lent tools out of the way. The tools and the call have theirs."""
 _MIN_SECRET_LENGTH = 6  # Hiding a value such as "1" or "none" would only garble an error.
+
+
+class Meter:
+    def __init__(self, recorder: Recorder, model: str | None, prices: Prices | None) -> None:
+        self.model = model
+        self.total = Usage()
+        self._recorder = recorder
+        self._prices = prices
+
+    def add(self, usage: Usage) -> None:
+        self.raise_to(self.total + usage)
+
+    def raise_to(self, total: Usage) -> None:
+        """Records the part of `total` that is new. An alias's prices overrule its cost."""
+        new = Usage(
+            input_tokens=max(total.input_tokens - self.total.input_tokens, 0),
+            output_tokens=max(total.output_tokens - self.total.output_tokens, 0),
+        )
+        if self._prices:
+            new.cost_usd = self._prices.cost(new.input_tokens, new.output_tokens)
+        elif total.cost_usd is not None:
+            new.cost_usd = max(total.cost_usd - (self.total.cost_usd or 0), 0)
+        if new.input_tokens or new.output_tokens or new.cost_usd:
+            self.total += new
+            self._recorder.spend(self.model, new)
 
 
 @dataclass(frozen=True)
@@ -31,7 +57,7 @@ class LentTools:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class SessionConfig:
     route: Route
     effort: str | None
     instructions: str
@@ -85,12 +111,12 @@ class Session(ABC):
     logs: ClassVar[str | None] = None
     """A glob for the program's logs in the scratch folder, if its events leave out some usage."""
 
-    def __init__(self, job: Job, recorder: Recorder) -> None:
+    def __init__(self, job: SessionConfig, recorder: Recorder) -> None:
         self.job = job
         self.meter = Meter(recorder, job.route.model, job.route.prices)
         self.said: str | None = None
         """The model's latest words."""
-        self.ending: str | Fault | None = None
+        self.ending: str | ProgramError | None = None
         """The answer or the error, once the program has declared one."""
         self._recorder = recorder
         self._bytes_read: Counter[Path] = Counter()
@@ -100,9 +126,9 @@ class Session(ABC):
         """Blocks, to write the program's settings."""
 
     @abstractmethod
-    def follow(self, event: Event) -> None: ...
+    def follow(self, event: ProgramEvent) -> None: ...
 
-    def follow_log(self, entry: Event) -> None:
+    def follow_log(self, entry: ProgramEvent) -> None:
         raise NotImplementedError
 
     def read_line(self, line: bytes) -> None:
@@ -119,11 +145,11 @@ class Session(ABC):
                 self._bytes_read[path] += len(line) + 1
                 self.follow_log(_parsed(line))
 
-    def give_up(self, fault: Fault) -> NoReturn:
+    def give_up(self, fault: ProgramError) -> NoReturn:
         self.ending = fault
         raise GivenUp
 
-    def before_retry(self, fault: Fault) -> None:
+    def before_retry(self, fault: ProgramError) -> None:
         """The programs retry for minutes, even with a key that was refused."""
         if fault.refusal():
             self.give_up(fault)
@@ -135,7 +161,7 @@ class Session(ABC):
     def note_call(self, tool: str, arguments: object) -> None:
         self._note("tool-call", f"{tool} {json.dumps(arguments, ensure_ascii=False)}")
 
-    def note_result(self, content: str | list[Event] | None) -> None:
+    def note_result(self, content: str | list[ProgramEvent] | None) -> None:
         if isinstance(content, list):
             content = "\n".join(block["text"] for block in content if "text" in block)
         self._note("tool-result", content or "")
@@ -144,7 +170,7 @@ class Session(ABC):
         self._recorder.note(role, self.job.mask(text))
 
 
-def _parsed(line: bytes) -> Event:
+def _parsed(line: bytes) -> ProgramEvent:
     try:
         event = json.loads(line.decode(errors="replace"))
     except (ValueError, RecursionError):

@@ -14,8 +14,8 @@ from pydantic_ai import ToolDefinition
 
 from workflow_engine.core.schemas import Schema, mismatch
 from workflow_engine.providers.protocol import Answer, Failure
-from workflow_engine.providers.tools.bounds import ToolError
-from workflow_engine.providers.tools.toolset import Offer
+from workflow_engine.tools.bounds import ToolError
+from workflow_engine.tools.toolset import BoundTool
 
 _TOOL = "submit_answer"
 
@@ -35,7 +35,7 @@ class Submission:
             f"and it must fit this JSON Schema:\n{json.dumps(self._schema)}"
         )
 
-    def offer(self) -> Offer:
+    def bound_tool(self) -> BoundTool:
         # Programs and vendors rewrite or refuse much of what a schema can say, so say little here.
         is_object = isinstance(self._schema, dict) and self._schema.get("type") == "object"
         value = {"type": "object", "additionalProperties": True} if is_object else {}
@@ -48,7 +48,7 @@ class Submission:
                 "required": ["value"],
             },
         )
-        return Offer(definition, self._submit)
+        return BoundTool(definition, self._submit)
 
     def outcome(self, last_words: str) -> Answer | Failure:
         if self.accepted:

@@ -16,15 +16,15 @@ from starlette.types import Receive, Scope, Send
 
 from workflow_engine.core.limits import MIB
 from workflow_engine.providers.coding.session import TOOL_SERVER, LentTools
-from workflow_engine.providers.tools.toolset import Offer
+from workflow_engine.tools.toolset import BoundTool
 
-_LARGEST_REQUEST = 64 * MIB
+_MAX_REQUEST_BYTES = 64 * MIB
 
 
 @asynccontextmanager
-async def lend(offers: Iterable[Offer]) -> AsyncIterator[LentTools]:
+async def lend(bound_tools: Iterable[BoundTool]) -> AsyncIterator[LentTools]:
     """On leaving, every tool that was still running has stopped."""
-    lender = _Lender(offers)
+    lender = _Lender(bound_tools)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         serving = asyncio.create_task(lender.serve(listener))
         try:
@@ -42,15 +42,15 @@ class GuestServer(uvicorn.Server):
 
 
 class _Lender:
-    def __init__(self, offers: Iterable[Offer]) -> None:
+    def __init__(self, bound_tools: Iterable[BoundTool]) -> None:
         self.authorization = f"Bearer {secrets.token_urlsafe()}"
-        self._offers = {offer.definition.name: offer for offer in offers}
+        self._tools = {bound_tool.definition.name: bound_tool for bound_tool in bound_tools}
         self._running: set[asyncio.Task[str]] = set()
         self._mcp = StreamableHTTPSessionManager(
             Server(TOOL_SERVER, on_list_tools=self._list, on_call_tool=self._call),
             stateless=True,
             json_response=False,  # A stream's pings keep a long command's request alive.
-            max_request_body_size=_LARGEST_REQUEST,
+            max_request_body_size=_MAX_REQUEST_BYTES,
         )
         self._http = GuestServer(
             uvicorn.Config(
@@ -70,7 +70,7 @@ class _Lender:
 
     async def stop(self) -> None:
         self._http.should_exit = True
-        self._offers.clear()
+        self._tools.clear()
         for use in self._running:
             if not use.cancelling():
                 use.cancel()
@@ -86,7 +86,7 @@ class _Lender:
             await self._mcp.handle_request(scope, receive, send)
 
     async def _list(self, context: object, params: object) -> types.ListToolsResult:
-        definitions = (offer.definition for offer in self._offers.values())
+        definitions = (bound_tool.definition for bound_tool in self._tools.values())
         return types.ListToolsResult(
             tools=[
                 types.Tool(
@@ -101,10 +101,10 @@ class _Lender:
     async def _call(
         self, context: object, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        if params.name not in self._offers:
+        if params.name not in self._tools:
             return _result(f"there is no tool {params.name}", failed=True)
         # A task of its own, so that `stop` can wait for it.
-        use = asyncio.create_task(self._offers[params.name].use(params.arguments or {}))
+        use = asyncio.create_task(self._tools[params.name].use(params.arguments or {}))
         self._running.add(use)
         use.add_done_callback(self._running.discard)
         await asyncio.wait([use])

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
-from workflow_engine.machine.cache import cached
+from workflow_engine.machine.folders import cached
 from workflow_engine.machine.processes import run_process
 from workflow_engine.machine.programs import find_or_install
 

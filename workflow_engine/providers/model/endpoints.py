@@ -8,13 +8,12 @@ from pydantic_ai import ModelSettings, UserError
 from pydantic_ai.models import Model, infer_model
 
 from workflow_engine.core.errors import cannot_start
-from workflow_engine.core.provider_settings import ModelAlias, Prices
-from workflow_engine.core.settings import Settings
+from workflow_engine.core.settings import ModelAlias, Prices, Settings
 from workflow_engine.machine.secrets import command_environment
 from workflow_engine.providers.local.server import LocalServer
 from workflow_engine.providers.model.http import HttpClient
 from workflow_engine.providers.model.vendors import key_for, sdk_for, stop_retries
-from workflow_engine.providers.model_names import is_local, model_fault, resolve_model
+from workflow_engine.providers.models import is_local, model_fault, resolve_model
 
 _OUTPUT_TOKENS = 8192
 _OUTPUT_TOKENS_WITH_THINKING = 32_000
@@ -24,8 +23,8 @@ _LOCAL = {
     "tools": False,
     "prices": Prices(input=0, output=0),
 }
-_SHORTEST_KEY = 8  # Removing a stand-in such as "none" would only garble an error.
-_LONGEST_ERROR = 1000
+_MIN_KEY_LENGTH = 8  # Removing a stand-in such as "none" would only garble an error.
+_MAX_ERROR_LENGTH = 1000
 # These use the machine's own logins, and the first runs a coding agent outside the call's rights.
 _ONLY_BY_ALIAS = {"claude-agent", "github-copilot", "openai-chatgpt", "openai-codex"}
 
@@ -44,9 +43,9 @@ class Endpoint:
         return httpx2.URL(self.model.base_url or "").netloc.decode()
 
     def redact(self, error: str) -> str:
-        if self.key and len(self.key) >= _SHORTEST_KEY:
+        if self.key and len(self.key) >= _MIN_KEY_LENGTH:
             error = error.replace(self.key, "[key]")
-        return error[:_LONGEST_ERROR]
+        return error[:_MAX_ERROR_LENGTH]
 
 
 class Endpoints:

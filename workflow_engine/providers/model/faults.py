@@ -8,7 +8,7 @@ from workflow_engine.core.errors import cannot_start, provider_broken
 from workflow_engine.providers.model.endpoints import Endpoint
 
 _FIRST_PAUSE = 0.5
-_LONGEST_PAUSE = 30.0
+_MAX_PAUSE = 30.0
 _GATEWAY_TIMEOUTS = (504, 524)
 _PASSING = (
     exceptions.ModelRateLimitError,
@@ -23,7 +23,7 @@ def pause_before_retry(error: exceptions.ModelAPIError, retries: int) -> float |
     if not isinstance(error, _PASSING):
         return None
     # Jitter goes on top of Retry-After too, or a whole fan-out would come back at one instant.
-    backoff = min(_FIRST_PAUSE * 2.0 ** min(retries, 16), _LONGEST_PAUSE)
+    backoff = min(_FIRST_PAUSE * 2.0 ** min(retries, 16), _MAX_PAUSE)
     if error.retry_after is not None:
         return error.retry_after + backoff * random.uniform(0, 0.5)
     return backoff * random.uniform(0.5, 1)

@@ -5,12 +5,12 @@ from decimal import Decimal
 from pydantic_ai import ModelResponse
 from pydantic_core import to_json
 
-from workflow_engine.core.usage import Usage
-from workflow_engine.providers.prices import prices_of
+from workflow_engine.core.results import Usage
+from workflow_engine.providers.models import prices_of
 from workflow_engine.providers.protocol import Demand
 
 
-def most_tokens(content: object) -> int:
+def max_tokens_in(content: object) -> int:
     return len(to_json(content, serialize_unknown=True))  # No token is shorter than a byte.
 
 
@@ -20,7 +20,7 @@ def usage_of(response: ModelResponse, demand: Demand) -> Usage:
         read, written = used.input_tokens, used.output_tokens
         cost = None if demand.model.prices else _vendors_cost(response)
     else:
-        read, written = demand.input_tokens(), most_tokens(response.parts)
+        read, written = demand.input_tokens(), max_tokens_in(response.parts)
         written, cost = min(written, demand.output_tokens), None
     if cost is None and (prices := prices_of(demand.model)):
         cost = Decimal(prices.cost(read, written))

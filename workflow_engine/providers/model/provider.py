@@ -22,15 +22,14 @@ from pydantic_ai.agent import AgentRetries
 from pydantic_ai.settings import ThinkingEffort, ThinkingLevel
 
 from workflow_engine.core.errors import cannot_start
-from workflow_engine.core.provider_settings import OutputMode
-from workflow_engine.core.settings import Settings
+from workflow_engine.core.settings import OutputMode, Settings
 from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
 from workflow_engine.providers.model.faults import cause_of_failure
+from workflow_engine.providers.model.output_schemas import OutputSchema
 from workflow_engine.providers.model.requests import Requests, Unfinished
-from workflow_engine.providers.model.shapes import Shape
-from workflow_engine.providers.model_names import vendor_fault
+from workflow_engine.providers.models import vendor_fault
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
-from workflow_engine.providers.tools.toolbox import Toolbox
+from workflow_engine.tools.toolbox import Toolbox
 
 pydantic_ai.BANNER_ENABLED = False  # The banner also checks for new versions over the network.
 
@@ -71,9 +70,9 @@ class ModelProvider:
     async def _ask(self, endpoint: Endpoint, assignment: Assignment) -> Answer | Failure:
         call, alias = assignment.call, endpoint.alias
         mode = alias.output_mode or ("tool" if alias.tools else "prompted")
-        agent, shape = _agent(json.dumps(call.schema), mode)
+        agent, output = _agent(json.dumps(call.schema), mode)
         toolsets = await self._toolbox.toolsets(assignment) if alias.tools else []
-        requests = Requests(endpoint, assignment.recorder, shape)
+        requests = Requests(endpoint, assignment.recorder, output)
         try:
             result = await agent.run(
                 call.prompt,
@@ -91,23 +90,23 @@ class ModelProvider:
         except (AgentRunError, UserError, UnicodeEncodeError) as error:
             cause = endpoint.redact(str(error.__cause__ or error))
             return Failure(f"the model gave no valid answer: {cause}", requests.transcript.raw)
-        if shape is None and not result.output.strip():
+        if output is None and not result.output.strip():
             return Failure("the answer is empty")
         return Answer(result.output)
 
 
 @lru_cache(maxsize=256)
-def _agent(schema_json: str, mode: OutputMode) -> tuple[Agent[None, Any], Shape | None]:
+def _agent(schema_json: str, mode: OutputMode) -> tuple[Agent[None, Any], OutputSchema | None]:
     if (schema := json.loads(schema_json)) is None:
         return Agent(name="subagent", retries=_RETRIES), None
-    shape = Shape.of(schema)
+    output = OutputSchema.of(schema)
     agent = Agent(name="subagent", retries=_RETRIES, output_type=_OUTPUT_TYPES[mode])
 
     @agent.output_validator
     async def accept(given: dict[str, Any]) -> Any:  # A plain function would be sent to a thread.
-        return shape.accept(given)
+        return output.accept(given)
 
-    return agent, shape
+    return agent, output
 
 
 def _settings(effort: str | None, many_turns: bool) -> ModelSettings:

@@ -11,13 +11,13 @@ from pydantic_ai.models.wrapper import WrapperModel
 from workflow_engine.core.errors import budget_exceeded
 from workflow_engine.providers.model.endpoints import Endpoint
 from workflow_engine.providers.model.faults import may_be_paid, pause_before_retry
-from workflow_engine.providers.model.metering import most_tokens, usage_of
-from workflow_engine.providers.model.shapes import Shape
+from workflow_engine.providers.model.metering import max_tokens_in, usage_of
+from workflow_engine.providers.model.output_schemas import OutputSchema
 from workflow_engine.providers.model.transcript import Transcript
 from workflow_engine.providers.protocol import Demand, Recorder
 
 _TOO_FEW_TOKENS = 1024  # Vendors refuse a request with little room, some below 16 and some here.
-_MOST_LOST = 3  # Each may be paid for, and a gateway loses a slow request's response every time.
+_MAX_LOST = 3  # Each may be paid for, and a gateway loses a slow request's response every time.
 
 
 class Unfinished(Exception):
@@ -27,11 +27,11 @@ class Unfinished(Exception):
 class Requests(WrapperModel):
     """An endpoint's model, for one attempt."""
 
-    def __init__(self, endpoint: Endpoint, recorder: Recorder, shape: Shape | None) -> None:
+    def __init__(self, endpoint: Endpoint, recorder: Recorder, output: OutputSchema | None) -> None:
         super().__init__(endpoint.model)
         self._endpoint = endpoint
         self._recorder = recorder
-        self._shape = shape
+        self._output = output
         self.transcript = Transcript(recorder)
 
     async def request(
@@ -41,8 +41,8 @@ class Requests(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         parameters = model_request_parameters
-        if self._shape:
-            parameters = self._shape.ask(parameters, self.system)
+        if self._output:
+            parameters = self._output.ask(parameters, self.system)
         settings = self._endpoint.settings | (model_settings or {})
         self.transcript.sending(messages)
         response = await self._send_until_taken(messages, settings, parameters)
@@ -75,7 +75,7 @@ class Requests(WrapperModel):
                     lost += 1
                     self._recorder.note("engine", "A response was lost. It may have been paid for.")
                 pause = pause_before_retry(error, retries)
-                is_last = retries == self._endpoint.alias.max_retries or lost == _MOST_LOST
+                is_last = retries == self._endpoint.alias.max_retries or lost == _MAX_LOST
                 if pause is None or is_last:
                     raise
                 if isinstance(error, ModelRateLimitError):
@@ -94,7 +94,7 @@ class Requests(WrapperModel):
         demand = Demand(
             model=self._endpoint.alias,
             output_tokens=settings["max_tokens"],
-            input_tokens=lambda: most_tokens([messages, parameters]),
+            input_tokens=lambda: max_tokens_in([messages, parameters]),
             is_free=lambda error: isinstance(error, ModelAPIError) and not may_be_paid(error),
         )
         async with self._recorder.permit(demand) as tokens:

@@ -8,8 +8,8 @@ from pydantic_ai import ModelSettings
 from pydantic_ai.models import Model
 from pydantic_ai.providers import Provider, infer_provider_class
 
-from workflow_engine.core.provider_settings import ModelAlias
-from workflow_engine.providers.keys import read_key
+from workflow_engine.core.settings import ModelAlias
+from workflow_engine.machine.secrets import read_key
 from workflow_engine.providers.model.http import PATIENCE_SECONDS, HttpClient
 
 _NO_KEY = "no-key"

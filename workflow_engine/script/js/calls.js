@@ -6,7 +6,7 @@ const { readOptions } = require("options");
 const { run, sendJson } = require("run");
 const { clip, exceeds } = require("text");
 
-const LONGEST_DEFAULT_LABEL = 48;
+const MAX_DEFAULT_LABEL_LENGTH = 48;
 
 const open = { __proto__: null };
 let accepted = 0;
@@ -83,7 +83,7 @@ function defaultLabel(prompt) {
   let end = indexOf(prompt, "\n");
   if (end < 0) end = prompt.length;
   else if (prompt[end - 1] === "\r") end--;
-  return clip(slice(prompt, 0, end), LONGEST_DEFAULT_LABEL);
+  return clip(slice(prompt, 0, end), MAX_DEFAULT_LABEL_LENGTH);
 }
 
 function callEnded({ seq, value = "null", outputTokens = 0, errorCode, error }) {

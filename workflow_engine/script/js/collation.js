@@ -22,7 +22,7 @@ const [LOWER, VARIANT, UPPER] = [1, 2, 3];
 const NO_ACCENT = weight(1);
 /** Goes before a character that has no known place. */
 const UNKNOWN = "\uffff";
-const MOST_KEYS = 100_000;
+const MAX_KEYS = 100_000;
 
 /** A string's weights at each level. */
 function sortKey(text, numeric) {
@@ -70,7 +70,7 @@ const numericKeys = new Map();
 
 function keyOf(text, numeric) {
   const keys = numeric ? numericKeys : plainKeys;
-  if (keys.size >= MOST_KEYS) keys.clear();
+  if (keys.size >= MAX_KEYS) keys.clear();
   if (!keys.has(text)) keys.set(text, sortKey(text, numeric));
   return keys.get(text);
 }

@@ -4,7 +4,7 @@ const { describe } = require("errors");
 const { log } = require("narration");
 
 const DEEPEST = 6;
-const MOST_MEMBERS = 100;
+const MAX_MEMBERS = 100;
 const LEVELS = ["log", "info", "warn", "error", "debug", "trace", "dir", "table", "group"];
 
 function show(value, parents = []) {
@@ -34,8 +34,8 @@ function showObject(value, inner) {
 }
 
 function list(members, showMember) {
-  const shown = members.slice(0, MOST_MEMBERS).map(showMember);
-  if (members.length > MOST_MEMBERS) shown.push(`… ${members.length - MOST_MEMBERS} more`);
+  const shown = members.slice(0, MAX_MEMBERS).map(showMember);
+  if (members.length > MAX_MEMBERS) shown.push(`… ${members.length - MAX_MEMBERS} more`);
   return shown.join(", ");
 }
 

@@ -57,7 +57,7 @@ exports.warmUp = () => {
   resultJson({}, "", { limits: { max_value_depth: 1, max_value_bytes: 100 } });
 };
 
-const HANDLERS = { Begin: begin, CallEnded: callEnded, TimerFired: timerFired };
+const HANDLERS = { Begin: begin, CallInput: callEnded, TimerInput: timerFired };
 
 /** Hands the script one input. Python then runs the jobs that this queues. */
 exports.receive = (line, index) => {

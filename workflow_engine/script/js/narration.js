@@ -1,7 +1,7 @@
 // phase() and log().
 
 const { invalidArgument, kindOf, overLimit } = require("errors");
-const { LONGEST_NAME } = require("options");
+const { MAX_NAME_LENGTH } = require("options");
 const { run, send } = require("run");
 const { clip, rationed } = require("text");
 
@@ -20,7 +20,7 @@ function phase(scope, title) {
   if (typeof title !== "string" || title === "") {
     throw invalidArgument(`phase() requires a non-empty title string, but got ${kindOf(title)}`);
   }
-  const clipped = clip(title, LONGEST_NAME);
+  const clipped = clip(title, MAX_NAME_LENGTH);
   narrate("phase", clipped);
   scope.phase = clipped;
 }

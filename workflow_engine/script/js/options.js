@@ -5,20 +5,20 @@ const { invalidArgument, kindOf, workflowError } = require("errors");
 const { isPlainObject, toJson } = require("json");
 const { clip } = require("text");
 
-const LONGEST_NAME = 1024;
-const LONGEST_TIMEOUT_MS = 2 ** 48;
+const MAX_NAME_LENGTH = 1024;
+const MAX_TIMEOUT_MS = 2 ** 48;
 const POOL_NAME = /^[\w-]{1,64}$/;
 
 // A rule takes an option's value and gives it back as JSON text, or throws.
 
 function caption(value, option) {
   if (typeof value !== "string") throw wrongType(option, "a string", value);
-  return stringify(clip(value, LONGEST_NAME));
+  return stringify(clip(value, MAX_NAME_LENGTH));
 }
 
 function name(value, option) {
-  if (typeof value !== "string" || !value || value.length > LONGEST_NAME) {
-    throw wrongType(option, `a string of 1 to ${LONGEST_NAME} characters`, value);
+  if (typeof value !== "string" || !value || value.length > MAX_NAME_LENGTH) {
+    throw wrongType(option, `a string of 1 to ${MAX_NAME_LENGTH} characters`, value);
   }
   return stringify(toWellFormed(value));
 }
@@ -36,7 +36,7 @@ function isolation(value, option) {
 }
 
 function milliseconds(value, option) {
-  if (typeof value !== "number" || !(value > 0 && value <= LONGEST_TIMEOUT_MS)) {
+  if (typeof value !== "number" || !(value > 0 && value <= MAX_TIMEOUT_MS)) {
     throw wrongType(option, "a positive number of milliseconds, up to 2 ** 48", value);
   }
   return `${ceil(value)}`;
@@ -102,4 +102,4 @@ function readOptions(hook, options, scope) {
   return read;
 }
 
-Object.assign(exports, { LONGEST_NAME, readOptions, ruleFor });
+Object.assign(exports, { MAX_NAME_LENGTH, readOptions, ruleFor });

@@ -4,7 +4,7 @@ const { stringify } = require("builtins");
 const { describe, fatalOf, isOutOfMemory } = require("errors");
 const { clip } = require("text");
 
-const LONGEST_ERROR = 16_384;
+const MAX_ERROR_LENGTH = 16_384;
 
 const run = {
   /** The Begin message, and its `limits`. */
@@ -50,7 +50,7 @@ function checkMemory(thrown) {
 
 function endWithThrow(thrown) {
   checkMemory(thrown);
-  end("Threw", { error: clip(describe(thrown), LONGEST_ERROR), errorCode: fatalOf(thrown)?.code });
+  end("Threw", { error: clip(describe(thrown), MAX_ERROR_LENGTH), errorCode: fatalOf(thrown)?.code });
 }
 
 Object.assign(exports, { run, send, sendJson, takeOutbox, end, endWithThrow, checkMemory });

@@ -4,7 +4,7 @@ const { apply, ceil } = require("builtins");
 const { invalidArgument, kindOf, overLimit } = require("errors");
 const { endWithThrow, run, send } = require("run");
 
-const LONGEST_DELAY_MS = 1e13; // 317 years; the ledger's numbers have 14 digits
+const MAX_DELAY_MS = 1e13; // 317 years; the ledger's numbers have 14 digits
 const enqueueJob = globalThis.queueMicrotask;
 
 const pending = { __proto__: null };
@@ -17,7 +17,7 @@ function setTimeout(callback, delay, ...values) {
     throw overLimit("RESOURCE_LIMIT", what, "max_narration_events", run.limits);
   }
   const wanted = ceil(delay);
-  const delayMs = wanted > LONGEST_DELAY_MS ? LONGEST_DELAY_MS : wanted > 0 ? wanted : 0;
+  const delayMs = wanted > MAX_DELAY_MS ? MAX_DELAY_MS : wanted > 0 ? wanted : 0;
   const id = ++issued;
   send("TimerSet", { id, delayMs, input: run.input });
   pending[id] = { callback, values };

@@ -9,7 +9,7 @@ local ABSENCE = 600
 local LEASE = 10000
 local OUTAGE = 1500 -- no sweep for this long means that nobody could reach Redis
 local ANNOUNCED_WITHIN = 2000 -- of an ending, by its own worker
-local MOST_NOTICES = 1000
+local MAX_NOTICES = 1000
 local CLAIM_WITHIN = 2000 -- of a message leaving its queue
 
 local function join(request)
@@ -106,7 +106,7 @@ end
 
 local function take_notices(worker_id)
   redis.call('ZREMRANGEBYSCORE', endings_key(worker_id), 0, now - ANNOUNCED_WITHIN)
-  local notices = redis.call('ZRANGEBYSCORE', NOTICES, 0, now, 'LIMIT', 0, MOST_NOTICES)
+  local notices = redis.call('ZRANGEBYSCORE', NOTICES, 0, now, 'LIMIT', 0, MAX_NOTICES)
   if #notices > 0 then
     redis.call('ZREM', NOTICES, unpack(notices))
   end

@@ -1,6 +1,6 @@
 // Counts, times and values in words.
 
-const LONGEST_TEXT = 200_000;
+const MAX_TEXT_LENGTH = 200_000;
 
 const numbers = new Intl.NumberFormat("en");
 const moments = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
@@ -37,7 +37,7 @@ export function cost(usage) {
 /** Text as it is, and anything else as JSON. Laying out megabytes would freeze the page. */
 export function valueText(value) {
   const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-  if (text.length <= LONGEST_TEXT) return text;
-  const rest = count(text.length - LONGEST_TEXT, "more character");
-  return `${text.slice(0, LONGEST_TEXT)}\n\n… and ${rest}, which the API and wfe give in full.`;
+  if (text.length <= MAX_TEXT_LENGTH) return text;
+  const rest = count(text.length - MAX_TEXT_LENGTH, "more character");
+  return `${text.slice(0, MAX_TEXT_LENGTH)}\n\n… and ${rest}, which the API and wfe give in full.`;
 }

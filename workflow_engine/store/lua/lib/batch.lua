@@ -2,7 +2,7 @@
 -- and writes each run's record once, and publishes the run's new ledger entries as one message.
 -- Every transition may be sent twice, since a reply can be lost.
 
-local LARGEST_MESSAGE = 256 * 1024 -- Redis drops a subscriber whose buffer overflows
+local MAX_MESSAGE_BYTES = 256 * 1024 -- Redis drops a subscriber whose buffer overflows
 local MAX_NUMBER = 1e14 -- cjson writes 14 digits
 -- Redis raises these at a script's first write, and the whole batch is sent again later.
 local WHOLE_BATCH_ERRORS = { OOM = true, MISCONF = true, READONLY = true, NOREPLICAS = true }
@@ -70,7 +70,7 @@ end
 -- A message is the ledger's length, then its last entries, one a line, unless they are large.
 local function publish(run, fresh)
   local message = tostring(run.length)
-  if fresh.bytes <= LARGEST_MESSAGE then
+  if fresh.bytes <= MAX_MESSAGE_BYTES then
     message = message .. '\n' .. table.concat(fresh, '\n')
   end
   redis.call('PUBLISH', run_key(run.runId, 'ledger'), message)

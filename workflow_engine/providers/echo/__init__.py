@@ -1,1 +1,0 @@
-"""The provider that needs no model, for trying scripts out."""

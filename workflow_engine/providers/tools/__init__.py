@@ -1,1 +1,0 @@
-"""The tools of the `model` provider, and what the coding agents share with them."""

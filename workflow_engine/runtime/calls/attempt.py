@@ -1,0 +1,236 @@
+"""One attempt at one call: from its claim to its fenced finish."""
+
+import asyncio
+import errno
+import logging
+import shutil
+import time
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from workflow_engine.core.calls import can_edit
+from workflow_engine.core.errors import (
+    LimitExceededError,
+    WorkflowError,
+    cannot_start,
+    provider_broken,
+)
+from workflow_engine.core.limits import MIB
+from workflow_engine.core.queues import task_id
+from workflow_engine.core.results import Usage
+from workflow_engine.core.runs import RunConfig
+from workflow_engine.core.settings import Settings
+from workflow_engine.core.workspaces import FolderWorkspace, Workspace
+from workflow_engine.machine.folders import data_folder
+from workflow_engine.providers.protocol import Answer, Assignment, Failure
+from workflow_engine.runtime.calls.context import WorkerContext
+from workflow_engine.runtime.calls.recorder import AttemptRecorder
+from workflow_engine.runtime.calls.results import failed, fatal, result_of
+from workflow_engine.runtime.fleet.claims import ActiveClaim
+from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError
+from workflow_engine.store.records import CallResult, FolderState, RateLimit
+from workflow_engine.tools.commands import run_shell
+from workflow_engine.workspace import (
+    Conflict,
+    Edit,
+    GitError,
+    RunWorkspace,
+    fingerprint,
+    is_allowed_here,
+)
+
+logger = logging.getLogger(__name__)
+
+# These keep to a call's rights. Any other program can write wherever it runs.
+_OBEDIENT_KINDS = ("model", "echo", "claude-code", "codex", "dsh")
+_MIN_FREE_BYTES = 16 * 1024 * 1024
+_MAX_SHELL_JSON_BYTES = 384 * MIB  # under the 512 MiB that Redis takes in one piece
+
+
+class Attempt:
+    def __init__(
+        self,
+        context: WorkerContext,
+        active: ActiveClaim,
+        claimed: ClaimedCall,
+        config: RunConfig,
+        rate_limit: RateLimit | None,
+    ) -> None:
+        self._context = context
+        self._active = active
+        self._call = claimed.call
+        self._head = claimed.head
+        self._terms = config
+        self._rights = config.rights_of(claimed.call)
+        self._workspace = RunWorkspace(config.workspace, active.claim.run_id, context.settings)
+        self._recorder = AttemptRecorder(context.jobs, active.claim, config, rate_limit)
+        self.is_workers_fault = False
+        """Whether it failed in a way that another worker might not, as with a wrong key."""
+        self._edit: Edit | None = None
+        self._folder: FolderState | None = None
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._recorder.usage
+
+    async def make(self, refusal: WorkflowError | None) -> CallResult:
+        """Does the call's work. With a `refusal`, the call fails untried."""
+        with closing(self._recorder):
+            return self._fatal(refusal) if refusal else await self._active.until_revoked(self._work)
+
+    async def finish(self, result: CallResult) -> CallResult:
+        """Lands the attempt's edits, and writes the call's end."""
+        while True:
+            with suppress(HeadMovedError):
+                return await self._finish(result)
+
+    def _fatal(self, error: WorkflowError) -> CallResult:
+        self.is_workers_fault = not isinstance(error, LimitExceededError)
+        return fatal(error)
+
+    async def _work(self) -> CallResult:
+        try:
+            workspace = self._terms.workspace
+            result = await (self._work_in(workspace) if workspace else self._within_deadline(None))
+        except WorkflowError as error:
+            return self._fatal(error)
+        except FencedError:
+            raise
+        except Exception as error:  # Another attempt would be paid for, and fail in the same way.
+            self._edit = None
+            if full := _full_disk(self._context.settings):
+                return self._fatal(full)
+            if isinstance(error, GitError):
+                return failed(f"its edits could not be committed: {error}")
+            logger.exception("the attempt failed")
+            return failed(f"its worker failed with {error!r}")
+        if self._edit and not can_edit(self._rights):
+            self._edit = None
+            return failed("it edited files, but may not; pass --allow write", result.value)
+        return result
+
+    async def _work_in(self, workspace: Workspace) -> CallResult:
+        if not is_allowed_here(workspace, self._context.settings.workspaces):
+            raise cannot_start(
+                f"a link leads {workspace.address} out of this worker's `workspaces`"
+            )
+        writes = self._can_write()
+        has_checkout = not isinstance(workspace, FolderWorkspace) or self._call.isolation
+        if has_checkout and (full := _full_disk(self._context.settings)):
+            raise full
+        async with self._workspace.open(self._call, self._head, writes=writes) as work_dir:
+            before = await self._look_at_folder() if writes else None
+            result = await self._within_deadline(work_dir.folder)
+            result.wrote = before is not None and before != await self._look_at_folder()
+            if result.outcome == "completed":
+                self._edit = await work_dir.commit()
+        return result
+
+    async def _finish(self, result: CallResult) -> CallResult:
+        if self._edit:
+            try:
+                result = await self._active.until_revoked(
+                    partial(self._deliver, self._edit, result)
+                )
+            except (GitError, OSError) as error:
+                result = failed(f"its edits could not be pushed: {error}", result.value)
+        recorder = self._recorder
+        result.model = recorder.model
+        await self._context.jobs.finish(
+            self._active.claim, result, recorder.usage, recorder.transcript, self._folder
+        )
+        return result
+
+    async def _deliver(self, edit: Edit, result: CallResult) -> CallResult:
+        if self._call.isolation:
+            result.branch = (await self._workspace.set_aside(edit)).branch
+            return result
+        landed = await self._workspace.land(
+            edit, await self._context.jobs.take_turn(self._active.claim)
+        )
+        if isinstance(landed, Conflict):
+            return failed(landed.explanation, result.value)
+        result.landed = landed
+        return result
+
+    async def _within_deadline(self, folder: Path | None) -> CallResult:
+        call, limits = self._call, self._terms.limits
+        timeout_ms = min(filter(None, [call.timeout_ms, limits.agent_timeout_ms]))
+        self._recorder.deadline = deadline = asyncio.timeout(timeout_ms / 1000)
+        try:
+            async with deadline:
+                reply = await (self._run(folder) if call.kind == "shell" else self._ask(folder))
+        except (WorkflowError, FencedError):
+            raise
+        except Exception as error:
+            if deadline.expired():
+                setting = "timeoutMs" if timeout_ms == call.timeout_ms else "agent_timeout_ms"
+                return failed(f"timed out after {timeout_ms:,} ms ({setting})")
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise cannot_start(f"{error}; make room") from None
+            logger.exception("the provider raised")
+            return fatal(provider_broken(f"its provider raised {error!r}"))
+        if call.kind == "shell":  # The limit was on each of its streams, before they were escaped.
+            limits = limits.model_copy(update={"max_value_bytes": _MAX_SHELL_JSON_BYTES})
+        return result_of(reply, call, limits)
+
+    async def _run(self, folder: Path | None) -> Answer | Failure:
+        if self._terms.dry_run:
+            return Answer({"exitCode": 0, "stdout": "", "stderr": ""})
+        max_bytes, settings = self._terms.limits.max_value_bytes, self._context.settings
+        result = await run_shell(self._call.prompt, folder, settings, max_bytes, self._rights)
+        if result.cut:
+            return Failure(
+                f"the command exited with {result.exit_code}, but printed more than {max_bytes:,} "
+                "bytes to one stream (max_value_bytes); filter its output, or send it to a file"
+            )
+        return Answer(result.to_json())
+
+    async def _ask(self, folder: Path | None) -> Answer | Failure:
+        call, config, capabilities = self._call, self._terms, self._context.capabilities
+        agent_type = config.agent_type_of(call)
+        if agent_type is None:
+            raise cannot_start(f"unknown agent type {call.agent_type!r}; define it in .wfe/agents/")
+        if config.force_model or capabilities.force_model:
+            call = msgspec.structs.replace(call, provider=None)
+        provider = await self._context.providers.get(config.provider or capabilities.provider)
+        await self._recorder.check_budget()
+        assignment = Assignment(
+            call=call,
+            run_id=self._active.claim.run_id,
+            child_id=task_id(self._active.claim.run_id, call.seq),
+            recorder=self._recorder,
+            parent=config.parent,
+            model=capabilities.model_for(config, config.model_asked_by(call)),
+            folder=folder,
+            rights=self._rights,
+            instructions=agent_type.instructions,
+            tools=None if agent_type.tools is None else frozenset(agent_type.tools),
+            max_answer_bytes=config.limits.max_value_bytes,
+        )
+        return await provider.answer(assignment)
+
+    def _can_write(self) -> bool:
+        is_obedient = self._context.capabilities.kind_for(self._terms) in _OBEDIENT_KINDS
+        return can_edit(self._rights) or not is_obedient
+
+    async def _look_at_folder(self) -> str | None:
+        """So that a resume can tell the run's own edits from anyone else's."""
+        workspace = self._terms.workspace
+        if not isinstance(workspace, FolderWorkspace) or self._call.isolation:
+            return None
+        began = time.time_ns() // 1_000_000
+        seen = await fingerprint(workspace, [Path(path) for path in self._terms.inputs])
+        self._folder = FolderState(fingerprint=seen, time=began)
+        return seen
+
+
+def _full_disk(settings: Settings) -> WorkflowError | None:
+    """Returns the error to raise if the disk of this worker's checkouts is full."""
+    folder = data_folder(settings)
+    if folder.exists() and shutil.disk_usage(folder).free < _MIN_FREE_BYTES:
+        return cannot_start(f"the disk of {folder} is full; make room")
+    return None

@@ -1,0 +1,1 @@
+"""Keeps a worker in its fleet: claims, heartbeats, routing and schedules."""

@@ -1,0 +1,1 @@
+"""Drives a run's script, by replaying its ledger."""

@@ -1,0 +1,186 @@
+"""Drives one run: its script is given the ledger, and what the script does is committed.
+
+Nothing else reaches the script. So a first execution and a recovery are the same loop,
+begun on a ledger that is empty or not.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing
+
+from workflow_engine.core.runs import Script
+from workflow_engine.core.settings import Settings
+from workflow_engine.policy.branches import Branch
+from workflow_engine.runtime.runs.outbox import Outbox
+from workflow_engine.runtime.runs.reuse import Pending, load_history
+from workflow_engine.script import messages
+from workflow_engine.script.pool import ScriptPool, ScriptProcess, ScriptProcessDied
+from workflow_engine.store.jobs import ClaimedRun
+from workflow_engine.store.ledger import LedgerReader
+from workflow_engine.store.records import Claim, CommitBase, Entry, Note, ScheduleCall
+from workflow_engine.store.store import Store
+
+_INPUT_TYPES = ("workflow/agent-end", "timer")
+# Redis does nothing else during a commit, so a large one goes in pieces, with claims in between.
+_MAX_ITEMS = 100
+_MAX_BYTES = 4 * 1024 * 1024
+
+
+async def drive(
+    store: Store, scripts: ScriptPool, settings: Settings, claim: Claim, run: ClaimedRun
+) -> Entry:
+    """Gives the run's `workflow/end`."""
+    recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
+    history = await load_history(store.runs, run.record.resumed_from)
+    branch = Branch(store.runs, settings, claim.run_id, run.config)
+    await branch.inherit(history.heads)
+    with closing(await scripts.open()) as script, store.runs.follow(claim.run_id) as ledger:
+        outbox = Outbox(run, recorded, history)
+        return await _Driver(store, claim, run, script, ledger, outbox, branch).run()
+
+
+class _Driver:
+    def __init__(
+        self,
+        store: Store,
+        claim: Claim,
+        run: ClaimedRun,
+        script: ScriptProcess,
+        ledger: LedgerReader,
+        outbox: Outbox,
+        branch: Branch,
+    ) -> None:
+        self._store = store
+        self._claim = claim
+        self._run = run
+        self._script = script
+        self._ledger = ledger
+        self._outbox = outbox
+        self._branch = branch
+        self._skipped_ms = 0
+        self._calls = run.record.agents_started
+        self._notes = run.record.notes
+        # The script must have seen this much of the ledger before anything more is decided.
+        self._up_to_date_at = run.record.length if run.record.length > 1 else 0
+        self._is_live = run.record.stop_reason is None
+        self._has_died = False
+        script.on_death(self._on_death)
+
+    async def run(self) -> Entry:
+        start = Entry(type="workflow/start", time=self._run.record.started_at)
+        await self._give([self._begin()], [start])
+        must_check = False
+        while True:
+            if self._ledger.seen.position >= self._up_to_date_at:
+                await self._commit(must_check)
+            entries = await self._next_entries()
+            if entries and entries[-1].type == "workflow/end":
+                return entries[-1]
+            if any(entry.type == "publish" for entry in entries):
+                self._is_live = False
+                await self._branch.publish_and_settle()
+            if causes := [self._on_time(entry) for entry in entries if entry.type in _INPUT_TYPES]:
+                await self._give([_as_input(entry) for entry in causes], causes)
+            must_check = not entries  # after a reconnection, Redis may have lost some commits
+
+    def _begin(self) -> messages.Begin:
+        bundle, config = self._run.bundle, self._run.config
+        return messages.Begin(
+            clock=bundle.clock or self._run.record.started_at,
+            source=_as_source(bundle.script),
+            args=bundle.args,
+            seed=bundle.seed,
+            limits=config.limits.model_dump(),
+            budget=config.budget,
+            may_shell=config.may_shell,
+            workflows={name: _as_source(script) for name, script in bundle.workflows.items()},
+        )
+
+    def _on_time(self, entry: Entry) -> Entry:
+        """A dry run's clock is ahead of the ledger's by the waits that it has skipped."""
+        if self._run.config.dry_run and not entry.origin:
+            self._skipped_ms = max(self._skipped_ms, (entry.clock or 0) - entry.time)
+            entry.time, entry.clock = entry.time + self._skipped_ms, None
+        return entry
+
+    async def _give(self, inputs: list[messages.Input], causes: list[Entry]) -> None:
+        if self._is_live:
+            self._outbox.put(await self._script.step(inputs), causes)
+        if self._outbox.outcome:
+            self._is_live = False
+            self._script.close()
+
+    async def _next_entries(self) -> list[Entry]:
+        seconds = self._outbox.timers.seconds_to_next() if self._is_live else None
+        alarm = None
+        is_up_to_date = self._ledger.seen.position >= self._up_to_date_at
+        if seconds is not None and is_up_to_date and not self._run.config.dry_run:
+            alarm = asyncio.get_running_loop().call_later(seconds, self._ledger.wake)
+        try:
+            entries = await self._ledger.next_entries()
+        finally:
+            if alarm:
+                alarm.cancel()
+        if self._has_died and self._is_live:
+            raise ScriptProcessDied
+        return entries
+
+    async def _commit(self, even_if_empty: bool) -> None:
+        if self._run.record.stop_reason:
+            return
+        steps, are_reused = self._outbox.take_steps()
+        if are_reused:
+            await self._branch.reapply(steps)
+        *pieces, last = _pieces(self._outbox.take_notes(), steps)
+        if not (even_if_empty or any(last) or self._outbox.outcome):
+            return
+        for notes, steps in [*pieces, last]:
+            outcome = self._outbox.outcome if steps is last[1] else None
+            position, time = self._ledger.seen.position, self._ledger.seen.time
+            seen = CommitBase(position=position, time=time, calls=self._calls, notes=self._notes)
+            length = await self._store.jobs.commit(self._claim, seen, notes, steps, outcome)
+            self._notes += len(notes)
+            self._calls += sum(isinstance(step, ScheduleCall) for step in steps)
+        if are_reused:
+            self._up_to_date_at = length
+
+    def _on_death(self) -> None:
+        self._has_died = True
+        self._ledger.wake()
+
+
+def _as_source(script: Script) -> messages.Source:
+    return messages.Source(script.text, script.file)
+
+
+def _as_input(entry: Entry) -> messages.Input:
+    clock = entry.clock or entry.time
+    if entry.type == "timer":
+        return messages.TimerInput(clock, entry.timer)
+    return messages.CallInput(
+        clock,
+        entry.seq,
+        value=entry.value or "null",
+        output_tokens=entry.usage.output_tokens if entry.usage else 0,
+        error_code=entry.error_code,
+        error=entry.error if entry.error_code else None,
+    )
+
+
+def _pieces(notes: list[Note], steps: list[Pending]) -> Iterator[tuple[list[Note], list[Pending]]]:
+    """At least one piece, and only an empty commit has an empty one."""
+    piece: tuple[list[Note], list[Pending]] = [], []
+    count = size = 0
+    items: list[Note | Pending] = [*notes, *steps]
+    for item in items:
+        if count == _MAX_ITEMS or size >= _MAX_BYTES:
+            yield piece
+            piece, count, size = ([], []), 0, 0
+        count += 1
+        if isinstance(item, Note):
+            piece[0].append(item)
+            size += sum(map(len, item.entry.values()))
+        else:
+            piece[1].append(item)
+            size += len(item.call) if isinstance(item, ScheduleCall) else 0
+    yield piece

@@ -1,0 +1,152 @@
+"""The reuse rule of `wfe resume`.
+
+The script gets the earliest unused old result that something pending matches. When nothing
+matches, whatever is pending starts fresh. Reuse ends once the script is given a fresh result
+that later calls may depend on: that of a call that is new, or that could have side effects.
+"""
+
+import heapq
+from collections import Counter, defaultdict, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from workflow_engine.core.errors import RunNotFoundError
+from workflow_engine.store.records import Entry, ScheduleCall, TimerFired
+from workflow_engine.store.runs import RunStore
+
+
+@dataclass(frozen=True)
+class OldResult:
+    origin: str
+    digest: str
+    rank: int
+    """Which of the run's equal calls it answered; for a timer, its id."""
+    entry: Entry
+
+
+@dataclass
+class History:
+    results: list[OldResult] = field(default_factory=list)
+    calls: Counter[str] = field(default_factory=Counter)
+    """How often each call was made, whatever became of it."""
+    heads: list[str] = field(default_factory=list)
+    """The git commits that hold the results' edits."""
+
+
+def timer_digest(delay_ms: int) -> str:
+    return f"timer:{delay_ms}"
+
+
+async def load_history(runs: RunStore, run_id: str | None) -> History:
+    """A run that stopped while it was still reusing passes on what it had not yet used."""
+    history, used = History(), set[str | None]()
+    with suppress(RunNotFoundError):  # the run before has been pruned
+        while run_id:
+            calls, ranks, is_reusing = Counter[str](), {}, True
+            for seq, digest in sorted((await runs.digests(run_id)).items()):
+                calls[digest] += 1
+                ranks[seq] = digest, calls[digest]
+            history.calls |= calls
+            async for entry in runs.entries(run_id):
+                used.add(entry.origin)
+                is_reusing &= not (entry.ends_reuse and entry.outcome != "cancelled")
+                origin = f"{run_id}:{entry.position}"
+                if entry.type == "timer" and origin not in used:
+                    digest = timer_digest(entry.delay_ms)
+                    history.results.append(OldResult(origin, digest, entry.timer, entry))
+                elif entry.outcome == "completed" and origin not in used:
+                    history.results.append(OldResult(origin, *ranks[entry.seq], entry))
+            record = await runs.record(run_id)
+            history.heads += filter(None, [record.head])
+            run_id = record.resumed_from if is_reusing else None
+    return history
+
+
+Pending = ScheduleCall | TimerFired
+
+
+class Reuse:
+    def __init__(self, history: History) -> None:
+        self._results = history.results
+        self._old_calls = history.calls
+        self._calls = Counter[str]()
+        self._used = set[str]()
+        self._first_unused = 0
+        self._indexes: defaultdict[str, deque[int]] = defaultdict(deque)
+        self._edits: defaultdict[str, list[str]] = defaultdict(list)
+        for index, result in enumerate(self._results):
+            self._indexes[result.digest].append(index)
+            if result.entry.wrote:
+                self._edits[result.digest].append(result.origin)
+        self._held: defaultdict[str, dict[int, Pending]] = defaultdict(dict)
+        self._candidates: list[int] = []
+        """A heap with, at least, the earliest unused index of each digest that is held."""
+
+    def rank(self, digest: str) -> int:
+        """Counts a call, and says which of its equals it is."""
+        self._calls[digest] += 1
+        return self._calls[digest]
+
+    def is_new(self, digest: str, rank: int) -> bool:
+        return rank > self._old_calls[digest]
+
+    def would_repeat_an_edit(self, digest: str) -> bool:
+        return any(origin not in self._used for origin in self._edits.get(digest, ()))
+
+    def hold(self, pending: Pending, rank: int) -> None:
+        digest = _digest(pending)
+        self._held[digest][rank] = pending
+        if len(self._held[digest]) == 1:
+            self._nominate(digest)
+
+    def withdraw(self, timer: TimerFired) -> None:
+        self._held[_digest(timer)].pop(timer.timer, None)
+
+    def observe(self, entry: Entry) -> None:
+        """Takes each entry that the script is given, so that a replay comes to the same state."""
+        if entry.origin:
+            self._used.add(entry.origin)
+        if entry.ends_reuse:
+            self._indexes.clear()
+            self._candidates.clear()
+
+    def take_matches(self) -> list[tuple[Pending, OldResult]]:
+        """The next match, and any after it that no call made in between could come before."""
+        matches: list[tuple[Pending, OldResult]] = []
+        while self._candidates:
+            result = self._results[index := self._candidates[0]]
+            held = self._held[result.digest]
+            if held and result.origin not in self._used:
+                if matches and not (self._is_first_unused(index) and result.rank in held):
+                    break
+                rank = result.rank if result.rank in held else next(iter(held))
+                matches.append((held.pop(rank), result))
+                self._used.add(result.origin)
+            heapq.heappop(self._candidates)
+            if held:
+                self._nominate(result.digest)
+        return matches
+
+    def take_unmatched(self) -> list[ScheduleCall]:
+        """The calls that must start fresh. Timers are running already."""
+        held, self._held = self._held, defaultdict(dict)
+        orders = (item for equals in held.values() for item in equals.values())
+        return sorted(
+            (o for o in orders if isinstance(o, ScheduleCall)), key=lambda order: order.seq
+        )
+
+    def _nominate(self, digest: str) -> None:
+        indexes = self._indexes.get(digest)
+        while indexes and self._results[indexes[0]].origin in self._used:
+            indexes.popleft()
+        if indexes:
+            heapq.heappush(self._candidates, indexes[0])
+
+    def _is_first_unused(self, index: int) -> bool:
+        while self._results[self._first_unused].origin in self._used:
+            self._first_unused += 1
+        return index == self._first_unused
+
+
+def _digest(pending: Pending) -> str:
+    return pending.digest if isinstance(pending, ScheduleCall) else timer_digest(pending.delay_ms)

@@ -1,1 +1,0 @@
-"""The `workflow` tool for models, and its companions, as a plain Python object."""

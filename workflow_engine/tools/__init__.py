@@ -1,0 +1,1 @@
+"""The tools that agents use: for files, git history, commands and MCP servers."""

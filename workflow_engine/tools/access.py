@@ -1,0 +1,108 @@
+"""What one call may do: what its rights give, narrowed by its agent type's list of tools."""
+
+import re
+import zlib
+from dataclasses import dataclass
+from enum import Flag, auto
+
+from workflow_engine.core.agent_types import DENIED, is_denied
+from workflow_engine.core.calls import Permission, with_implied
+from workflow_engine.providers.protocol import Assignment
+
+
+class ToolKind(Flag):
+    NONE = 0
+    READ = auto()
+    LIST = auto()
+    SEARCH = auto()
+    HISTORY = auto()
+    EDIT = auto()
+    WRITE = auto()
+    SHELL = auto()
+
+
+READING = ToolKind.READ | ToolKind.LIST | ToolKind.SEARCH | ToolKind.HISTORY
+_BY_RIGHT = {"write": ToolKind.EDIT | ToolKind.WRITE, "shell": ToolKind.SHELL}
+# Agent types use Claude Code's names. There, git history is reached through Bash.
+_BY_NAME = {
+    "Read": ToolKind.READ,
+    "Glob": ToolKind.LIST,
+    "LS": ToolKind.LIST,
+    "Grep": ToolKind.SEARCH,
+    "Edit": ToolKind.EDIT,
+    "MultiEdit": ToolKind.EDIT,
+    "Write": ToolKind.WRITE,
+    "Bash": ToolKind.SHELL | ToolKind.HISTORY,
+}
+# The name whose denial takes each ability away.
+_DENIED_BY = {
+    ToolKind.READ: "Read",
+    ToolKind.LIST: "Glob",
+    ToolKind.SEARCH: "Grep",
+    ToolKind.EDIT: "Edit",
+    ToolKind.WRITE: "Write",
+    ToolKind.SHELL: "Bash",
+}
+_GIT_SCOPE = re.compile(r"Bash\(git(:| \*| diff| log| show)")
+_MAX_NAME_LENGTH = 64
+
+
+@dataclass(frozen=True)
+class ToolAccess:
+    kinds: ToolKind
+    names: frozenset[str]
+    """The agent type's list of tools, where `*` gives all and `!NAME` denies one."""
+    rights: frozenset[Permission] = frozenset()
+
+    def reaches(self, server: str) -> bool:
+        prefix = f"mcp__{server}__"
+        if any(is_denied(name, self.names) for name in (f"mcp__{server}", f"{prefix}*")):
+            return False
+        return self._has_all_of(server) or any(name.startswith(prefix) for name in self.names)
+
+    def has(self, server: str, tool: str) -> bool:
+        spellings = {f"mcp__{server}__{tool}", mcp_name(server, tool)}
+        if any(is_denied(name, self.names) for name in (f"mcp__{server}", *spellings)):
+            return False
+        return self._has_all_of(server) or not spellings.isdisjoint(self.names)
+
+    def _has_all_of(self, server: str) -> bool:
+        return bool(self.names & {"*", f"mcp__{server}", f"mcp__{server}__*"})
+
+
+def access_for(assignment: Assignment) -> ToolAccess:
+    names = frozenset({"*"} if assignment.tools is None else assignment.tools)
+    if assignment.folder is None:
+        return ToolAccess(ToolKind.NONE, names)
+    given = READING
+    for right in with_implied(assignment.rights):
+        given |= _BY_RIGHT.get(right, ToolKind.NONE)
+    return ToolAccess(given & _listed(names), names, assignment.rights)
+
+
+def mcp_name(server: str, tool: str) -> str:
+    """MCP allows names for which a vendor would refuse the whole request."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+    if len(name) <= _MAX_NAME_LENGTH:
+        return name
+    mark = f"_{zlib.crc32(name.encode()):08x}"
+    return name[: _MAX_NAME_LENGTH - len(mark)] + mark
+
+
+def _listed(names: frozenset[str]) -> ToolKind:
+    listed = ~ToolKind.NONE if "*" in names else ToolKind.NONE
+    for name in names:
+        listed |= _kind_named(name)
+    for ability, name in _DENIED_BY.items():
+        if is_denied(name, names):
+            listed &= ~ability
+    if any(_GIT_SCOPE.match(name[1:]) for name in names if name.startswith(DENIED)):
+        listed &= ~ToolKind.HISTORY
+    return listed
+
+
+def _kind_named(name: str) -> ToolKind:
+    # A scope such as Bash(npm test:*) cannot be enforced, and the whole tool would widen it.
+    if _GIT_SCOPE.match(name):
+        return ToolKind.HISTORY
+    return _BY_NAME.get(name, ToolKind.NONE)

@@ -1,0 +1,108 @@
+"""The read-only git tools. They take named arguments, so no option of the model's reaches git."""
+
+from pydantic import Field
+
+from workflow_engine.tools.access import ToolKind
+from workflow_engine.tools.bounds import ToolError
+from workflow_engine.tools.git import Git
+from workflow_engine.tools.tool import Tool, ToolContext
+
+# Each of these overrides a setting that would start a program or look outside the workspace.
+_DIFF = (
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--ignore-submodules=dirty",
+    "--submodule=short",
+    "--relative",
+)
+_SHOW = ("show", "--diff-merges=first-parent", "--no-follow")
+
+
+class _History(Tool):
+    needs = ToolKind.HISTORY
+
+    path: str = "."
+    """Only this file or folder, relative to the workspace."""
+
+    async def _pathspec(self, context: ToolContext) -> str:
+        return f":(literal){context.guard.name(await context.guard.admit(self.path))}"
+
+
+class _Changes(_History):
+    stat: bool = False
+    """Show only how many lines changed in each file."""
+
+    async def _changes(self, context: ToolContext, git: Git, *command: str) -> str:
+        """What `command` prints, without the files that are off limits."""
+        pathspec = await self._pathspec(context)
+        names = await git.names(
+            *command, *_DIFF, "--name-only", "--no-renames", "-z", "--", pathspec
+        )
+        hidden = set(names).difference(await context.guard.visible(names, are_files=True))
+        excluded = (f":(exclude,literal){name}" for name in hidden)
+        form = "--stat=200" if self.stat else "--patch"
+        return await git.text(*command, *_DIFF, form, "--", pathspec, *excluded) or "No changes."
+
+
+class GitDiff(_Changes):
+    """Show how tracked files differ from a commit, or how two commits differ."""
+
+    name = "git_diff"
+
+    revision: str = "HEAD"
+    """A commit to compare the working files with, or a range: `A..B` or `A...B`."""
+
+    async def run(self, context: ToolContext) -> str:
+        git = await (await context.guard.repository()).without_filters()
+        return await self._changes(context, git, "diff", await _commits(git, self.revision))
+
+
+class GitShow(_Changes):
+    """Show a commit's message and changes, or a file as it was in a commit."""
+
+    name = "git_show"
+
+    revision: str = "HEAD"
+    """A commit, or `COMMIT:PATH` for a file."""
+
+    async def run(self, context: ToolContext) -> str:
+        git = await context.guard.repository()
+        revision, _, file = self.revision.partition(":")
+        commit = await _commit(git, revision)
+        if file:
+            name = context.guard.name(await context.guard.admit(file, is_file=True))
+            return await git.text("cat-file", "blob", f"{commit}:./{name}")
+        message = await git.text("show", "--no-patch", "--no-color", "--format=medium", commit)
+        return f"{message}\n{await self._changes(context, git, *_SHOW, '--format=', commit)}"
+
+
+class GitLog(_History):
+    """List commits, newest first: hash, date, author and subject."""
+
+    name = "git_log"
+
+    revision: str = "HEAD"
+    """Where to start, or a range: `A..B`."""
+    limit: int = Field(30, ge=1, le=500)
+
+    async def run(self, context: ToolContext) -> str:
+        git = await context.guard.repository()
+        options = ("--no-color", "--no-follow", "--format=%h %as %an: %s", f"-{self.limit}")
+        commits = await _commits(git, self.revision)
+        pathspec = await self._pathspec(context)
+        return await git.text("log", *options, commits, "--", pathspec) or "No commits."
+
+
+async def _commits(git: Git, revision: str) -> str:
+    dots = "..." if "..." in revision else ".."
+    return dots.join([await _commit(git, end or "HEAD") for end in revision.split(dots, 1)])
+
+
+async def _commit(git: Git, revision: str) -> str:
+    """Only a commit's hash goes on: a blob or a tree would show files under other names."""
+    found = await git.run("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    commit = found.stdout.decode(errors="replace").strip()
+    if found.exit_code or not commit.isalnum():
+        raise ToolError(f"{revision!r} is not a commit")
+    return commit

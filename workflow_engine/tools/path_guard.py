@@ -1,0 +1,173 @@
+"""Decides which paths the file tools may touch. Git itself says what is ignored."""
+
+import asyncio
+import fnmatch
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from workflow_engine.machine.folders import cached
+from workflow_engine.machine.secrets import CREDENTIAL_FILES
+from workflow_engine.tools.bounds import MAX_ENTRIES, ToolError
+from workflow_engine.tools.git import Git
+
+# File systems take all of these for `.git`: any case, trailing dots, a short name, a stream.
+_PRIVATE = re.compile(
+    r"(^|[/\\])((\.git|git~1)[. ]*(:[^/]*)?|\.env(?![^/]*\.(example|sample|template)$)[^/]*)"
+    r"($|[/\\])",
+    re.IGNORECASE,
+)
+_CREDENTIAL_FILE = re.compile("|".join(map(fnmatch.translate, CREDENTIAL_FILES)), re.IGNORECASE)
+_EXAMPLE = re.compile(
+    r"\.(example|sample|template)$|^\.?(example|sample|template)\.env$", re.IGNORECASE
+)
+# Their names alone, such as `config`, are too common to hide.
+_CREDENTIAL_PATH = re.compile(
+    r"(^|/)(\.ssh|\.gnupg|\.aws|\.azure|\.kube/config|\.docker/config\.json|\.codex/auth\.json"
+    r"|\.(cargo|gem)/credentials|\.config/(gcloud|gh/hosts\.yml))($|/)",
+    re.IGNORECASE,
+)
+_SUBMODULE_MODE = "160000 "
+_INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+"""HFS+ skips these when it compares names."""
+
+
+@dataclass(frozen=True)
+class _Rules:
+    git: Git
+    git_folder: Path | None
+    """None where the workspace is no part of a repository."""
+
+
+class PathGuard:
+    """Paths go in as the model gave them. Names are relative to the workspace."""
+
+    def __init__(self, folder: Path) -> None:
+        self.root = folder.resolve()
+        self._found: _Rules | None = None
+
+    async def admit(self, path: str, *, is_file: bool = False) -> Path:
+        """Where `path` really is, if the tools may go there. It need not exist."""
+        real = await asyncio.to_thread(_without_links, self.root / path)
+        if real is None or not real.is_relative_to(self.root):
+            raise ToolError(f"{path} is outside the workspace")
+        if real != self.root and not await self.visible([self.name(real)], are_files=is_file):
+            raise ToolError(
+                f"{path} is off limits: it is git-ignored, a credential file or part of .git"
+            )
+        return real
+
+    async def submodule_around(self, real: Path) -> str | None:
+        """Returns the name of the submodule that `real` is in, whether it is filled or empty."""
+        folders = [f"./{folder}" for folder in real.relative_to(self.root).parents][:-1]
+        if not folders:
+            return None
+        listed = await (await self._rules()).git.run("ls-tree", "-z", "HEAD", "--", *folders)
+        entries = os.fsdecode(listed.stdout).split("\0")
+        names = (entry.partition("\t")[2] for entry in entries if entry.startswith(_SUBMODULE_MODE))
+        return next(names, None)
+
+    def name(self, real: Path) -> str:
+        return str(real.relative_to(self.root))
+
+    async def visible(self, names: Sequence[str], *, are_files: bool = False) -> list[str]:
+        """`are_files` is for names from history, where a folder of today may have been a file."""
+        rules = await self._rules()
+        public = await asyncio.to_thread(self._public, names, rules, are_files)
+        ignored = await _ignored(rules.git, public)
+        return [name for name in public if name not in ignored]
+
+    async def files(self, start: Path) -> list[str]:
+        """The visible files at or under an admitted path. Links are not followed."""
+        if not await asyncio.to_thread(start.is_dir):
+            await asyncio.to_thread(start.stat)
+            return [self.name(start)]
+        # Level by level, so that an ignored folder is never entered.
+        files: list[str] = []
+        folders, room = [self.name(start)], MAX_ENTRIES
+        while folders:
+            is_folder = await asyncio.to_thread(self._entries, folders, room)
+            room -= len(is_folder)
+            names = await self.visible(list(is_folder))
+            folders = [name for name in names if is_folder[name]]
+            files += [name for name in names if not is_folder[name]]
+        return sorted(files)
+
+    async def repository(self) -> Git:
+        rules = await self._rules()
+        if rules.git_folder is None:
+            raise ToolError("the workspace is not a git repository")
+        return rules.git
+
+    def _public(self, names: Sequence[str], rules: _Rules, are_files: bool) -> list[str]:
+        # A repository can keep its data under any name.
+        git_data = f"{rules.git_folder}/".casefold()
+        return [
+            name
+            for name in names
+            if not _PRIVATE.search(_INVISIBLE.sub("", name))
+            and not f"{self.root}/{name}/".casefold().startswith(git_data)
+            and not self._holds_credentials(name, are_files)
+        ]
+
+    def _holds_credentials(self, name: str, is_file: bool) -> bool:
+        plain = _INVISIBLE.sub("", name)
+        if _CREDENTIAL_PATH.search(plain):
+            return True
+        last = plain.rpartition("/")[2]
+        if not _CREDENTIAL_FILE.match(last) or _EXAMPLE.search(last):
+            return False
+        return is_file or not (self.root / name).is_dir()  # `pkg/kubeconfig/` is source code.
+
+    def _entries(self, folders: list[str], room: int) -> dict[str, bool]:
+        is_folder: dict[str, bool] = {}
+        for folder in folders:
+            if not os.access(self.root / folder, os.R_OK | os.X_OK):
+                continue
+            prefix = "" if folder == "." else f"{folder}/"
+            with os.scandir(self.root / folder) as entries:
+                for entry in entries:
+                    is_folder[prefix + entry.name] = entry.is_dir(follow_symlinks=False)
+                    if len(is_folder) > room:
+                        raise ToolError(f"there are over {MAX_ENTRIES} files; name a narrower path")
+        return is_folder
+
+    async def _rules(self) -> _Rules:
+        self._found = self._found or await _find_rules(self.root)
+        return self._found
+
+
+def _without_links(path: Path) -> Path | None:
+    real = Path(os.path.realpath(path))
+    # At a loop of links `realpath` gives up, and leaves the links after it in place.
+    return None if any(map(os.path.islink, (real, *real.parents))) else real
+
+
+async def _find_rules(root: Path) -> _Rules:
+    git = Git(root)
+    found = await git.run("rev-parse", "--is-inside-work-tree", "--show-cdup", "--git-common-dir")
+    if found.exit_code == 0 and found.stdout.startswith(b"true\n"):
+        _, way_up, git_folder = os.fsdecode(found.stdout).removesuffix("\n").split("\n", 2)
+        # A folder that the repository around it ignores is no part of that repository.
+        if not way_up or not await _ignored(git, [f"../{root.name}"]):
+            return _Rules(git, await asyncio.to_thread((root / git_folder).resolve))
+    # Git reads .gitignore files only for a repository, so lend the folder an empty one.
+    empty = await cached("git", "empty", _create_repository)
+    ignore_case = f"core.ignoreCase={sys.platform == 'darwin'}"
+    return _Rules(Git(root, (f"--git-dir={empty}", "--work-tree=.", "-c", ignore_case)), None)
+
+
+async def _create_repository(folder: Path) -> None:
+    await Git(folder).text("init", "--bare", "--template=")
+
+
+async def _ignored(git: Git, names: Sequence[str]) -> set[str]:
+    if not names:
+        return set()
+    # Without the ./ a name that starts with a colon would be read as pathspec magic.
+    asked = os.fsencode("".join(f"./{name}\0" for name in names))
+    ignored = await git.names("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
+    return {name.removeprefix("./") for name in ignored}

@@ -1,0 +1,152 @@
+"""The tools that read, list and search files."""
+
+import asyncio
+import io
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import bracex
+import re2
+from pathspec import PathSpec
+from pydantic import Field, PositiveInt
+
+from workflow_engine.core.values import well_formed
+from workflow_engine.machine.secrets import known_secrets
+from workflow_engine.tools.access import ToolKind
+from workflow_engine.tools.bounds import MAX_LINE, ToolError, shortened
+from workflow_engine.tools.text_files import as_text, is_utf8, masked, read_content
+from workflow_engine.tools.tool import OutputPage, Tool, ToolContext
+
+_FILES_PER_THREAD = 64
+"""A search can be cancelled only between threads."""
+_NOT_UTF8 = "\n[This file is not UTF-8. Each \\xNN is one byte; write it the same way in an edit.]"
+
+
+class ReadFile(Tool):
+    """Read a text file. Each line comes after its number and a tab."""
+
+    name = "read_file"
+    needs = ToolKind.READ
+
+    path: str
+    """Relative to the workspace."""
+    offset: PositiveInt = 1
+    """The first line to show."""
+    limit: PositiveInt = 2000
+    """How many lines to show."""
+
+    async def run(self, context: ToolContext) -> str:
+        return await asyncio.to_thread(self._read, await context.guard.admit(self.path), context)
+
+    def _read(self, path: Path, context: ToolContext) -> str:
+        content = read_content(path)
+        context.seen[path] = hash(content)
+        shown = masked(content, known_secrets(context.settings))
+        lines = islice(_numbered(shown), self.offset - 1, None)
+        page = OutputPage()
+        page.extend(f"{number}\t{_shown(line)}" for number, line in islice(lines, self.limit))
+        page.full |= next(lines, None) is not None
+        text = page.text(
+            if_empty=f"The file has no line {self.offset}.",
+            if_full=f"There is more; go on with offset={self.offset + len(page.lines)}.",
+        )
+        return text + _NOT_UTF8 if page.lines and not is_utf8(content) else text
+
+
+class _Walk(Tool):
+    path: str = "."
+    """The folder or file to look in, relative to the workspace."""
+    glob: str | None = Field(None, max_length=1000)
+    """Only files that match, such as `*.py` (at any depth) or `src/**/*.{js,ts}`."""
+
+    async def _files(self, context: ToolContext) -> list[str]:
+        start = await context.guard.admit(self.path)
+        names = await context.guard.files(start)
+        if not self.glob:
+            return names
+        return await asyncio.to_thread(_matching, self.glob, names, context.guard.name(start))
+
+
+class ListFiles(_Walk):
+    """List the files under a folder, at any depth. Git-ignored files are left out."""
+
+    name = "list_files"
+    needs = ToolKind.LIST
+
+    async def run(self, context: ToolContext) -> str:
+        page = OutputPage()
+        page.extend(await self._files(context))
+        return page.text(if_empty="No files.", if_full="There are more; narrow path or glob.")
+
+
+class SearchFiles(_Walk):
+    """Find the lines of text files that match a pattern, as `path:line number:text`."""
+
+    name = "search_files"
+    needs = ToolKind.SEARCH
+
+    pattern: str = Field(min_length=1, max_length=10_000)
+    """A regular expression in RE2's syntax. Start it with (?i) to ignore case."""
+
+    async def run(self, context: ToolContext) -> str:
+        pattern = await asyncio.to_thread(_compile, self.pattern)
+        names, page = await self._files(context), OutputPage()
+        secrets = known_secrets(context.settings)
+        for start in range(0, len(names), _FILES_PER_THREAD):
+            batch = names[start : start + _FILES_PER_THREAD]
+            await asyncio.to_thread(
+                page.extend, _matches(pattern, context.guard.root, batch, secrets)
+            )
+            if page.full:
+                break
+        return page.text(if_empty="No matches.", if_full="There are more; narrow the search.")
+
+
+def _compile(pattern: str) -> "re2._Regexp[bytes]":
+    """RE2 takes linear time, so no pattern can hold a thread for long."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(f"(?m){pattern}".encode(), options)
+    except re2.error as error:
+        raise ToolError(f"invalid pattern: {error}") from None
+
+
+def _matches(
+    pattern: "re2._Regexp[bytes]", root: Path, names: list[str], secrets: Mapping[str, str]
+) -> Iterator[str]:
+    for name in names:
+        with suppress(ToolError, OSError):  # Links, binary files, and files that have just gone.
+            content = masked(read_content(root / name), secrets)
+            content = content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+            start, number = 0, 1
+            while start < len(content) and (found := pattern.search(content, start)):
+                number += content.count(b"\n", start, found.start())
+                start = content.rfind(b"\n", 0, found.start()) + 1
+                end = content.find(b"\n", start) + 1 or len(content)
+                if start < end:
+                    yield f"{name}:{number}:{_shown(content[start:end])}"
+                start, number = end, number + 1
+
+
+def _matching(glob: str, names: list[str], folder: str) -> list[str]:
+    """Models write a glob from the folder that they named as often as from the workspace."""
+    globs = bracex.expand(glob.removeprefix("./"), keep_escapes=True, limit=100)
+    spec = PathSpec.from_lines("gitignore", globs, backend="re2")
+    printable = {name: well_formed(name) for name in names}
+    return [
+        name
+        for name, text in printable.items()
+        if spec.match_file(text) or spec.match_file(text.removeprefix(f"{folder}/"))
+    ]
+
+
+def _numbered(content: bytes) -> Iterator[tuple[int, bytes]]:
+    return enumerate(io.BytesIO(content.removeprefix(BOM_UTF8)), 1)
+
+
+def _shown(line: bytes) -> str:
+    return shortened(as_text(line.rstrip(b"\r\n")), MAX_LINE)

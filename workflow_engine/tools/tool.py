@@ -1,0 +1,63 @@
+"""What a built-in tool is: a model of its arguments that can run itself."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from workflow_engine.core.calls import Permission
+from workflow_engine.core.settings import Settings
+from workflow_engine.tools.access import ToolKind
+from workflow_engine.tools.bounds import MAX_OUTPUT
+from workflow_engine.tools.path_guard import PathGuard
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """What the tools of one call share."""
+
+    guard: PathGuard
+    settings: Settings
+    rights: frozenset[Permission] = frozenset()
+    seen: dict[Path, int] = field(default_factory=dict)
+    """The hash of each file's content, as this call last knew it."""
+
+
+class Tool(BaseModel):
+    """The docstrings of a subclass and of its fields are what the model is told."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    name: ClassVar[str]
+    needs: ClassVar[ToolKind]
+
+    @abstractmethod
+    async def run(self, context: ToolContext) -> str: ...
+
+    def seconds_allowed(self) -> float:
+        return 60
+
+
+class OutputPage:
+    """As many whole lines as fit in a tool's output."""
+
+    _ROOM_FOR_ADVICE = 200
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.full = False
+        self._room = MAX_OUTPUT - self._ROOM_FOR_ADVICE
+
+    def extend(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self._room -= len(line) + 1
+            if self._room < 0:
+                self.full = True
+                return
+            self.lines.append(line)
+
+    def text(self, *, if_empty: str, if_full: str) -> str:
+        return "\n".join([*self.lines, f"[{if_full}]"] if self.full else self.lines) or if_empty

@@ -1,0 +1,43 @@
+"""Which workspaces a fleet worker's `workspaces = [globs]` lets it open."""
+
+import os
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote
+
+from workflow_engine.core.addresses import local_path, on_network, without_credentials
+from workflow_engine.core.workspaces import Workspace
+
+
+def is_allowed(workspace: Workspace, globs: Iterable[str]) -> bool:
+    """Whether a glob names the workspace or something above it. Looks at the text alone."""
+    return _any_covers(globs, workspace.address)
+
+
+def is_allowed_here(workspace: Workspace, globs: Iterable[str]) -> bool:
+    """As `is_allowed`, but through this machine's links, so that none leads out of a grant."""
+    return _any_covers(map(_resolved, globs), _resolved(workspace.address))
+
+
+def _resolved(address: str) -> str:
+    path = local_path(address)
+    return os.path.realpath(path) if path else address
+
+
+def _any_covers(globs: Iterable[str], address: str) -> bool:
+    plain = local_path(address) or (on_network(address) and without_credentials(address) == address)
+    if not plain or ".." in Path(unquote(address).replace(":", "/")).parts:
+        return False
+    steps = _steps(address)
+    return any(
+        len(pattern) <= len(steps) and all(map(fnmatchcase, steps, pattern))
+        for pattern in map(_steps, globs)
+    )
+
+
+def _steps(address: str) -> list[str]:
+    """Matching step by step keeps a `*` in a host's name from reaching into the path."""
+    path = local_path(address)
+    return list(path.parts) if path else re.split("[:/]", address.rstrip("/"))
