@@ -7,7 +7,7 @@ SEED := 1
 # The tests that need Linux namespaces are left out, and counted, on other systems.
 SELECT := $(if $(filter Linux,$(shell uname)),,-m "not linux")
 
-.PHONY: setup demo test lint browser chaos bench
+.PHONY: setup demo test quick coverage lint browser chaos bench
 
 setup: .venv/installed
 
@@ -24,6 +24,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(PYTHON) -m tests.store.lint_lua
 
 # The system's Chromium or Chrome, or else Playwright's.
 browser: setup
@@ -31,6 +32,13 @@ browser: setup
 
 test: lint browser
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(SELECT)
+
+quick: setup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+# Branch coverage of the whole suite, in workers and commands too.
+coverage: setup browser
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --cov $(SELECT)
 
 # In namespaces of its own, so that its links and its processes end with it.
 chaos: setup

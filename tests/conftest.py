@@ -1,4 +1,5 @@
 import os
+import signal
 import tomllib
 
 import pytest
@@ -11,6 +12,23 @@ from tests.support.model_server import MockModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+# Tests with one of these fixtures start workers, a browser or a program that must be downloaded.
+SLOW_FIXTURES = {"fleet", "shared_fleet", "lab", "browser", "programs"}
+
+
+def pytest_configure():
+    # A background shell ignores SIGINT, and so would every `wfe` that a test interrupts.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("linux"):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)

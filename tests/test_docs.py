@@ -22,6 +22,8 @@ from workflow_engine import Engine
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.eligibility import capabilities_of
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
 
@@ -126,9 +128,9 @@ def test_every_settings_file_is_valid(page):
 
 
 async def test_the_plug_in_example_answers(fleet, engine):
-    serve = "register_provider('shout', Shout); worker('all', 1, 'default')"
+    serve = "register_provider('shout', Shout); worker.callback('all', 1, 'default')"
     imports = (
-        "from workflow_engine.cli.serving import worker\n"
+        "from workflow_engine.cli.fleet import worker\n"
         "from workflow_engine.providers.registry import register_provider\n"
     )
     program = imports + blocks("docs/providers.md", "python")[0] + serve

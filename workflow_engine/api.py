@@ -3,11 +3,11 @@
 import asyncio
 from typing import Any, Unpack
 
-from workflow_engine.client import engine
+from workflow_engine.client.engine import BaseEngine
 from workflow_engine.client.host import FleetHost
-from workflow_engine.client.options import StartOptions
 from workflow_engine.client.run import Run
 from workflow_engine.core.events import Event
+from workflow_engine.core.options import StartOptions
 from workflow_engine.core.results import RunResult
 from workflow_engine.embedded.host import EmbeddedHost
 from workflow_engine.machine.config import load_settings
@@ -15,10 +15,10 @@ from workflow_engine.machine.config import load_settings
 __all__ = ["Engine", "Event", "Run", "RunResult", "run"]
 
 
-class Engine(engine.Engine):
-    """The fleet at WFE_REDIS_URL, or else a Redis and a worker of its own.
+class Engine(BaseEngine):
+    """Uses the fleet at WFE_REDIS_URL, or else starts a Redis and a worker of its own.
 
-    Keywords are settings or limits by name, and beat the variables and wfe.toml.
+    Keywords are settings or limits by name, and override the variables and wfe.toml.
     """
 
     def __init__(self, **overrides: Any) -> None:

@@ -7,12 +7,12 @@ from celery import shared_task
 
 from workflow_engine.api import Engine
 from workflow_engine.client.catalog import Catalog
-from workflow_engine.client.options import StartOptions
+from workflow_engine.core.options import StartOptions
 
 
 @shared_task(name="wfe.start_run", bind=True, acks_late=True, reject_on_worker_lost=True)  # type: ignore[untyped-decorator]
 def start_run(task: Any, *previous: object, script: str, **options: Unpack[StartOptions]) -> str:
-    """Starts a script file or a saved workflow, and gives the run's id without waiting.
+    """Starts a script file or a saved workflow, and returns the run's id without waiting.
 
     In a chain, the previous task's result is the script's `args`. The task's id is the run's key,
     so a message that is delivered again starts nothing more.

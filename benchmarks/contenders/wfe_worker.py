@@ -5,7 +5,7 @@ import sys
 import time
 
 from benchmarks.contenders import STAMP_SECONDS
-from workflow_engine.cli.serving import worker
+from workflow_engine.cli.fleet import worker
 from workflow_engine.providers.protocol import Answer
 from workflow_engine.providers.registry import register_provider
 
@@ -39,4 +39,4 @@ if __name__ == "__main__":
     register_provider("sleeper", Sleeper)
     register_provider("waiter", Waiter)
     register_provider("stamper", Stamper)
-    sys.exit(worker(sys.argv[1], int(sys.argv[2]), "default"))
+    sys.exit(worker.callback(sys.argv[1], int(sys.argv[2]), "default"))

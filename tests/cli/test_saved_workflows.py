@@ -10,6 +10,8 @@ from tests.support.lab import Lab, mock_settings
 from tests.support.model_server import MockModel
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def saved(name, body, **meta):
     return f"export const meta = {json.dumps({'name': name, 'description': 'd', **meta})}\n{body}"

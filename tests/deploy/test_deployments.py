@@ -16,6 +16,8 @@ from tests.support.waiting import wait_until
 from tests.worker.dashboard import Dashboard
 from workflow_engine.core.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 KINDS = [recipes.compose, recipes.kubernetes, recipes.systemd]
 
 

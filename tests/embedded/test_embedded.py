@@ -13,6 +13,8 @@ from tests.support.invariant import check_ledger
 from tests.support.lab import META, Lab
 from tests.support.waiting import is_gone, wait_until
 
+pytestmark = pytest.mark.slow
+
 TWO_CALLS = "return [await agent('echo $$'), await gated('a')]"
 
 

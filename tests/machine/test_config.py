@@ -1,6 +1,6 @@
 import pytest
 
-from workflow_engine.cli.operating import trust_settings
+from workflow_engine.cli import operating
 from workflow_engine.core.errors import WorkflowError
 from workflow_engine.machine import config
 from workflow_engine.machine import config as trust
@@ -51,7 +51,7 @@ def test_anything_more_needs_trust_once_for_each_content(project, text):
     project.write_text(text)
     with pytest.raises(WorkflowError, match="wfe trust"):
         load_settings()
-    trust_settings()
+    operating.trust.callback()
     load_settings()
     project.write_text(text + "\n# changed")
     with pytest.raises(WorkflowError, match="wfe trust"):

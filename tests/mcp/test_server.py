@@ -14,6 +14,8 @@ from tests.support.lab import META
 from tests.support.nodes import WFE
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 def connect(lab, *flags, stderr=sys.stderr):
     server = StdioServerParameters(command=WFE, args=["mcp", *flags], env=lab.env, cwd=lab.folder)

@@ -258,7 +258,7 @@ async def test_a_listing_skips_a_pruned_run_but_shows_an_outage(
         raise WorkflowError(code, "injected")
 
     await run(tools, "return 1")
-    monkeypatch.setattr(type(engine.store.runs), "terms", fail)
+    monkeypatch.setattr(type(engine.store.runs), "config", fail)
     assert (await tools.call("workflow_status", {})).data.get("errorCode") == shown
 
 

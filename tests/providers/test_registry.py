@@ -10,8 +10,11 @@ from typing import Any
 import pytest
 
 from tests.providers.assignments import assign
+from tests.support.specs import new_spec
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.workers import ProviderFeatures
+from workflow_engine.policy.eligibility import capabilities_of, refusal
 from workflow_engine.providers import registry
 from workflow_engine.providers.models import model_fault, resolve_model
 from workflow_engine.providers.protocol import Answer, Assignment
@@ -135,3 +138,17 @@ def test_a_name_that_can_be_no_model_is_told_apart(
 )
 def test_a_vendor_goes_before_a_name_that_has_none(name: str, vendor: str, model_id: str) -> None:
     assert resolve_model(Settings(), name, vendor).id == model_id
+
+
+class Metered(Greeter):
+    features = ProviderFeatures(reports_cost=True, obeys_rights=True)
+
+
+@pytest.mark.usefixtures("greeter")
+def test_a_plug_in_that_declares_its_costs_can_use_max_cost() -> None:
+    register_provider("metered", Metered)
+    worker = capabilities_of(tables(mine={"kind": "metered"}))
+    mine, greeter = (new_spec(provider=name, max_cost=1).config for name in ("mine", "greeter"))
+    assert refusal(mine, worker, "agents") is None
+    assert "reports no cost" in refusal(greeter, worker, "agents").message
+    assert [worker.features_for(config).obeys_rights for config in (mine, greeter)] == [True, False]

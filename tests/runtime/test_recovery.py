@@ -133,13 +133,13 @@ async def test_a_frozen_workers_late_result_is_dropped(fleet, gates, start_gated
 
 HANGING_WORKER = """
 import time
-from workflow_engine.cli.serving import worker
+from workflow_engine.cli.fleet import worker
 from workflow_engine.providers.echo import Echo
 from workflow_engine.runtime.fleet import heartbeat
 
 heartbeat._HUNG_SECONDS = 1
 Echo.answer = lambda *_: time.sleep(1000)
-worker("agents", 1, "default")
+worker.callback("agents", 1, "default")
 """
 
 
@@ -302,7 +302,7 @@ async def test_a_fault_of_the_workers_own_fails_the_call_and_is_not_paid_for_aga
     program.write_text("""if True:
         from workflow_engine.cli.main import main
         from workflow_engine.runtime.calls import attempt
-        attempt.ending_of = lambda *_: 1 / 0
+        attempt.result_of = lambda *_: 1 / 0
         main()""")
     worker = fleet.add_worker(command=[sys.executable, program, "worker"])
     run = await engine.start("return await agent('x')", meta=META, subagent_provider="echo")

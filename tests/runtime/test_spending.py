@@ -135,13 +135,13 @@ async def test_requests_are_spaced_across_workers(fleet, engine, model):
     await run.result()
     start, end = await event_of(run, "start"), await event_of(run, "end")
     assert end.time - start.time >= 15 * 200
-    await until(lambda: not fleet.redis.client.keys("wfe:model:*"))
+    await until(lambda: not fleet.redis.client.keys("wfe:rate-limit:*"))
 
 
 async def test_a_429_holds_back_every_workers_calls_to_that_model_alone(fleet, engine, model):
     add_workers(fleet, model, 2, SECOND_MODEL.format(model.base_url))
     busy = await engine.start("await agent('[[busy 1]] [[after 600]]')", meta=META)
-    [pause] = await until(lambda: fleet.redis.client.keys("wfe:model:*:pause"))
+    [pause] = await until(lambda: fleet.redis.client.keys("wfe:rate-limit:*:pause"))
     held = await engine.start(FAN_OUT, meta=META, args={"count": 10})
     await until(lambda: fleet.redis.client.zcard(pause.replace(b"pause", b"parked")) == 10)
     await (await engine.start("await agent('x', {model: 'other'})", meta=META)).result()

@@ -16,6 +16,8 @@ from tests.support.waiting import event_of, events_of, wait_until
 from tests.workspace.git_server import PASSWORD, serving
 from workflow_engine import WorkflowError
 
+pytestmark = pytest.mark.slow
+
 GRANTS = {"WFE_ALLOW": "write,shell", "WFE_WORKSPACES": "*"}
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -16,10 +16,10 @@ WAIT = begin("return agent('x')")
 
 SPINNING_WORKER = """
 import asyncio
-from tests.script.test_pool import SPIN, Sandbox
+from tests.script.test_pool import SPIN, ScriptPool
 
 async def main():
-    async with Sandbox() as sandbox:
+    async with ScriptPool() as sandbox:
         process = await sandbox.open()
         print(process.pid, flush=True)
         await process.step([SPIN])

@@ -4,11 +4,13 @@ import asyncio
 import math
 
 import pytest
+from msgspec.structs import replace
 from redis import ResponseError
 
 from tests.support.lab import META
 from workflow_engine.core.results import Usage
-from workflow_engine.store.records import CallResult, Claim, CommitBase, ScheduleCall
+from workflow_engine.store.entries import CallEnded, CallResult
+from workflow_engine.store.records import Claim, CommitBase, ScheduleCall
 
 
 async def running_call(engine):
@@ -40,13 +42,16 @@ async def calls(engine):
 
 async def finish_together(engine, calls, usages):
     ending = CallResult(outcome="completed", value='"x"')
-    finishing = (engine.store.jobs.finish(c, ending, u) for c, u in zip(calls, usages, strict=True))
+    finishing = (
+        engine.store.jobs.finish(c, replace(ending, usage=u))
+        for c, u in zip(calls, usages, strict=True)
+    )
     outcomes = await asyncio.gather(*finishing, return_exceptions=True)
     assert [type(outcome) for outcome in outcomes] == [type(None), ResponseError, type(None)]
     for call in calls[::2]:
         record = await engine.store.runs.record(call.run_id)
-        entries = [entry.type async for entry in engine.store.runs.entries(call.run_id)]
-        assert (record.open, record.length, entries[-1]) == (0, len(entries), "workflow/agent-end")
+        entries = [type(entry) async for entry in engine.store.runs.entries(call.run_id)]
+        assert (record.open, record.length, entries[-1]) == (0, len(entries), CallEnded)
 
 
 @pytest.mark.parametrize("cost", [math.inf, math.nan, 1e300])

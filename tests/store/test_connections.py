@@ -19,6 +19,8 @@ from tests.worker.dashboard import Dashboard
 from workflow_engine import Engine, WorkflowError
 from workflow_engine.worker.transport import new_celery
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 CELERY = [sys.executable, "-m", "celery", "-A", "workers.agents"]
 MARK = "hunter2"  # the part of the password that looks the same in any encoding

@@ -10,7 +10,9 @@ from contextlib import suppress
 from tests.support.nodes import WFE
 from workflow_engine.machine.folders import cache_folder
 
-_PASSED_ON = re.compile(r"PATH|HOME|LANG|TMPDIR|XDG_CACHE_HOME|SSL_.*|.*_CA_BUNDLE|HF_HUB_.*")
+_PASSED_ON = re.compile(
+    r"PATH|HOME|LANG|TMPDIR|XDG_CACHE_HOME|SSL_.*|.*_CA_BUNDLE|HF_HUB_.*|COVERAGE_.*"
+)
 
 CACHE = cache_folder().parent  # so that programs and models are fetched once
 META = {"name": "test", "description": "A test"}

@@ -6,7 +6,6 @@ from pydantic_ai.exceptions import ToolFailed
 
 from tests.providers.assignments import assign
 from workflow_engine.core.settings import Settings
-from workflow_engine.tools.access import access_for
 from workflow_engine.tools.toolbox import Toolbox
 from workflow_engine.tools.toolset import BoundTool
 
@@ -23,7 +22,7 @@ class Hands:
         fields.setdefault("rights", EVERY_RIGHT)
         assignment = assign(**fields)
         toolbox = toolbox or Toolbox(Settings())
-        return cls(await toolbox.bound_tools(assignment.folder, access_for(assignment)))
+        return cls(await toolbox.bound_tools(assignment.folder, assignment.access))
 
     async def use(self, tool: str, **arguments: Any) -> str:
         return await self.bound_tools[tool].use(arguments)

@@ -19,6 +19,8 @@ from workflow_engine.tools import mcp_servers
 from workflow_engine.tools.bounds import MAX_OUTPUT
 from workflow_engine.tools.toolbox import Toolbox
 
+pytestmark = pytest.mark.slow
+
 WEATHER = [sys.executable, str(Path(__file__).with_name("weather_server.py"))]
 
 

@@ -9,7 +9,6 @@ from pydantic_ai.models.function import AgentInfo, FunctionModel
 from tests.providers.assignments import assign
 from tests.tools.hands import EVERY_RIGHT, Hands
 from workflow_engine.core.settings import Settings
-from workflow_engine.tools.access import access_for
 from workflow_engine.tools.toolbox import Toolbox
 
 HISTORY = {"git_diff", "git_log", "git_show"}
@@ -42,13 +41,17 @@ async def test_rights_give_tools_and_an_agent_types_list_narrows_them(
     st.frozensets(st.sampled_from(["*", "Bash", "Bash(*)", "Edit", "MultiEdit", "Write", "Read"])),
 )
 def test_no_list_of_tools_widens_the_rights(rights: frozenset[str], tools: frozenset[str]) -> None:
-    narrowed = access_for(assign(folder=Path(), rights=rights, tools=tools))
+    narrowed = assign(folder=Path(), rights=rights, tools=tools).access
 
-    assert narrowed.kinds in access_for(assign(folder=Path(), rights=rights)).kinds
+    assert narrowed.kinds in assign(folder=Path(), rights=rights).access.kinds
+
+
+def reach(assignment):
+    return assignment.folder, assignment.access
 
 
 async def test_without_a_workspace_there_are_no_tools() -> None:
-    assert await Toolbox(Settings()).toolsets(assign(rights=EVERY_RIGHT)) == []
+    assert await Toolbox(Settings()).toolsets(*reach(assign(rights=EVERY_RIGHT))) == []
 
 
 async def test_any_number_of_errors_go_back_to_the_model_and_the_call_goes_on(folder: Path) -> None:
@@ -59,7 +62,7 @@ async def test_any_number_of_errors_go_back_to_the_model_and_the_call_goes_on(fo
             return ModelResponse([ToolCallPart("read_file", mistakes.pop())])
         return ModelResponse([TextPart("Done.")])
 
-    toolsets = await Toolbox(Settings()).toolsets(assign(folder=folder))
+    toolsets = await Toolbox(Settings()).toolsets(*reach(assign(folder=folder)))
     result = await Agent(FunctionModel(model), deps_type=type(None)).run("Go.", toolsets=toolsets)
 
     assert result.output == "Done."
@@ -77,7 +80,7 @@ async def test_the_changes_and_commands_of_one_turn_happen_in_order(folder: Path
     def model(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
         return ModelResponse(turn if len(messages) == 1 else [TextPart("Done.")])
 
-    toolsets = await Toolbox(Settings()).toolsets(assign(folder=folder, rights=EVERY_RIGHT))
+    toolsets = await Toolbox(Settings()).toolsets(*reach(assign(folder=folder, rights=EVERY_RIGHT)))
     await Agent(FunctionModel(model)).run("Go.", toolsets=toolsets)
 
     assert (folder / "copy").read_text() == "two\n"

@@ -1,4 +1,3 @@
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -16,11 +15,8 @@ class FailingRuns:
     async def record(self, run_id):
         return SimpleNamespace(length=1, ended_at=None)
 
-    @contextmanager
-    def follow(self, run_id):
-        yield self
-
-    async def next_entries(self):
+    async def follow(self, run_id, after):
+        yield []
         raise WorkflowError(self._code, "the\ncause")
 
 
@@ -33,4 +29,4 @@ class FailingRuns:
 )
 async def test_a_stream_tells_an_outage_from_a_deleted_run(code, sent):
     response = await stream_events(FailingRuns(code), "0" * 16, BEFORE_THE_FIRST)
-    assert [part async for part in response.body_iterator] == sent
+    assert [part async for part in response.body_iterator if part] == sent

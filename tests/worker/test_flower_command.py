@@ -9,6 +9,8 @@ from tests.support.lab import Lab
 from tests.support.nodes import WFE, free_port
 from tests.worker.dashboard import Dashboard
 
+pytestmark = pytest.mark.slow
+
 
 def start_flower(fleet, *words):
     return fleet.new_worker(f"--port={free_port()}", *words, command=(WFE, "flower"))

@@ -8,6 +8,8 @@ from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.workspaces import FolderWorkspace
 from workflow_engine.workspace import GitError, fingerprint
 
+pytestmark = pytest.mark.slow
+
 INSTALL = "mkdir -p build/x env; echo good > build/x/index.js; echo good > env/tool"
 FILL = "git -c protocol.file.allow=always submodule update --init"
 LISTING = "find . -path ./.git -prune -o -print | sort; cat build/x/index.js env/tool || true"

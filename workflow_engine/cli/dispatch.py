@@ -5,10 +5,23 @@ import sys
 
 import click
 
-from workflow_engine.cli import exits
-from workflow_engine.cli.commands import wfe
+from workflow_engine.cli import exits, fleet, operating, reading, schedules, servers, starting
 from workflow_engine.cli.terminal import OutputError, flush, prepare_streams, print_json, say
 from workflow_engine.core.errors import WorkflowError, invalid_argument
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="workflow-engine")
+def wfe() -> None:
+    """Run JavaScript workflows that fan subagents out over Celery and Redis.
+
+    With no WFE_REDIS_URL, a Redis and a worker start and stop by themselves.
+    """
+
+
+for _group in (starting, reading, operating, schedules, fleet, servers):
+    for _command in _group.COMMANDS:
+        wfe.add_command(_command)
 
 
 def dispatch() -> int:

@@ -1,29 +1,33 @@
-"""Following a run to its result: `wfe watch`, `wfe result`, and the rest of `wfe run`."""
+"""Shows a run's progress, and then its result."""
 
 import asyncio
+import signal
 import sys
 
 from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
-from workflow_engine.cli.terminal import flush, print_json, print_value, say
-from workflow_engine.client.reports import holdups
-from workflow_engine.core.errors import invalid_argument
+from workflow_engine.cli.terminal import flush, one_line, print_json, print_value, say
+from workflow_engine.client.reports import holdups, report_run
 from workflow_engine.core.events import End
 
 _HOLDUP_SECONDS = 3
 
 
-async def watch(run_id: str, as_json: bool) -> int:
-    async with Engine() as engine:
-        return await follow(engine, await engine.attach(run_id), as_json)
+async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run: bool) -> int:
+    """Follows a run that this command started, and lets Ctrl-C cancel it."""
 
+    def cancel() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        say("Cancelling. Press Ctrl-C again to leave without waiting.")
+        run.cancel("by Ctrl-C")
 
-async def result(run_id: str, wait: bool, as_json: bool) -> int:
-    async with Engine() as engine:
-        run = await engine.attach(run_id)
-        if not wait and not (summary := await run.status()).settled:
-            raise invalid_argument(f"run {run_id} is still {summary.status}; add --wait")
-        return _conclude(await run.result(), as_json)
+    async with run:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
+        exit_code = await follow(engine, run, as_json)
+    if is_dry_run:
+        for phase in (await report_run(engine, run.id)).by_phase:
+            say(f"  {one_line(phase.name)}: {wording.count(phase.calls, 'call')}")
+    return exit_code
 
 
 async def follow(engine: Engine, run: Run, as_json: bool) -> int:
@@ -32,7 +36,7 @@ async def follow(engine: Engine, run: Run, as_json: bool) -> int:
         await _show_progress(run)
     finally:
         explaining.cancel()
-    return _conclude(await run.result(), as_json)
+    return conclude(await run.result(), as_json)
 
 
 async def _show_progress(run: Run) -> None:
@@ -57,7 +61,7 @@ async def _explain_holdups(engine: Engine, run: Run) -> None:
         said = reasons
 
 
-def _conclude(result: RunResult, as_json: bool) -> int:
+def conclude(result: RunResult, as_json: bool) -> int:
     if as_json:
         print_json(result.to_json())
     elif result.stop_reason == "completed":

@@ -1,59 +1,112 @@
-"""`wfe schedule`."""
+"""The commands that look after schedules."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from workflow_engine.api import Engine
-from workflow_engine.cli import exits, wording
-from workflow_engine.cli.starting import Flags
-from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
-from workflow_engine.client.catalog import Catalog
-from workflow_engine.client.schedules import require_fleet
-from workflow_engine.core.schedules import Occurrence, ScheduleSummary
+import click
+
+from workflow_engine.cli import exits
+from workflow_engine.cli.shared import (
+    Flags,
+    asynchronous,
+    find_script,
+    flags_of,
+    json_option,
+    new_engine,
+    options_from,
+)
+from workflow_engine.cli.terminal import print_json, say, show
+from workflow_engine.core.options import StartOptions
+
+if TYPE_CHECKING:
+    from workflow_engine.api import Engine
+    from workflow_engine.core.schedules import ScheduleSummary
+
+name_argument = click.argument("name")
 
 
-async def add(name: str, script_name: str, choices: dict[str, Any], flags: Flags) -> None:
-    engine = _on_fleet(flags.engine())
-    script, path = Catalog(engine.settings.limits).find(script_name)
-    options = flags.options(engine.settings.limits, path)
+@click.group()
+def schedule() -> None:
+    """Run a script at set times, on the fleet at WFE_REDIS_URL."""
+
+
+@schedule.command()
+@name_argument
+@click.argument("script")
+@click.option("--cron", metavar="EXPR", help="Such as '0 2 * * *'.")
+@click.option("--tz", metavar="ZONE", help="Of --cron, such as Europe/Berlin. By default, UTC.")
+@click.option("--every", metavar="INTERVAL", help="Such as 5s, 30m, 12h, 1d or 2w.")
+@click.option(
+    "--overlap",
+    type=click.Choice(["skip", "queue", "replace", "allow"]),
+    default="skip",
+    show_default=True,
+    help="What a fire does while an earlier run is going.",
+)
+@click.option("--webhook", metavar="NAME", help="Post failures to the workers' WFE_WEBHOOK_<NAME>.")
+@flags_of(StartOptions, without=("key", "detach"))
+@json_option
+@asynchronous
+async def add(name: str, script: str, as_json: bool, **flags: Any) -> None:
+    """Check a script or a saved workflow, and store it as it is now."""
+    choices = {key: flags.pop(key) for key in ("cron", "tz", "every", "overlap", "webhook")}
+    engine = _fleet_engine(flags)
+    text, path = find_script(engine, script)
+    options = options_from(flags, engine.settings.limits, path)
     async with engine:
-        _print(await engine.schedules.add(name, script, **choices, **options), flags.as_json)
+        _print(await engine.schedules.add(name, text, **choices, **options), as_json)
         if not await engine.store.fleet.workers():
             say("No worker is running, and nothing fires without one. Start `wfe worker`.")
 
 
+@schedule.command("list")
+@json_option
+@asynchronous
 async def list_schedules(as_json: bool) -> None:
-    async with _on_fleet(Engine()) as engine:
+    """List schedules, with the next time and last fire of each."""
+    from workflow_engine.cli.views import print_schedules
+
+    async with _fleet_engine() as engine:
         schedules = await engine.schedules.list()
-    if as_json:
-        print_json([schedule.to_json() for schedule in schedules])
-    elif schedules:
-        heading = ["NAME", "WORKFLOW", "WHEN", "OVERLAP", "NEXT", "LAST"]
-        print_table([heading, *map(_schedule_row, schedules)])
-    else:
-        say("No schedules yet. Add one with `wfe schedule add`.")
+    print_json([each.to_json() for each in schedules]) if as_json else print_schedules(schedules)
 
 
+@schedule.command("show")
+@name_argument
+@json_option
+@asynchronous
 async def show_schedule(name: str, as_json: bool) -> None:
-    async with _on_fleet(Engine()) as engine:
-        schedule = await engine.schedules.get(name)
-    _print(schedule, as_json)
-    if schedule.fires and not as_json:
-        show("")
-        print_table([["TIME", "CAUSE", "STATUS", "RUN", "NOTE"], *map(_fire_row, schedule.fires)])
+    """Show a schedule's next times and history."""
+    async with _fleet_engine() as engine:
+        _print(await engine.schedules.get(name), as_json, with_history=True)
 
 
+@schedule.command()
+@name_argument
+@json_option
+@asynchronous
 async def pause(name: str, as_json: bool) -> None:
-    async with _on_fleet(Engine()) as engine:
+    """Stop firing. A run that is going goes on."""
+    async with _fleet_engine() as engine:
         _print(await engine.schedules.pause(name), as_json)
 
 
+@schedule.command()
+@name_argument
+@json_option
+@asynchronous
 async def resume(name: str, as_json: bool) -> None:
-    async with _on_fleet(Engine()) as engine:
+    """Fire again from the next time, with no catch-up."""
+    async with _fleet_engine() as engine:
         _print(await engine.schedules.resume(name), as_json)
 
 
+@schedule.command()
+@name_argument
+@json_option
+@asynchronous
 async def trigger(name: str, as_json: bool) -> int:
-    async with _on_fleet(Engine()) as engine:
+    """Fire now, even if paused, and print the run's id. Exits with 1 if it is skipped or fails."""
+    async with _fleet_engine() as engine:
         fire = await engine.schedules.trigger(name)
     if as_json:
         print_json(fire.to_json())
@@ -64,48 +117,30 @@ async def trigger(name: str, as_json: bool) -> int:
     return exits.COMPLETED if fire.run_id or fire.status == "waiting" else exits.ERROR
 
 
+@schedule.command()
+@name_argument
+@json_option
+@asynchronous
 async def remove(name: str, as_json: bool) -> None:
-    async with _on_fleet(Engine()) as engine:
+    """Delete a schedule and its history. Its runs and its branch stay."""
+    async with _fleet_engine() as engine:
         await engine.schedules.remove(name)
     print_json({"removed": name}) if as_json else say(f"Removed {name}.")
 
 
-def _on_fleet(engine: Engine) -> Engine:
-    """Asked before it opens, which would start an embedded Redis."""
+def _fleet_engine(flags: Flags | None = None) -> "Engine":
+    """Refuses an embedded engine before it opens, which would start a Redis."""
+    from workflow_engine.client.schedules import require_fleet
+
+    engine = new_engine(flags)
     require_fleet(engine.settings)
     return engine
 
 
-def _print(schedule: ScheduleSummary, as_json: bool) -> None:
-    if as_json:
-        print_json(schedule.to_json())
-        return
-    next_times = ", ".join(map(wording.moment, schedule.next_times[:3]))
-    facts = {
-        "schedule": schedule.name,
-        "workflow": one_line(schedule.workflow),
-        "when": schedule.when,
-        "overlap": schedule.overlap,
-        "workspace": schedule.workspace,
-        "branch": schedule.branch,
-        "webhook": schedule.webhook,
-        "next": "paused" if schedule.paused else f"{next_times} (local time)",
-    }
-    print_table([[title, fact] for title, fact in facts.items() if fact])
+def _print(summary: "ScheduleSummary", as_json: bool, *, with_history: bool = False) -> None:
+    from workflow_engine.cli.views import print_schedule
+
+    print_json(summary.to_json()) if as_json else print_schedule(summary, with_history=with_history)
 
 
-def _schedule_row(schedule: ScheduleSummary) -> list[str]:
-    return [
-        schedule.name,
-        one_line(schedule.workflow, 40),
-        schedule.when,
-        schedule.overlap,
-        "paused" if schedule.paused else wording.moment(schedule.next_times[0]),
-        schedule.fires[0].status if schedule.fires else "",
-    ]
-
-
-def _fire_row(fire: Occurrence) -> list[str]:
-    notes = [one_line(fire.reason or "", 400), fire.webhook and f"(webhook {fire.webhook})"]
-    note = " ".join(filter(None, notes))
-    return [wording.moment(fire.time), fire.cause, fire.status, fire.run_id or "", note]
+COMMANDS = [schedule]

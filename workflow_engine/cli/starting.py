@@ -1,110 +1,129 @@
-"""`wfe run` and `wfe resume`."""
+"""The commands that start a run, or look at scripts."""
 
-import asyncio
-import json
-import signal
-from dataclasses import dataclass
+from contextlib import nullcontext
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, Any
 
-from workflow_engine.api import Engine, Run
-from workflow_engine.cli import exits, wording
-from workflow_engine.cli.following import follow
+import click
+
+from workflow_engine.cli import exits
+from workflow_engine.cli.shared import (
+    Flags,
+    asynchronous,
+    file_type,
+    find_script,
+    flags_of,
+    json_option,
+    new_engine,
+    options_from,
+    run_id_argument,
+)
 from workflow_engine.cli.terminal import one_line, print_json, say, show
-from workflow_engine.cli.terms import TermsFlags
-from workflow_engine.client.catalog import Catalog
-from workflow_engine.client.options import StartOptions
-from workflow_engine.client.reports import report_run
-from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
-from workflow_engine.core.limits import Limits
-from workflow_engine.machine.files import read_text
+from workflow_engine.core.options import RunDefaults, StartOptions
 
-_ROOM_FOR_INDENTS = 8
-_MAX_DIGITS = 100  # Python reads no huge integer. One this long is refused later, by its path.
+if TYPE_CHECKING:
+    from workflow_engine.api import Engine, Run
 
 
-@dataclass(frozen=True, kw_only=True)
-class Flags(TermsFlags):
-    args: str | None
-    args_file: Path | None
-    meta: str | None
-    dry_run: bool
-    key: str | None
-    detach: bool
-    as_json: bool
+class _StartCommand(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        from workflow_engine.embedded.worker_process import start_early
 
-    def options(self, limits: Limits, file: Path | None) -> StartOptions:
-        options = cast(StartOptions, self.grant()) | StartOptions(
-            dry_run=self.dry_run,
-            key=self.key,
-            detach=self.detach,
-            file=file,
-            inputs=[self.args_file] if self.args_file else [],
-        )
-        if self.meta is not None:
-            options["meta"] = _parse(self.meta, "invalid meta: --meta", ErrorCode.META_INVALID)
-        if self.args is not None and self.args_file:
-            raise invalid_argument("give --args or --args-file, not both")
-        if self.args is not None:
-            options["args"] = _parse(self.args, "--args")
-        elif self.args_file:
-            options["args"] = _parse(_read_args(self.args_file, limits), str(self.args_file))
-        return options
+        start_early()  # so that the worker and this process load at the same time
+        return super().invoke(ctx)
 
 
-async def run(name: str, flags: Flags) -> int:
-    engine = flags.engine()
-    script, path = Catalog(engine.settings.limits).find(name)
-    options = flags.options(engine.settings.limits, path)
+@click.command(cls=_StartCommand)
+@click.argument("name", metavar="SCRIPT|NAME")
+@flags_of(StartOptions)
+@json_option
+@asynchronous
+async def run(name: str, as_json: bool, **flags: Any) -> int:
+    """Run a script, or a saved workflow by name. Ctrl-C cancels it.
+
+    Exit codes: 0 completed; 3 completed, but agents failed or items were dropped; 1 error;
+    2 refused before a run existed; 130 cancelled.
+    """
+    engine = new_engine(flags)
+    script, path = find_script(engine, name)
+    options = options_from(flags, engine.settings.limits, path)
     async with engine:
-        return await _see_through(engine, await engine.start(script, **options), flags)
+        return await _follow(engine, await engine.start(script, **options), flags, as_json)
 
 
-async def resume(run_id: str, path: Path | None, force: bool, flags: Flags) -> int:
-    engine = flags.engine()
+@click.command(cls=_StartCommand)
+@run_id_argument
+@click.option("--script", "path", type=file_type, help="An edited script.")
+@click.option("--force", is_flag=True, help="Go on in a folder that has changed.")
+@flags_of(StartOptions)
+@json_option
+@asynchronous
+async def resume(run_id: str, path: Path | None, force: bool, as_json: bool, **flags: Any) -> int:
+    """Start a new run that reuses the results of an earlier one."""
+    from workflow_engine.client.catalog import Catalog
+
+    engine = new_engine(flags)
     script = Catalog(engine.settings.limits).read(path).text if path else None
-    options = flags.options(engine.settings.limits, path)
+    options = options_from(flags, engine.settings.limits, path)
     async with engine:
-        run = await engine.resume(run_id, script, force=force, **options)
-        return await _see_through(engine, run, flags)
+        resumed = await engine.resume(run_id, script, force=force, **options)
+        return await _follow(engine, resumed, flags, as_json)
 
 
-async def _see_through(engine: Engine, run: Run, flags: Flags) -> int:
-    if flags.detach:
-        print_json({"runId": run.id}) if flags.as_json else show(run.id)
+@click.command()
+@click.argument("name", metavar="SCRIPT|NAME")
+@flags_of(
+    RunDefaults, without=RunDefaults.__annotations__.keys() - {"subagent_provider", "force_model"}
+)
+@json_option
+@asynchronous
+async def check(name: str, as_json: bool, **flags: Any) -> int:
+    """Find a script's faults, spending nothing."""
+    engine = new_engine()
+    script, path = find_script(engine, name)
+    # Only a fleet has anything to ask Redis: which models its workers know.
+    async with engine if engine.settings.redis_url else nullcontext():
+        problems = await engine.check(script, file=path, allow=["shell"], **flags)
+    if as_json:
+        print_json({"problems": list(map(vars, problems))})
+    else:
+        show("\n".join(map(str, problems)) or f"{path}: ok")
+    return exits.REFUSED if problems else exits.COMPLETED
+
+
+@click.command()
+@json_option
+def workflows(as_json: bool) -> None:
+    """List the saved workflows."""
+    from workflow_engine.client.catalog import Catalog
+    from workflow_engine.machine.config import load_settings
+
+    catalog = Catalog(load_settings().limits)
+    metas = {path: catalog.meta_of(path) for path in catalog.workflows.values()}
+    for path in (path for path, meta in metas.items() if meta is None):
+        say(f"{path} has no valid header; `wfe check` says why")
+    listed = [
+        meta.to_json() | {"file": str(path)}
+        for path, meta in metas.items()
+        if meta and catalog.workflows[meta.name] == path
+    ]
+    if as_json:
+        print_json(listed)
+        return
+    for workflow in listed:
+        show(f"{one_line(workflow['name'])}  ({workflow['file']})")
+        show(f"    {one_line(workflow['description'], 400)}")
+        if when := workflow.get("whenToUse"):
+            show(f"    When: {one_line(when, 400)}")
+
+
+async def _follow(engine: "Engine", run: "Run", flags: Flags, as_json: bool) -> int:
+    from workflow_engine.cli.following import follow_own_run
+
+    if flags["detach"]:
+        print_json({"runId": run.id}) if as_json else show(run.id)
         return exits.COMPLETED
-
-    def cancel() -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        say("Cancelling. Press Ctrl-C again to leave without waiting.")
-        run.cancel("by Ctrl-C")
-
-    async with run:
-        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
-        exit_code = await follow(engine, run, flags.as_json)
-    if flags.dry_run:
-        for phase in (await report_run(engine, run.id)).by_phase:
-            say(f"  {one_line(phase.name)}: {wording.count(phase.calls, 'call')}")
-    return exit_code
+    return await follow_own_run(engine, run, as_json, is_dry_run=flags["dry_run"])
 
 
-def _read_args(path: Path, limits: Limits) -> str:
-    limit = limits.max_value_bytes * _ROOM_FOR_INDENTS
-    text = read_text(path, "args file", limit=limit)
-    if len(text) == limit:
-        raise WorkflowError(
-            ErrorCode.RESOURCE_LIMIT,
-            f"{path} is far over the limit of {limits.max_value_bytes:,} bytes for args; "
-            "make it smaller or raise limits.max_value_bytes",
-        )
-    return text
-
-
-def _parse(text: str, source: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT) -> object:
-    try:
-        return json.loads(text, parse_int=lambda digits: int(digits[:_MAX_DIGITS]))
-    except RecursionError:
-        raise WorkflowError(code, f"{source} is nested far past limits.max_value_depth") from None
-    except ValueError as error:
-        hint = 'write JSON such as {"files": ["a.py"]}, with strings in double quotes'
-        raise WorkflowError(code, f"{source} is not JSON ({error}); {hint}") from None
+COMMANDS = [run, resume, check, workflows]

@@ -39,7 +39,7 @@ def prepare_streams() -> None:
 
 
 def say(text: str) -> None:
-    """Progress and complaints. A reader that has gone away must not stop a paid run."""
+    """Writes to stderr. If its reader has gone, the text is dropped and the run goes on."""
     try:
         print(printable(text), file=sys.stderr, flush=True)
     except OSError:
@@ -63,7 +63,7 @@ def _write(text: str, flush: bool = False) -> None:
 
 
 def _discard(stream: TextIO) -> None:
-    """Or Python would try to flush it again at exit, and change the exit code."""
+    """Sends a broken stream to /dev/null, so that flushing it at exit cannot fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -72,7 +72,7 @@ def print_json(value: object, indent: int | None = None) -> None:
 
 
 def print_value(value: object) -> None:
-    """Text as it is, and anything else as JSON. A pipe gets every character."""
+    """Prints text as it is, and anything else as JSON. A pipe gets every character."""
     if not isinstance(value, str):
         print_json(value, indent=2)
     elif sys.stdout.isatty():

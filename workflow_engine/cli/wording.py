@@ -42,7 +42,7 @@ def ending(totals: Totals, status: str) -> str:
 
 
 def workspace_line(run: events.Start | RunReport) -> str:
-    """Where a run works, and with which tools."""
+    """Describes where a run works, and with which tools."""
     if run.dry_run:
         return "a dry run, with no model, command or edit"
     tools = ", ".join([*["read"] * bool(run.workspace), *run.rights]) or "none"

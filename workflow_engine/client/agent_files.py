@@ -61,7 +61,7 @@ class AgentFile:
         return (found[1], text[found.end() :].strip()) if found else ("", text.strip())
 
     def _field(self, front: str, key: str) -> str | None:
-        """Each is parsed alone, since the `description` beside it is seldom valid YAML."""
+        """Parses one field alone, since the `description` beside it is seldom valid YAML."""
         import yaml
 
         found = re.search(rf"^{key} *:(.*(?:\n(?:[ \t#-].*)?$)*)", front, re.MULTILINE)

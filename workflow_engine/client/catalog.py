@@ -21,7 +21,7 @@ _BUNDLED = Path(__file__).parents[1] / "workflows"
 
 
 class Catalog:
-    """The nearest definition of a name wins. Nothing is read until it is asked for."""
+    """Looks up workflows and agent types when asked. The nearest definition of a name wins."""
 
     def __init__(self, limits: Limits, script: Path | None = None) -> None:
         self._limits = limits
@@ -32,7 +32,7 @@ class Catalog:
         return Script(text=text, file=name_of(path))
 
     def find(self, name: str) -> tuple[str, Path]:
-        """The text and the path of a file, or else of a saved workflow."""
+        """Returns the text and the path of a file, or else of a saved workflow."""
         is_file = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112 (any text)
         path = Path(name) if is_file else self.workflows.get(name)
         if path is None:
@@ -43,7 +43,7 @@ class Catalog:
 
     @cached_property
     def workflows(self) -> dict[str, Path]:
-        """By the name in each header, and by each file's name."""
+        """Returns the saved workflows, by the name in each header and by each file's name."""
         found: dict[str, Path] = {}
         for path in self._workflow_files():
             meta = self.meta_of(path)
@@ -52,13 +52,13 @@ class Catalog:
         return found
 
     def meta_of(self, path: Path) -> Meta | None:
-        """None for a file without a valid header. Running or checking it says what is wrong."""
+        """Returns a file's meta, or None if it has no valid header."""
         with suppress(WorkflowError):
             return validate_meta(read_header(self.read(path).text))
         return None
 
     def script_at(self, script_path: str) -> Path | None:
-        """Only JavaScript inside the project, so that a script cannot read just any file."""
+        """Resolves a `scriptPath`. Only JavaScript files inside the project can be reached."""
         with suppress(OSError, ValueError):
             for start in [*self._projects, *self._starts]:
                 path = (start / script_path).resolve()
@@ -95,12 +95,12 @@ class Catalog:
 
     @cached_property
     def _projects(self) -> list[Path]:
-        """The script's own project, and then the current one."""
+        """Returns the script's own project, and then the current one."""
         return list(dict.fromkeys(map(_project_around, self._starts)))
 
 
 def name_of(path: Path) -> str:
-    """What errors call a script."""
+    """Returns the name that errors use for a script."""
     around = next(
         (folder for folder in (_BUNDLED, Path.cwd()) if path.is_relative_to(folder)), None
     )

@@ -34,7 +34,7 @@ class Problem:
 
 @dataclass
 class Dependencies:
-    """What a run must have stored with it, so that its workers need no files."""
+    """The workflows and agent types that are stored with a run, so that workers need no files."""
 
     workflows: dict[str, Script] = field(default_factory=dict)
     agent_types: dict[str, AgentType] = field(default_factory=dict)
@@ -45,14 +45,14 @@ class ScriptChecker:
     catalog: Catalog
     limits: Limits
     stored: Dependencies
-    """An earlier run's, for what is no longer on this machine."""
+    """The earlier run's dependencies, which stand in for files that are not on this machine."""
     model_refusal: Callable[[str], WorkflowError | None]
     may_shell: bool
     dependencies: Dependencies = field(default_factory=Dependencies)
     problems: list[Problem] = field(default_factory=list)
 
     def inspect(self, script: Script) -> None:
-        """For a script that has passed `check_script`."""
+        """Collects the problems and dependencies of a script that has passed `check_script`."""
         if not _MAY_CALL.search(script.text):
             return
         found = _analyse(script.text)
@@ -81,8 +81,11 @@ class ScriptChecker:
         if found.computes_workflow:
             self._add_all([*self.catalog.workflows, *self.stored.workflows], self._add_workflow)
 
+    def sorted_problems(self) -> list[Problem]:
+        return sorted(self.problems, key=lambda problem: (problem.file, problem.line))
+
     def _add_all(self, names: list[str], add: Callable[[str], object]) -> None:
-        """The script may never use these, so their faults are no reason to refuse it."""
+        """Adds dependencies that the script may never use, and so ignores their faults."""
         problems = list(self.problems)
         for name in names:
             with suppress(WorkflowError):
@@ -127,7 +130,7 @@ class ScriptChecker:
 
 
 def check_script(script: Script, limits: Limits) -> object | None:
-    """Refuses a script that is too large or does not parse. Gives its header, if it has one."""
+    """Refuses a script that is too large or does not parse. Returns its header, if it has one."""
     if len(script.text.encode()) > limits.max_script_bytes:
         raise WorkflowError(
             ErrorCode.RESOURCE_LIMIT,

@@ -11,29 +11,19 @@ from weakref import WeakSet
 from workflow_engine.client.checks import Problem
 from workflow_engine.client.host import Host
 from workflow_engine.client.listeners import Listener, Listeners
-from workflow_engine.client.options import Options, StartOptions, check_options
 from workflow_engine.client.run import Run
 from workflow_engine.client.schedules import Schedules
-from workflow_engine.client.spec import (
-    RunSpec,
-    _config,
-    check_unchanged,
-    inspect,
-    look_at_folder,
-    place,
-    plan_program,
-)
+from workflow_engine.client.spec import build_spec, check_unchanged, find_problems, look_at_folder
 from workflow_engine.core.errors import (
     RunNotFoundError,
     StoreUnavailableError,
-    WorkflowError,
     invalid_argument,
 )
+from workflow_engine.core.options import StartOptions, check_options
 from workflow_engine.core.results import RunSummary
-from workflow_engine.core.runs import check_run_id, new_id
+from workflow_engine.core.runs import RunSpec, check_run_id, new_id
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.pruning import delete_run, prune
-from workflow_engine.script.source import is_saved
+from workflow_engine.policy.runs import delete_run, prune
 from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.runs import RunStore, digest_of
 from workflow_engine.store.store import Store
@@ -43,8 +33,11 @@ logger = logging.getLogger(__name__)
 _SIGNALLED = "its signal was set"
 
 
-class Engine:
-    """Closing it leaves a fleet's runs going, and waits for embedded ones."""
+class BaseEngine:
+    """Starts and finds runs.
+
+    Closing it leaves a fleet's runs going, and waits for embedded ones.
+    """
 
     def __init__(self, settings: Settings, host: Host) -> None:
         self.settings = settings
@@ -82,20 +75,25 @@ class Engine:
         return Schedules(self)
 
     def on(self, event_type: str, listener: Listener) -> Callable[[], object]:
-        """Listens to the runs started or attached here; "*" is every type. Gives the way off."""
+        """Listens to the runs started or attached here, where "*" is every type of event.
+
+        Returns a function that removes the listener.
+        """
         remove = self._listeners.add(event_type, listener)
         for run in self._handles:
             self._keep(run.tell(self._listeners))
         return remove
 
     async def start(self, script: str, **options: Unpack[StartOptions]) -> Run:
-        """Raises `WorkflowError` for a refusal, and then no run exists."""
+        """Starts a run. A refusal raises `WorkflowError`, and then no run exists."""
         checked = check_options(options)
-        return await self._queue(await self._plan(script, checked, None), checked)
+        return await self._queue(
+            await build_spec(script, checked, self.settings, self._host), checked
+        )
 
     async def plan(self, script: str, **options: Unpack[StartOptions]) -> RunSpec:
-        """Makes every check of `start`, and gives what it would store."""
-        return await self._plan(script, check_options(options), None)
+        """Makes every check of `start`, and returns what it would store."""
+        return await build_spec(script, check_options(options), self.settings, self._host)
 
     async def resume(
         self,
@@ -119,31 +117,28 @@ class Engine:
             raise invalid_argument(
                 f"run {run_id} was a dry run, with nothing to reuse; use `wfe run`"
             )
-        earlier = RunSpec(await self._runs.bundle(run_id), await self._runs.config(run_id))
-        earlier.bundle.clock = earlier.bundle.clock or record.started_at
-        plan = await self._plan(script, checked, earlier)
-        plan.bundle.may_repeat_edits = force
+        earlier = await self._runs.spec(run_id)
+        # The script sees the first run's start as its own.
+        earlier = earlier.at(earlier.bundle.clock or record.started_at)
+        spec = await build_spec(script, checked, self.settings, self._host, earlier, force=force)
         if not force:
-            await check_unchanged(plan.config, earlier.config, record)
-        return await self._queue(plan, checked, resumed_from=run_id)
+            await check_unchanged(spec.config, earlier.config, record)
+        return await self._queue(spec, checked, resumed_from=run_id)
 
     async def check(self, script: str, **options: Unpack[StartOptions]) -> list[Problem]:
-        """What `start` would find wrong with a script. Bad syntax or meta raises, as there."""
-        checked = check_options(options)
-        config = _config(self.settings, checked, None)
-        plan = RunSpec(plan_program(script, checked, config.limits, None), config)
-        return inspect(plan, checked, await self._host.workers(config.pool), None)
+        """Returns the problems that `start` would find. Bad syntax or meta raises, as there."""
+        return await find_problems(script, check_options(options), self.settings, self._host)
 
     async def attach(self, run_id: str) -> Run:
         meta = await self._runs.meta(check_run_id(run_id))
         return self._adopt(Run(self._runs, self.settings, run_id, meta, is_owned=False))
 
     def runs(self, before: str | None = None) -> AsyncIterator[RunSummary]:
-        """Newest first: all of them, or those that started before the run `before`."""
+        """Yields all runs, or those that started before the run `before`, newest first."""
         return self._runs.newest_first(before and check_run_id(before))
 
     async def prune(self, older_than: timedelta) -> list[str]:
-        """Deletes the runs that ended longer ago than this, and gives their ids."""
+        """Deletes the runs that ended longer ago than this, and returns their ids."""
         return await prune(self._runs, self.settings, older_than.total_seconds())
 
     async def delete(self, run_id: str) -> None:
@@ -158,53 +153,40 @@ class Engine:
     def _runs(self) -> RunStore:
         return self.store.runs
 
-    async def _plan(self, script: str | None, options: Options, earlier: RunSpec | None) -> RunSpec:
-        old_bundle, old_config = (earlier.bundle, earlier.config) if earlier else (None, None)
-        config = _config(self.settings, options, old_config)
-        plan = RunSpec(plan_program(script, options, config.limits, old_bundle), config)
-        workers = await self._host.workers(config.pool)
-        problems = inspect(plan, options, workers, earlier)
-        if problems and is_saved(plan.bundle.script.text):
-            raise WorkflowError(problems[0].code, "\n".join(map(str, problems)))
-        await place(config, self.settings, options, old_config)
-        if error := workers.refusal(config):
-            raise error
-        for problem in problems:  # A bare body may mean to catch these.
-            logger.warning("warning: %s", problem)
-        return plan
-
-    async def _queue(self, plan: RunSpec, options: Options, resumed_from: str | None = None) -> Run:
-        bundle, config = plan.bundle, plan.config
-        await self._host.accept(config, detach=options.detach)
-        is_signalled = options.signal and options.signal.is_set()
+    async def _queue(
+        self, spec: RunSpec, options: StartOptions, resumed_from: str | None = None
+    ) -> Run:
+        signal, key, detach = options.get("signal"), options.get("key"), bool(options.get("detach"))
+        await self._host.accept(spec.config, detach=detach)
+        is_signalled = signal and signal.is_set()
         starting = self._runs.start(
             fresh_id := new_id(),
-            bundle,
-            config,
+            spec,
             pool=self._host.pool,
-            key=options.key,
+            concurrency=self._host.default_concurrency,
+            key=key,
             resumed_from=resumed_from,
-            folder=await look_at_folder(config),
+            folder=await look_at_folder(spec.config),
             outcome=RunOutcome.cancelled(_SIGNALLED) if is_signalled else None,
         )
         run_id = await self._undone_if_cancelled(asyncio.ensure_future(starting), fresh_id)
-        if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(
-            bundle, config
-        ):
+        if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(spec):
             raise invalid_argument(
-                f"the key {options.key!r} belongs to run {run_id}, which has another script or "
+                f"the key {key!r} belongs to run {run_id}, which has another script or "
                 "other args; use a new key"
             )
-        is_owned = run_id == fresh_id and not options.detach
-        run = self._adopt(Run(self._runs, self.settings, run_id, bundle.meta, is_owned=is_owned))
-        if options.signal or (is_owned and self._host.is_embedded):
-            self._spawn(self._watch_over(run, options.signal))
+        is_owned = run_id == fresh_id and not detach
+        run = self._adopt(
+            Run(self._runs, self.settings, run_id, spec.bundle.meta, is_owned=is_owned)
+        )
+        if signal or (is_owned and self._host.is_embedded):
+            self._spawn(self._watch_over(run, signal))
         if is_owned and self._host.is_embedded:
             self._awaited_at_close.add(run)
         return run
 
     async def _undone_if_cancelled(self, starting: asyncio.Future[str], run_id: str) -> str:
-        """Otherwise a run whose id nobody has would go on spending."""
+        """Stops the new run if the caller is cancelled, since nobody would have its id."""
         try:
             return await asyncio.shield(starting)
         except asyncio.CancelledError:

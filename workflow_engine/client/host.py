@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Candidates:
-    """Those that may get a run's jobs. A run is refused only for what none of them can do."""
+    """The workers that may get a run's jobs. A run is refused only if none of them can serve it."""
 
     agents: Sequence[Capabilities]
     runs: Sequence[Capabilities] = ()
@@ -39,6 +39,8 @@ class Candidates:
 class Host(Protocol):
     pool: str
     is_embedded: bool
+    default_concurrency: int
+    """The most calls at once in a run that sets no cap. 0 is the slots of the live workers."""
 
     async def open(self) -> Store: ...
 
@@ -47,12 +49,13 @@ class Host(Protocol):
     async def workers(self, pool: str) -> Candidates: ...
 
     async def accept(self, config: RunConfig, *, detach: bool) -> None:
-        """Gets ready to serve a run, and fills in the terms that are the host's to set."""
+        """Gets ready to serve a run, and warns of anything that will hold it up."""
 
 
 class FleetHost:
     pool = DEFAULT_POOL
     is_embedded = False
+    default_concurrency = 0
 
     def __init__(self, settings: Settings, url: str) -> None:
         # A client's own sandbox says nothing about a worker's.

@@ -44,7 +44,7 @@ class Listeners:
                         task.add_done_callback(self._tasks.discard)
 
     async def finish(self, seconds: float) -> None:
-        """Gives async listeners this long to finish."""
+        """Waits up to this long for async listeners, and then cancels them."""
         if self._tasks:
             _, unfinished = await asyncio.wait(self._tasks, timeout=seconds)
             for task in unfinished:

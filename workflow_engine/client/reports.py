@@ -2,39 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
-from workflow_engine.client.engine import Engine
-from workflow_engine.core.calls import Permission
+from workflow_engine.client.engine import BaseEngine
+from workflow_engine.client.progress import CallSummary, Progress, event_of
 from workflow_engine.core.errors import invalid_argument
-from workflow_engine.core.events import CallOutcome
+from workflow_engine.core.events import Event
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.queues import DEFAULT_POOL, queue_name, task_id, unserved
+from workflow_engine.core.options import Permission
+from workflow_engine.core.queues import DEFAULT_POOL, queue_name, unserved
 from workflow_engine.core.results import RunSummary, Usage
 from workflow_engine.core.runs import check_run_id
 from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.core.workspaces import Workspace
-from workflow_engine.store.records import Entry
-
-
-class CallSummary(JsonModel):
-    seq: int
-    label: str
-    phase: str | None = None
-    child_id: str
-    worker: str
-    attempts: int = 1
-    started_at: int
-    ended_at: int | None = None
-    outcome: CallOutcome | None = None
-    """None while it runs."""
-    usage: Usage = Usage()
-    model: str | None = None
-    error: str | None = None
-    reused: bool = False
-    branch: str | None = None
+from workflow_engine.store.entries import CallEnded, CallRetried, CallStarted, ItemDropped
 
 
 class Subtotal(JsonModel):
@@ -50,29 +33,28 @@ class RunReport(RunSummary):
     by_model: list[Subtotal] = []
     calls: list[CallSummary] = []
     dropped: list[str] = []
-    """Why each dropped item was."""
+    """The reason for each item that was dropped."""
 
 
 class CallReport(CallSummary):
     prompt: str
     options: dict[str, Any]
     answer: str | None = None
-    """JSON text."""
+    """The answer, as JSON text."""
     raw: str | None = None
     transcript: list[dict[str, str]] = []
 
 
-async def report_run(engine: Engine, run_id: str) -> RunReport:
+async def report_run(engine: BaseEngine, run_id: str) -> RunReport:
     summary = await engine.store.runs.record(check_run_id(run_id))
     report = RunReport.model_validate(dict(summary))
-    histories: defaultdict[int, list[Entry]] = defaultdict(list)
+    progress = Progress()
     async for entry in engine.store.runs.entries(run_id):
-        if entry.seq:
-            entry.text, entry.value, entry.raw = b"", None, None  # these may be large
-            histories[entry.seq].append(entry)
-        elif entry.type == "dropped" and entry.reason:
+        if isinstance(entry, ItemDropped):
             report.dropped.append(entry.reason)
-    report.calls = [_summarise(run_id, histories[seq]) for seq in sorted(histories)]
+        elif event := event_of(entry):
+            progress.add(event)
+    report.calls = [progress.calls[seq] for seq in sorted(progress.calls)]
     report.by_phase = _subtotals(report.calls, lambda call: call.phase or "(no phase)")
     report.by_model = _subtotals(report.calls, lambda call: call.model)
     config = await engine.store.runs.config(run_id)
@@ -80,24 +62,25 @@ async def report_run(engine: Engine, run_id: str) -> RunReport:
     return report
 
 
-async def report_call(engine: Engine, run_id: str, seq: int) -> CallReport:
+async def report_call(engine: BaseEngine, run_id: str, seq: int) -> CallReport:
     runs = engine.store.runs
-    history = []
+    progress, end = Progress(), None
     async for entry in runs.entries(check_run_id(run_id)):
-        if seq and entry.seq == seq:
-            history.append(entry)
-            if entry.outcome:
+        if isinstance(entry, CallStarted | CallRetried | CallEnded) and entry.seq == seq:
+            progress.add(cast(Event, event_of(entry)))
+            if isinstance(entry, CallEnded):
+                end = entry
                 break
     call = await runs.call(run_id, seq)
-    if not history or call is None:
+    if seq not in progress.calls or call is None:
         raise invalid_argument(f"no call {seq} has started; `wfe show {run_id}` lists the calls")
     asked = msgspec.to_builtins(call)
     return CallReport(
-        **dict(_summarise(run_id, history)),
+        **dict(progress.calls[seq]),
         prompt=call.prompt,
         options={name: asked[name] for name in asked.keys() - {"seq", "prompt", "label", "phase"}},
-        answer=history[-1].value,
-        raw=history[-1].raw,
+        answer=end.value if end else None,
+        raw=end.raw if end else None,
         transcript=msgspec.to_builtins(await runs.transcript(run_id, seq)),
     )
 
@@ -117,32 +100,11 @@ def _subtotals(
     ]
 
 
-def _summarise(run_id: str, history: list[Entry]) -> CallSummary:
-    """`history` is a call's start, its retries, and its end if it has one."""
-    start, last = history[0], history[-1]
-    return CallSummary(
-        seq=start.seq,
-        label=start.label,
-        phase=start.phase,
-        child_id=task_id(run_id, start.seq),
-        worker=last.worker,
-        attempts=max(entry.attempt for entry in history),
-        started_at=start.time,
-        ended_at=last.time if last.outcome else None,
-        outcome=last.outcome,
-        usage=last.usage or Usage(),
-        model=last.model,
-        error=last.error,
-        reused=last.origin is not None,
-        branch=last.branch,
-    )
-
-
 class QueueState(JsonModel):
     name: str
     slots: int
     open: int
-    """Calls, or runs, that have not ended."""
+    """The number of calls, or of runs, that have not ended."""
 
 
 class FleetReport(JsonModel):
@@ -150,7 +112,7 @@ class FleetReport(JsonModel):
     queues: list[QueueState]
 
 
-async def report_fleet(engine: Engine) -> FleetReport:
+async def report_fleet(engine: BaseEngine) -> FleetReport:
     fleet = engine.store.fleet
     workers = sorted(await fleet.workers(), key=lambda info: info.name)
     depths = await fleet.queue_depths()
@@ -163,8 +125,8 @@ async def report_fleet(engine: Engine) -> FleetReport:
     return FleetReport(workers=workers, queues=queues)
 
 
-async def holdups(engine: Engine, run_id: str) -> list[str]:
-    """Why a run on a fleet cannot go on, for each of its queues that no live worker serves."""
+async def holdups(engine: BaseEngine, run_id: str) -> list[str]:
+    """Returns a message for each queue that the run needs and no live worker serves."""
     record = await engine.store.runs.record(run_id)
     if record.settled or record.pool != DEFAULT_POOL:
         return []

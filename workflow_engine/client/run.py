@@ -6,21 +6,26 @@ from contextlib import suppress
 from typing import Self
 
 from workflow_engine.client.listeners import Listeners
-from workflow_engine.core.events import EVENT_TYPES, Event
+from workflow_engine.client.progress import event_of
+from workflow_engine.core.events import Event
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Meta
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.branches import Branch
-from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import Entry, RunOutcome
+from workflow_engine.policy.runs import publish_and_settle
+from workflow_engine.store.entries import Entry
+from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.runs import RunStore
+from workflow_engine.workspace.runs import RunWorkspace
 
 _POLL_SECONDS = 0.01
 
 
 class Run:
-    """Leaving its `async with` disposes a run that was started, and only lets go of one that
-    was attached or detached."""
+    """A handle on a run.
+
+    Leaving its `async with` disposes a run that was started here, and only lets go of one that was
+    attached or detached.
+    """
 
     def __init__(
         self, runs: RunStore, settings: Settings, run_id: str, meta: Meta, *, is_owned: bool
@@ -54,13 +59,13 @@ class Run:
         return (await self._runs.record(self.id)).summary()
 
     async def events(self, *, follow: bool = True) -> AsyncIterator[Event]:
-        """Every event from the first: up to `workflow/end`, or else those there are by now."""
+        """Yields every event up to `workflow/end`, or without `follow`, those so far."""
         async for entry in self._follow() if follow else self._runs.entries(self.id):
-            if model := EVENT_TYPES.get(entry.type):
-                yield model.model_validate_json(entry.text)
+            if event := event_of(entry):
+                yield event
 
     def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
-        """Takes effect whether or not it is awaited. A run that has an outcome keeps it."""
+        """Cancels the run, whether or not it is awaited. A run that has an outcome keeps it."""
         return asyncio.ensure_future(self._stop(RunOutcome.cancelled(reason)))
 
     async def dispose(self) -> None:
@@ -74,7 +79,7 @@ class Run:
                     await asyncio.sleep(_POLL_SECONDS)
 
     def tell(self, listeners: Listeners) -> asyncio.Task[None]:
-        """Gives the listeners every event, before `result()` returns. For the engine."""
+        """Starts passing every event to the engine's listeners, before `result()` returns."""
         self._telling = self._telling or asyncio.create_task(self._tell(listeners))
         return self._telling
 
@@ -87,24 +92,19 @@ class Run:
             async with asyncio.timeout(config.limits.dispose_grace_ms / 1000):
                 await self._runs.wait_for_result(self.id)
         except TimeoutError:
-            await Branch(self._runs, self._settings, self.id, config).publish_and_settle()
+            workspace = RunWorkspace(config.workspace, self.id, self._settings)
+            await publish_and_settle(self._runs, workspace, self.id)
 
     async def _tell(self, listeners: Listeners) -> None:
         async for event in self.events():
             listeners.tell(event)
 
     async def _follow(self) -> AsyncIterator[Entry]:
-        given_until = 0
-        with self._runs.follow(self.id) as ledger:
-            while True:
-                try:
-                    entries = await ledger.next_entries()
-                except RewoundError:
-                    given_until = max(given_until, ledger.seen.time)
-                    ledger.rewind()
-                    continue
-                for entry in entries:
-                    if entry.time > given_until:
-                        yield entry
-                if any(entry.type == "workflow/end" for entry in entries):
-                    return
+        latest = given_until = 0
+        async for entries in self._runs.follow(self.id):
+            for entry in entries:
+                if entry.position == 1:  # after a loss, it skips what was yielded before
+                    given_until = latest
+                if entry.time > given_until:
+                    latest = max(latest, entry.time)
+                    yield entry

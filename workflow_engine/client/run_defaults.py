@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from workflow_engine.client.engine import Engine
-from workflow_engine.client.options import StartOptions, check_options
-from workflow_engine.client.spec import _config
+from workflow_engine.client.engine import BaseEngine
+from workflow_engine.client.spec import resolve_config
 from workflow_engine.core.errors import ErrorCode, WorkflowError
+from workflow_engine.core.options import StartOptions, check_options
 from workflow_engine.core.runs import RunConfig, check_run_id
 from workflow_engine.core.workspaces import GitWorkspace
 
@@ -14,16 +14,17 @@ class NotGrantedError(WorkflowError):
     pass
 
 
-async def default_config(engine: Engine, defaults: StartOptions) -> RunConfig:
+async def default_config(engine: BaseEngine, defaults: StartOptions) -> RunConfig:
     options = defaults | StartOptions(meta={"name": "sample", "description": "Never run"})
     return (await engine.plan("agent('x')", **options)).config
 
 
-async def resume_options(engine: Engine, run_id: str, defaults: StartOptions) -> StartOptions:
-    """A resumed run inherits the terms of one that someone with more to grant may have started.
+async def resume_options(engine: BaseEngine, run_id: str, defaults: StartOptions) -> StartOptions:
+    """Returns the options for resuming a run through a server, or refuses.
 
-    That is refused. Narrowing its rights instead would pay again for every call, and changing its
-    provider could run as commands what was written for a model.
+    A resumed run inherits its config, which may hold more than the server grants. Narrowing its
+    rights would pay again for every call, and changing its provider could run as commands what was
+    written for a model.
     """
     earlier = await engine.store.runs.config(check_run_id(run_id))
     granted = await default_config(engine, defaults)
@@ -34,7 +35,7 @@ async def resume_options(engine: Engine, run_id: str, defaults: StartOptions) ->
         max_total_agents=granted.limits.max_total_agents,
         max_concurrent_agents=granted.limits.max_concurrent_agents,
     )
-    limits = _config(engine.settings, check_options(options), earlier).limits
+    limits = resolve_config(engine.settings, check_options(options), earlier).limits
     higher = (
         f"a higher {name}" for name, limit in granted.limits if 0 < limit < getattr(limits, name)
     )

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 
-from workflow_engine.client.options import StartOptions
 from workflow_engine.core.calls import can_edit
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+from workflow_engine.core.options import StartOptions
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.schedules import (
     Occurrence,
@@ -16,6 +16,7 @@ from workflow_engine.core.schedules import (
     ScheduleSummary,
     WorkspaceSource,
     check_name,
+    check_webhook,
     schedule_not_found,
 )
 from workflow_engine.core.settings import Settings
@@ -23,12 +24,11 @@ from workflow_engine.core.timing import check_timing
 from workflow_engine.core.workspaces import FolderWorkspace, Workspace
 from workflow_engine.machine.git import Git
 from workflow_engine.policy.schedules import read_schedule
-from workflow_engine.runtime.fleet.webhooks import check_webhook
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.workspace import resolve_workspace
 
 if TYPE_CHECKING:
-    from workflow_engine.client.engine import Engine
+    from workflow_engine.client.engine import BaseEngine
 
 _FOR_ONE_RUN = ("key", "signal", "detach")
 _POLL_SECONDS = 0.1
@@ -36,7 +36,7 @@ _TRIGGER_PATIENCE_MS = 30_000
 
 
 class Schedules:
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: "BaseEngine") -> None:
         self._engine = engine
         self._store = engine.store
 
@@ -57,12 +57,12 @@ class Schedules:
         _check_choices(name, overlap, options)
         now = await self._store.runs.now()
         timing = check_timing(cron, tz, every, now)
-        plan = await self._engine.plan(script, **options)
-        plan.config.parent = plan.config.parent or f"schedule:{name}"
-        workspace = plan.config.workspace
+        options["parent"] = options.get("parent") or f"schedule:{name}"
+        spec = await self._engine.plan(script, **options)
+        workspace = spec.config.workspace
         schedule = Schedule(
             name=name,
-            workflow=plan.bundle.meta.name,
+            workflow=spec.bundle.meta.name,
             timing=timing,
             overlap=overlap,
             source=await _source(name, workspace, options) if workspace else None,
@@ -70,16 +70,14 @@ class Schedules:
             added_at=now,
         )
         schedule.resume(now)
-        if not await self._store.schedules.add(
-            ScheduleDraft(schedule, now), plan.bundle, plan.config
-        ):
+        if not await self._store.schedules.add(ScheduleDraft(schedule, now), spec):
             raise invalid_argument(
                 f"there is a schedule {name!r} already; `wfe schedule remove {name}` first"
             )
         return schedule.summary()
 
     async def list(self) -> list[ScheduleSummary]:
-        """By name. An embedded engine has none."""
+        """Returns the schedules in order of name. An embedded engine has none."""
         names = await self._store.schedules.names()
         drafts = await asyncio.gather(*(read_schedule(self._store, name) for name in names))
         return [draft.schedule.summary() for draft in drafts if draft]
@@ -88,16 +86,19 @@ class Schedules:
         return (await self._read(name)).schedule.summary()
 
     async def pause(self, name: str) -> ScheduleSummary:
-        """A run that is going goes on."""
+        """Stops the schedule firing. A run that is going goes on."""
         return await self._change(name, lambda draft: draft.schedule.pause())
 
     async def resume(self, name: str) -> ScheduleSummary:
-        """Nothing catches up for the pause."""
+        """Lets the schedule fire again, without catching up for the pause."""
         return await self._change(name, lambda draft: draft.schedule.resume(draft.now))
 
     async def trigger(self, name: str) -> Occurrence:
-        """Fires now, even if paused, under the overlap policy. Gives a fire that is still
-        waiting if an earlier run is in its way, or no worker takes it up in time."""
+        """Fires now, even if paused, under the overlap policy.
+
+        The fire that it returns is still waiting if an earlier run is in its way, or no worker
+        takes it up in time.
+        """
         fire_id = new_id()
 
         def admit(draft: ScheduleDraft) -> None:
@@ -117,7 +118,7 @@ class Schedules:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def remove(self, name: str) -> None:
-        """Its runs go on, and its branch stays."""
+        """Deletes the schedule. Its runs go on, and its branch stays."""
         await self._read(name)
         await self._store.schedules.remove(name)
 

@@ -1,71 +1,133 @@
 """Turns a script and its options into the spec that is stored with a run, or refuses them."""
 
 import asyncio
+import logging
 import re
 import secrets
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from workflow_engine.client.catalog import Catalog, name_of
 from workflow_engine.client.checks import Dependencies, Problem, ScriptChecker, check_script
-from workflow_engine.client.host import Candidates
-from workflow_engine.client.options import Options
+from workflow_engine.client.host import Candidates, Host
 from workflow_engine.core.calls import can_edit, needs_sandbox, with_implied
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
-from workflow_engine.core.runs import RunConfig, Script, ScriptBundle, validate_meta
+from workflow_engine.core.options import StartOptions
+from workflow_engine.core.runs import RunConfig, RunSpec, Script, ScriptBundle, validate_meta
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import encode_value, well_formed
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.config import FILE_NAME
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.policy.eligibility import find_sandbox
+from workflow_engine.script.source import is_saved
 from workflow_engine.store.records import FolderState, RunRecord
 from workflow_engine.workspace import fingerprint, resolve_workspace
 
-
-@dataclass(frozen=True)
-class RunSpec:
-    bundle: ScriptBundle
-    config: RunConfig
+logger = logging.getLogger(__name__)
 
 
-def _config(settings: Settings, options: Options, earlier: RunConfig | None) -> RunConfig:
-    """A resumed run keeps the earlier one's terms, but for those that are given anew."""
-    config = earlier or RunConfig(limits=settings.limits)
-    limits = config.limits.model_copy(update=settings.limits.model_dump(exclude_unset=True))
+async def build_spec(
+    script: str | None,
+    options: StartOptions,
+    settings: Settings,
+    host: Host,
+    earlier: RunSpec | None = None,
+    *,
+    force: bool = False,
+) -> RunSpec:
+    """Makes every check of a start. A resume keeps whatever of `earlier` is not given anew."""
+    config = resolve_config(settings, options, earlier.config if earlier else None)
+    bundle = _bundle(script, options, config.limits, earlier.bundle if earlier else None)
+    workers = await host.workers(config.pool)
+    checker = _check_dependencies(RunSpec(bundle, config), options, workers, earlier)
+    if (problems := checker.sorted_problems()) and is_saved(bundle.script.text):
+        raise WorkflowError(problems[0].code, "\n".join(map(str, problems)))
+    workflows = checker.dependencies.workflows
+    scripts = [bundle.script, *workflows.values()]
+    workspace = await _workspace(config, settings, options, earlier.config if earlier else None)
+    found = {
+        "workspace": workspace,
+        "inputs": _inputs(workspace, settings, options, earlier),
+        # A dry run has no rights, but a resume matches calls by theirs.
+        "rights": [] if config.dry_run and not earlier else config.rights,
+        "agent_types": checker.dependencies.agent_types,
+        "may_call_agent": any(re.search(r"\bagent\b", each.text) for each in scripts),
+    }
+    spec = RunSpec(
+        bundle.model_copy(update={"workflows": workflows, "may_repeat_edits": force}),
+        config.model_copy(update=found),
+    )
+    if error := workers.refusal(spec.config):
+        raise error
+    for problem in problems:  # A bare body may mean to catch these.
+        logger.warning("warning: %s", problem)
+    return spec
+
+
+async def find_problems(
+    script: str, options: StartOptions, settings: Settings, host: Host
+) -> list[Problem]:
+    config = resolve_config(settings, options, None)
+    spec = RunSpec(_bundle(script, options, config.limits, None), config)
+    workers = await host.workers(config.pool)
+    return _check_dependencies(spec, options, workers, None).sorted_problems()
+
+
+def resolve_config(
+    settings: Settings, options: StartOptions, earlier: RunConfig | None
+) -> RunConfig:
+    """Takes each value from the options, or else the earlier run, or else the settings."""
+    kept = earlier or RunConfig(limits=settings.limits)
+    limits = kept.limits.model_copy(update=settings.limits.model_dump(exclude_unset=True))
     provider = settings.provider if "provider" in settings.model_fields_set else None
+    provider = options.get("subagent_provider") or kept.provider or provider
+    is_dry_run, allowed = options.get("dry_run", False), options.get("allow")
     return RunConfig(
-        provider="echo"
-        if options.dry_run
-        else options.subagent_provider or config.provider or provider,
-        model=options.model or config.model or settings.model,
-        force_model=options.force_model or config.force_model or settings.force_model,
-        parent=options.parent or config.parent,
-        pool=options.pool or config.pool,
+        provider="echo" if is_dry_run else provider,
+        model=options.get("model") or kept.model or settings.model,
+        force_model=options.get("force_model") or kept.force_model or settings.force_model,
+        parent=options.get("parent") or kept.parent,
+        pool=options.get("pool") or kept.pool,
         limits=_lowered(limits, settings.limits, options),
-        budget=options.budget or config.budget,
-        max_cost=options.max_cost or config.max_cost,
-        dry_run=options.dry_run,
-        rights=config.rights if options.allow is None else with_implied(options.allow),
+        budget=options.get("budget") or kept.budget,
+        max_cost=options.get("max_cost") or kept.max_cost,
+        dry_run=is_dry_run,
+        rights=kept.rights if allowed is None else with_implied(allowed),
     )
 
 
-def plan_program(
-    script: object, options: Options, limits: Limits, earlier: ScriptBundle | None
+def _check_dependencies(
+    spec: RunSpec, options: StartOptions, workers: Candidates, earlier: RunSpec | None
+) -> ScriptChecker:
+    stored = earlier and Dependencies(earlier.bundle.workflows, earlier.config.agent_types)
+    checker = ScriptChecker(
+        Catalog(spec.config.limits, options.get("file")),
+        spec.config.limits,
+        stored or Dependencies(),
+        model_refusal=partial(workers.model_refusal, spec.config),
+        may_shell=spec.config.may_shell,
+    )
+    checker.inspect(spec.bundle.script)
+    return checker
+
+
+def _bundle(
+    script: object, options: StartOptions, limits: Limits, earlier: ScriptBundle | None
 ) -> ScriptBundle:
-    source = earlier.script if earlier and script is None else _source(script, options, limits)
-    header = check_script(source, limits)
-    meta = next(
-        (meta for meta in (options.meta, header, earlier and earlier.meta) if meta is not None),
-        None,
-    )
-    if meta is None and options.file:
-        meta = {"name": well_formed(options.file.stem), "description": f"The script {source.file}"}
+    file = options.get("file")
+    source = earlier.script if earlier and script is None else _source(script, file, limits)
+    metas = (options.get("meta"), check_script(source, limits), earlier and earlier.meta)
+    meta = next((meta for meta in metas if meta is not None), None)
+    if meta is None and file:
+        meta = {"name": well_formed(file.stem), "description": f"The script {source.file}"}
     if meta is None:
         message = "invalid meta: none was given; pass {name, description} beside the script"
         raise WorkflowError(ErrorCode.META_INVALID, message)
-    args = encode_value(options.args, "args", limits) if options.has_args else None
+    args = encode_value(options["args"], "args", limits) if "args" in options else None
     return ScriptBundle(
         meta=validate_meta(meta),
         script=source,
@@ -75,39 +137,17 @@ def plan_program(
     )
 
 
-def inspect(
-    plan: RunSpec, options: Options, workers: Candidates, earlier: RunSpec | None
-) -> list[Problem]:
-    """Also gives the plan the workflows and agent types that its script can reach."""
-    config = plan.config
-    checker = ScriptChecker(
-        Catalog(config.limits, options.file),
-        config.limits,
-        Dependencies(earlier.bundle.workflows, earlier.config.agent_types)
-        if earlier
-        else Dependencies(),
-        model_refusal=lambda name: workers.model_refusal(config, name),
-        may_shell=config.may_shell,
-    )
-    checker.inspect(plan.bundle.script)
-    plan.bundle.workflows = checker.dependencies.workflows
-    config.agent_types = checker.dependencies.agent_types
-    scripts = [plan.bundle.script, *plan.bundle.workflows.values()]
-    config.may_call_agent = any(re.search(r"\bagent\b", script.text) for script in scripts)
-    return sorted(checker.problems, key=lambda problem: (problem.file, problem.line))
-
-
-def _source(script: object, options: Options, limits: Limits) -> Script:
+def _source(script: object, file: Path | None, limits: Limits) -> Script:
     if not isinstance(script, str):
         raise invalid_argument(f"the script must be its text, not a {type(script).__name__}")
-    file = name_of(options.file) if options.file else "workflow"
-    return Script(text=well_formed(script[: limits.max_script_bytes + 1]), file=file)
+    name = name_of(file) if file else "workflow"
+    return Script(text=well_formed(script[: limits.max_script_bytes + 1]), file=name)
 
 
-def _lowered(limits: Limits, configured: Limits, options: Options) -> Limits:
+def _lowered(limits: Limits, configured: Limits, options: Mapping[str, Any]) -> Limits:
     caps = {}
     for name in ("max_total_agents", "max_concurrent_agents"):
-        if asked := getattr(options, name):
+        if asked := options.get(name):
             if 0 < (limit := getattr(configured, name)) < asked:
                 raise invalid_argument(
                     f"{name} is {asked}, above the configured {limit}; raise limits.{name} first"
@@ -116,40 +156,51 @@ def _lowered(limits: Limits, configured: Limits, options: Options) -> Limits:
     return limits.model_copy(update=caps)
 
 
-async def place(
-    config: RunConfig, settings: Settings, options: Options, earlier: RunConfig | None
-) -> None:
+async def _workspace(
+    config: RunConfig, settings: Settings, options: StartOptions, earlier: RunConfig | None
+) -> Workspace | None:
+    """Returns the run's workspace. A resumed run keeps the same one, at the same commit."""
     if config.dry_run:
-        config.rights = config.rights if earlier else []  # a resume matches calls by their rights
-        return
+        return None
     if needs_sandbox(config.rights) and not settings.redis_url:  # A fleet's workers say for theirs.
         await asyncio.to_thread(find_sandbox, settings)
-    asked = None if options.workspace is None else str(options.workspace)
-    branch, before = options.branch, earlier.workspace if earlier else None
+    asked = str(given) if (given := options.get("workspace")) else None
+    branch, before = options.get("branch"), earlier.workspace if earlier else None
     if earlier and asked is None:
         asked = before.address if before else "none"
         if isinstance(before, GitWorkspace):
             asked, branch = f"{asked}#{before.base}", branch or before.branch
-    config.workspace = await resolve_workspace(
-        asked,
-        cwd=Path.cwd(),
-        fleet=bool(settings.redis_url),
-        branch=branch,
-        writes=can_edit(config.rights),
+    is_fleet, writes = bool(settings.redis_url), can_edit(config.rights)
+    workspace = await resolve_workspace(
+        asked, cwd=Path.cwd(), fleet=is_fleet, branch=branch, writes=writes
     )
-    if earlier:
-        _keep_base(config.workspace, before)
-    if "write" in config.rights and config.workspace is None:
+    if earlier and _identity(workspace) != _identity(before):
+        raise invalid_argument(
+            "a resumed run keeps its workspace, since the old results came from there; "
+            "leave --workspace out, or start afresh with `wfe run`"
+        )
+    if "write" in config.rights and workspace is None:
         raise invalid_argument("--allow write needs files to write to; pass --workspace")
-    if isinstance(config.workspace, FolderWorkspace):
-        inputs = [
-            data_folder(settings),
-            Path(FILE_NAME),
-            *options.inputs,
-            *filter(None, [options.file]),
-        ]
-        paths = {well_formed(str(path.resolve())) for path in inputs}
-        config.inputs = sorted(paths.union(earlier.inputs if earlier else ()))
+    return workspace.model_copy(update={"base": before.base}) if workspace and before else workspace
+
+
+def _identity(workspace: Workspace | None) -> object:
+    return workspace and (workspace.kind, workspace.address)
+
+
+def _inputs(
+    workspace: Workspace | None, settings: Settings, options: StartOptions, earlier: RunSpec | None
+) -> list[str]:
+    if not isinstance(workspace, FolderWorkspace):
+        return []
+    files = [
+        data_folder(settings),
+        Path(FILE_NAME),
+        options.get("file"),
+        *options.get("inputs", ()),
+    ]
+    paths = {well_formed(str(file.resolve())) for file in files if file}
+    return sorted(paths.union(earlier.config.inputs if earlier else ()))
 
 
 async def look_at_folder(config: RunConfig, inputs: list[str] | None = None) -> FolderState | None:
@@ -160,7 +211,11 @@ async def look_at_folder(config: RunConfig, inputs: list[str] | None = None) -> 
 
 
 async def check_unchanged(config: RunConfig, earlier: RunConfig, record: RunRecord) -> None:
-    """An input that is new to this run may, or may not, have been in the folder before."""
+    """Refuses a resume if the folder has changed.
+
+    It looks twice, because an input that is new to this run may or may not have been in the folder
+    before.
+    """
     for inputs in (earlier.inputs, config.inputs):
         now = await look_at_folder(config, inputs)
         if not (now and record.folder) or now.fingerprint == record.folder.fingerprint:
@@ -170,17 +225,3 @@ async def check_unchanged(config: RunConfig, earlier: RunConfig, record: RunReco
         "results may be stale, or an edit half made. Look at it (`git status`), and then add "
         "--force to reuse them all the same, or start afresh with `wfe run`"
     )
-
-
-def _keep_base(workspace: Workspace | None, before: Workspace | None) -> None:
-    if (
-        workspace
-        and before
-        and (workspace.kind, workspace.address) == (before.kind, before.address)
-    ):
-        workspace.base = before.base
-    elif workspace or before:
-        raise invalid_argument(
-            "a resumed run keeps its workspace, since the old results came from there; "
-            "leave --workspace out, or start afresh with `wfe run`"
-        )

@@ -11,19 +11,19 @@ _NETWORK = re.compile(rf"(\w[\w+]*://{_HOST}(:\d+)?/|{_HOST}:(?!:|//))[^?#\\]*")
 
 
 def without_credentials(text: str) -> str:
-    """`text` with passwords and tokens taken out of its URLs. An ssh user is no secret."""
+    """Removes passwords and tokens from the URLs in `text`. An ssh user's name stays."""
     return _USER_AND_PASSWORD.sub(
         lambda url: f"{url[1]}://{url[2]}@" if "ssh" in url[1] else f"{url[1]}://", text
     )
 
 
 def on_network(url: str) -> bool:
-    """Whether `url` plainly names a host. `ext::`, which runs a command, does not."""
+    """Returns whether `url` plainly names a host. `ext::`, which runs a command, does not."""
     return local_path(url) is None and bool(_NETWORK.fullmatch(without_credentials(url)))
 
 
 def local_path(url: str) -> Path | None:
-    """The folder that `url` names, if it names one."""
+    """Returns the folder that `url` names, if it names one."""
     if url.startswith("file://"):
         return Path("/", unquote(url.removeprefix("file://")).partition("/")[2])
     return Path(url) if url.startswith("/") else None

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
-from workflow_engine.core.calls import Permission
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.options import Permission
 
 READING_TOOLS = ["Read", "Glob", "Grep", "Bash(git log:*)"]
 TOOLS_BY_RIGHT: dict[Permission, list[str]] = {
@@ -18,7 +18,7 @@ DENIED = "!"
 
 
 def is_denied(tool: str, tools: Collection[str]) -> bool:
-    """A scope such as `!Bash(rm:*)` cannot be enforced, so it denies the whole tool."""
+    """Returns whether a tool is denied. A scope such as `!Bash(rm:*)` denies the whole tool."""
     patterns = (entry[1:].partition("(")[0] for entry in tools if entry.startswith(DENIED))
     return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
@@ -30,7 +30,7 @@ class AgentType(JsonModel):
     """In Claude Code's names, with `!` before one that is denied. None narrows nothing."""
 
     def narrow(self, rights: Iterable[Permission]) -> frozenset[Permission]:
-        """Those of a run's rights that this type has a use for."""
+        """Returns those of a run's rights that this type has a use for."""
         return frozenset(right for right in rights if any(map(self._has, TOOLS_BY_RIGHT[right])))
 
     def _has(self, tool: str) -> bool:

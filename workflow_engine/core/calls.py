@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Permission = Literal["write", "shell", "network", "host"]
-"""`shell` runs commands in a sandbox, `network` gives them the network, and `host` drops it."""
+from workflow_engine.core.options import Permission
 
 
 def with_implied(rights: Iterable[Permission]) -> list[Permission]:

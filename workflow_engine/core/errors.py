@@ -95,12 +95,12 @@ def invalid_argument(message: str) -> WorkflowError:
 
 
 def cannot_start(cause: str) -> WorkflowError:
-    """An unknown provider, model or agent type, or bad credentials."""
+    """Returns the error for an unknown provider, model or agent type, or bad credentials."""
     return WorkflowError(ErrorCode.AGENT_START, f"agent() could not start a child: {cause}")
 
 
 def provider_broken(cause: str) -> WorkflowError:
-    """A fault that every other call would meet too, such as a spent quota."""
+    """Returns the error for a fault that other calls would meet too, such as a spent quota."""
     return WorkflowError(ErrorCode.AGENT_RESULT, f"child agent run failed: {cause}")
 
 

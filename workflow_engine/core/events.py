@@ -6,8 +6,8 @@ exactly one `AgentEnd`, with the same seq, label, phase and child id.
 
 from typing import Literal, get_args
 
-from workflow_engine.core.calls import Permission
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.options import Permission
 from workflow_engine.core.results import StopReason, Totals, Usage
 from workflow_engine.core.runs import Meta
 from workflow_engine.core.workspaces import Workspace

@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from workflow_engine.core.models import SettingsTable
+from workflow_engine.core.options import MAX_COUNT
 
 MIB = 1024 * 1024
 
-_MAX_COUNT = 10**13  # Redis's Lua writes numbers with 14 digits
-Count = Annotated[int, Field(gt=0, le=_MAX_COUNT)]
-CountOrZero = Annotated[int, Field(ge=0, le=_MAX_COUNT)]
+Count = Annotated[int, Field(gt=0, le=MAX_COUNT)]
+CountOrZero = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 
 
 class Limits(SettingsTable):
@@ -27,5 +27,5 @@ class Limits(SettingsTable):
     max_value_bytes: int = Field(16 * MIB, gt=0, le=64 * MIB)
     """Escaped at worst sixfold, a value stays under the 512 MiB that Redis takes in one piece."""
     max_value_depth: int = Field(200, ge=1, le=500)
-    script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=_MAX_COUNT)
+    script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=MAX_COUNT)
     max_narration_events: Count = 100_000

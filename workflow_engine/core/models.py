@@ -9,7 +9,7 @@ NonEmpty = Annotated[str, Field(min_length=1)]
 
 
 class JsonModel(BaseModel):
-    """snake_case in Python, camelCase in JSON."""
+    """A model whose fields are snake_case in Python and camelCase in JSON."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -29,7 +29,7 @@ class SettingsTable(BaseModel):
 
 
 def violations(error: ValidationError) -> str:
-    """Every violation on one line, without the values, which may be secrets."""
+    """Returns every violation on one line, without the values, which may be secrets."""
     wording = {"extra_forbidden": "unknown key", "missing": "required"}
     found = []
     for item in error.errors():

@@ -6,7 +6,7 @@ from typing import Literal
 from workflow_engine.core.errors import invalid_argument
 
 Role = Literal["runs", "agents"]
-"""Each has its own queues and slots, so that waiting runs never starve their calls."""
+"""Each role has its own queues and slots, so that waiting runs never starve their calls."""
 
 RUN_TASK = "wfe.run"
 AGENT_TASK = "wfe.agent"
@@ -25,7 +25,7 @@ def check_pool(pool: str) -> str:
 
 
 def task_id(run_id: str, seq: int) -> str:
-    """A call's is its `childId`. The run's own, job 0, is the run's id."""
+    """Returns a job's Celery task id: a call's `childId`, or the run's id for its script."""
     return f"{run_id}-{seq}" if seq else run_id
 
 

@@ -45,7 +45,7 @@ class Usage(JsonModel):
         return self.total([self, other])
 
     def __str__(self) -> str:
-        """Empty if nothing was used."""
+        """Describes the usage, or returns an empty string if nothing was used."""
         if not (self.input_tokens or self.output_tokens):
             return ""
         cost = "" if self.cost_usd is None else f", ${self.cost_usd:,.4f}"

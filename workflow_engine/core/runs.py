@@ -2,14 +2,16 @@
 
 import re
 import secrets
+from dataclasses import dataclass
 
 from pydantic import ConfigDict, ValidationError
 
 from workflow_engine.core.agent_types import AgentType
-from workflow_engine.core.calls import Call, Permission
+from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.models import JsonModel, NonEmpty, violations
+from workflow_engine.core.options import Permission
 from workflow_engine.core.queues import DEFAULT_POOL
 from workflow_engine.core.workspaces import Workspace
 
@@ -47,11 +49,11 @@ def validate_meta(value: object) -> Meta:
 class Script(JsonModel):
     text: str
     file: str
-    """What errors call it."""
+    """The name that errors use for it."""
 
 
-class ScriptBundle(JsonModel):
-    """What the run's worker executes."""
+class ScriptBundle(JsonModel, frozen=True):
+    """A run's script, with its args and the workflows that it can call."""
 
     meta: Meta
     script: Script
@@ -66,8 +68,8 @@ class ScriptBundle(JsonModel):
     """Whether a resume was forced."""
 
 
-class RunConfig(JsonModel):
-    """What every call of the run is made under. Endpoints and keys are no part of it."""
+class RunConfig(JsonModel, frozen=True):
+    """The settings that every call of a run is made under. They hold no endpoints or keys."""
 
     provider: str | None = None
     model: str | None = None
@@ -82,22 +84,24 @@ class RunConfig(JsonModel):
     rights: list[Permission] = []
     workspace: Workspace | None = None
     inputs: list[str] = []
-    """The script and the like: files in a folder workspace that may change before a resume."""
+    """Files in a folder workspace, such as the script, that may change before a resume."""
     agent_types: dict[str, AgentType] = {}
     may_call_agent: bool = True
-    """False if none of its scripts has the word, and then it needs no model."""
+    """False if no script has the word `agent`, in which case the run needs no model."""
 
     @property
     def may_shell(self) -> bool:
-        """A dry run may call `shell()`, since it runs nothing."""
+        """Returns whether the script may call `shell()`. A dry run may, since it runs nothing."""
         return "shell" in self.rights or self.dry_run
 
     def agent_type_of(self, call: Call) -> AgentType | None:
-        """None if the call names one that does not exist."""
+        """Returns the call's agent type, or None if it names one that does not exist."""
         return self.agent_types.get(call.agent_type) if call.agent_type else _NO_TYPE
 
     def model_asked_by(self, call: Call) -> str | None:
-        """The one that it or its type names, "" for the run's own, or None for `shell()`."""
+        """Returns the model that a call or its type names, "" if neither does, or None for
+        `shell()`.
+        """
         named = call.model or (self.agent_type_of(call) or _NO_TYPE).model
         return None if call.kind == "shell" else named or ""
 
@@ -105,13 +109,32 @@ class RunConfig(JsonModel):
         return (self.agent_type_of(call) or _NO_TYPE).narrow(self.rights)
 
 
+@dataclass(frozen=True)
+class RunSpec:
+    """All that is stored with a run at its start. `client.spec.build_spec` makes one."""
+
+    bundle: ScriptBundle
+    config: RunConfig
+
+    def at(self, clock: int) -> "RunSpec":
+        """Returns a copy whose script first reads this time."""
+        return RunSpec(self.bundle.model_copy(update={"clock": clock}), self.config)
+
+    def for_fire(self, time: int, seed: int, workspace: Workspace | None) -> "RunSpec":
+        """Returns a copy for one run of a schedule."""
+        return RunSpec(
+            self.bundle.model_copy(update={"clock": time, "seed": seed}),
+            self.config.model_copy(update={"workspace": workspace}),
+        )
+
+
 def new_id() -> str:
-    """An id for a run, a worker or a claim."""
+    """Returns a random id for a run, a worker or a claim."""
     return secrets.token_hex(8)
 
 
 def check_run_id(run_id: str) -> str:
-    """Ids become part of Redis keys, so nothing else may pass for one."""
+    """Refuses text that is not a run's id, since ids become part of Redis keys."""
     if not re.fullmatch(r"[0-9a-f]{16}", run_id):
         raise run_not_found(run_id)
     return run_id

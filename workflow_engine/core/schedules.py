@@ -50,7 +50,7 @@ class Occurrence(JsonModel):
         self.webhook_due = now + _REPORT_PAUSES_SECONDS[tries] * 1000 if will_retry else None
 
     def follow(self, run: RunSummary) -> None:
-        """A run whose branch did not move has failed too, since the next cannot go on from it."""
+        """Takes on its run's outcome. A run whose branch could not be moved counts as failed."""
         if run.status == "cancelled":
             self.status, self.reason = "cancelled", run.error
         elif run.settled and (problem := run.error or (run.changes and run.changes.problem)):
@@ -63,7 +63,7 @@ class ScheduleSummary(JsonModel):
     name: str
     workflow: str
     when: str
-    """In words."""
+    """The timing, in words."""
     overlap: Overlap
     paused: bool
     workspace: str | None = None
@@ -75,10 +75,10 @@ class ScheduleSummary(JsonModel):
 
 
 class WorkspaceSource(JsonModel):
-    """What each fire pins anew."""
+    """The workspace that each fire resolves again, to get its current commit."""
 
     workspace: Workspace
-    """As it was when the schedule was added."""
+    """The workspace as it was when the schedule was added."""
     address: str
     """A folder, or URL#REF."""
     branch: str | None = None
@@ -91,7 +91,7 @@ class Schedule(JsonModel):
     overlap: Overlap
     source: WorkspaceSource | None = None
     webhook: str | None = None
-    """A name, since the URL is the workers' own setting."""
+    """The webhook's name. Its URL is the workers' own setting."""
     added_at: int
     next_time: int | None = None
     """None while it is paused."""
@@ -117,7 +117,7 @@ class Schedule(JsonModel):
         return self.waiting[0] if self.waiting and is_free else None
 
     def come_due(self, now: int, fire_id: str) -> None:
-        """However many times have passed, only the latest fires."""
+        """Adds a fire if one is due. However many times have passed, only the latest fires."""
         if self.next_time is not None and self.next_time <= now:
             time = latest(self.timing, now)
             is_late = time > self.next_time
@@ -142,7 +142,7 @@ class Schedule(JsonModel):
         self.next_time = self.next_time or next(self.timing.after(now))
 
     def next_look(self, now: int) -> int | None:
-        """When a worker next has something to do for it."""
+        """Returns the time at which a worker next has something to do for the schedule."""
         if self.startable:
             return now
         times = [self.next_time, now + _WATCH_MS if self._unfinished else None]
@@ -173,7 +173,7 @@ class Schedule(JsonModel):
 
 
 def check_name(name: str) -> str:
-    """Names become part of Redis keys and git refs."""
+    """Refuses a name that cannot be part of a Redis key and a git ref."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise invalid_argument(
             f"{name!r} is no schedule name: use up to 64 letters, digits, - or _, "
@@ -184,3 +184,12 @@ def check_name(name: str) -> str:
 
 def schedule_not_found(name: str) -> WorkflowError:
     return invalid_argument(f"there is no schedule {name!r}; `wfe schedule list` shows them")
+
+
+def check_webhook(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name):
+        raise invalid_argument(
+            "--webhook takes a name of letters, digits or _, and no URL; "
+            "pass --webhook ops, and set WFE_WEBHOOK_OPS to the URL on the workers"
+        )
+    return name

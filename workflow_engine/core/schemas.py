@@ -11,7 +11,7 @@ _MAX_VIOLATION_LENGTH = 300
 
 
 def schema_fault(schema: Schema) -> str | None:
-    """Why `schema` cannot be used, or None if it can."""
+    """Returns why `schema` cannot be used, or None if it can."""
     try:
         _validator(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
@@ -20,7 +20,7 @@ def schema_fault(schema: Schema) -> str | None:
 
 
 def mismatch(schema: Schema, value: object) -> str | None:
-    """How `value` fails to fit `schema`, or None if it fits."""
+    """Returns how `value` fails to fit `schema`, or None if it fits."""
     found = []
     try:
         errors = _validator(schema).iter_errors(value)

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from workflow_engine.core.calls import Permission
 from workflow_engine.core.limits import Count, Limits
 from workflow_engine.core.models import NonEmpty, SettingsTable
+from workflow_engine.core.options import Permission
 
 OutputMode = Literal["tool", "native", "prompted"]
 """How a model is asked for JSON: as a tool call, as a response format, or in words alone."""
@@ -34,14 +34,14 @@ class ModelAlias(SettingsTable):
     """How often a request that was turned away is sent again."""
     max_concurrent: Count | None = None
     requests_per_minute: float | None = Field(None, ge=1e-6, le=1e12)
-    """These two hold across the fleet."""
+    """This and `max_concurrent` hold across the fleet."""
     output_mode: OutputMode | None = None
     tools: bool = True
     prices: Prices | None = None
 
 
 class ProviderTable(SettingsTable):
-    """Its other keys are for the provider that `kind` names to validate."""
+    """A `[providers.*]` table. The provider that `kind` names validates its other keys."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -67,7 +67,7 @@ class McpServer(SettingsTable):
     api_key_env: NonEmpty | None = None
     """The variable that holds the bearer token for `url`."""
     timeout_ms: PositiveInt = 120_000
-    """For starting the server, and for each use of a tool."""
+    """The time allowed for starting the server, and for each use of a tool."""
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -86,7 +86,7 @@ class Settings(SettingsTable):
     provider: NonEmpty = "model"
     model: NonEmpty | None = None
     force_model: NonEmpty | None = None
-    """For every call, whichever model it names."""
+    """The model for every call, whichever one the call names."""
     models: dict[str, ModelAlias] = {}
     providers: dict[str, ProviderTable] = {}
     mcp: dict[str, McpServer] = {}

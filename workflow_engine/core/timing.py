@@ -52,7 +52,7 @@ Timing = Cron | Interval
 
 
 def latest(timing: Timing, now: int) -> int:
-    """The last time up to `now`. It looks back ever further, so a long outage costs little."""
+    """Returns the last time up to `now`. It doubles its search, so a long outage costs little."""
     span = 1000
     while not (times := list(takewhile(lambda time: time <= now, timing.after(now - span)))):
         span *= 2

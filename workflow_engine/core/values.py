@@ -10,7 +10,7 @@ _MAX_EXACT_INTEGER = 2**53
 
 
 def encode_value(value: object, name: str, limits: Limits) -> str:
-    """`value` as JSON text that a script reads back as the same value."""
+    """Returns `value` as JSON text that a script reads back as the same value."""
     _check(value, [name], limits.max_value_depth)
     # Half of a surrogate pair has no UTF-8, but this spells it as its JSON escape.
     encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(
@@ -26,7 +26,7 @@ def encode_value(value: object, name: str, limits: Limits) -> str:
 
 
 def well_formed(text: str) -> str:
-    """`text` with any half of a surrogate pair replaced, so that it can be stored."""
+    """Replaces any half of a surrogate pair in `text`, so that it can be stored."""
     return text.encode(errors="replace").decode()
 
 

@@ -1,17 +1,32 @@
 """What a worker can do, as it tells the fleet. Endpoints and keys are no part of it."""
 
-from collections.abc import Iterable
 from typing import Self
 
-from workflow_engine.core.calls import Permission, with_implied
+from workflow_engine.core.calls import with_implied
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.options import Permission
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import ModelAlias, Settings
 
 
+class ProviderFeatures(JsonModel, frozen=True):
+    """What a provider can do. It declares these as `features`, on its class or other factory."""
+
+    reports_cost: bool = False
+    """Whether it gives `recorder.spend` a cost, without which `--max-cost` is refused."""
+    obeys_rights: bool = False
+    """Whether a call without rights changes no file, and so can share a read-only checkout."""
+    uses_aliases: bool = False
+    """Whether a call's model must be an alias or a model id, which is checked before the run."""
+    calls_model: bool = True
+    """Whether the rate limits of a call's model apply to it."""
+
+
+_NO_FEATURES = ProviderFeatures()
+
+
 class Capabilities(JsonModel):
-    providers: dict[str, str]
-    """Each one's kind."""
+    providers: dict[str, ProviderFeatures]
     models: dict[str, ModelAlias]
     provider: str
     model: str | None = None
@@ -24,10 +39,9 @@ class Capabilities(JsonModel):
     """Why it has no sandbox, if it has looked and found none."""
 
     @classmethod
-    def of(cls, settings: Settings, providers: Iterable[str]) -> Self:
-        kinds = {name: table.kind for name, table in settings.providers.items()}
+    def of(cls, settings: Settings, providers: dict[str, ProviderFeatures]) -> Self:
         return cls(
-            providers={name: kinds.get(name, name) for name in sorted(providers)},
+            providers=providers,
             models={
                 name: ModelAlias(id=alias.id, prices=alias.prices)
                 for name, alias in settings.models.items()
@@ -39,8 +53,8 @@ class Capabilities(JsonModel):
             workspaces=settings.workspaces,
         )
 
-    def kind_for(self, config: RunConfig) -> str | None:
-        return self.providers.get(config.provider or self.provider)
+    def features_for(self, config: RunConfig) -> ProviderFeatures:
+        return self.providers.get(config.provider or self.provider, _NO_FEATURES)
 
     def model_for(self, config: RunConfig, asked: str | None = None) -> str | None:
         return config.force_model or self.force_model or asked or config.model or self.model
@@ -50,7 +64,7 @@ class WorkerInfo(JsonModel):
     name: str
     pool: str
     slots: dict[str, int]
-    """By queue."""
+    """How many jobs it takes at once from each queue."""
     capabilities: Capabilities
     problem: str | None = None
     """Why it has lately passed calls on to other workers."""

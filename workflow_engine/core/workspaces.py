@@ -27,7 +27,7 @@ class GitWorkspace(JsonModel):
 
     kind: Literal["git"] = "git"
     url: NonEmpty
-    """Never holds credentials."""
+    """The remote's address, which never holds credentials."""
     base: Commit
     branch: str | None = None
     """The branch to fast-forward when the run completes."""
@@ -54,9 +54,9 @@ class Changes(JsonModel):
 
     commit: Commit
     branch: str | None = None
-    """None if it could not be pushed."""
+    """The branch that holds the edits, or None if it could not be pushed."""
     diffstat: str | None = None
-    """Such as `2 files changed, 3 insertions(+)`."""
+    """A summary such as `2 files changed, 3 insertions(+)`."""
     fast_forwarded: str | None = None
     """The run's `--branch`, if it now holds `commit`."""
     problem: str | None = None

@@ -17,7 +17,7 @@ _USUAL_PORT = 6379
 
 
 def become_redis(settings: Settings, words: Sequence[str]) -> NoReturn:
-    """`words` are Redis's own options, which beat those here."""
+    """Replaces this process with Redis. `words` are Redis's options, which override ours."""
     host, port, password = _parts_of(settings.redis_url or "redis://")
     folder = data_folder(settings) / "fleet"
     config = folder / "redis.conf"  # since anyone can read a command line

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import BinaryIO, get_args
 
 from workflow_engine.client.host import Candidates
-from workflow_engine.core.calls import Permission, needs_sandbox
+from workflow_engine.core.calls import needs_sandbox
+from workflow_engine.core.options import Permission
 from workflow_engine.core.runs import RunConfig, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs, compact
@@ -22,13 +23,12 @@ from workflow_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-_DEFAULT_CONCURRENCY = 16
 _WATCH_SECONDS = 0.25
 _CLOSE_SECONDS = 3
 
 
 class PrivatePools:
-    """A pool lives for as long as a process holds its lock."""
+    """The pools of embedded engines. Each lives for as long as a process holds its lock."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -50,6 +50,7 @@ class PrivatePools:
 
 class EmbeddedHost:
     is_embedded = True
+    default_concurrency = 16
 
     def __init__(self, settings: Settings) -> None:
         self.pool = new_id()
@@ -97,13 +98,11 @@ class EmbeddedHost:
             self._start_worker()
         elif detach:
             self._worker.detach()
-        concurrency = config.limits.max_concurrent_agents or _DEFAULT_CONCURRENCY
-        config.limits = config.limits.model_copy(update={"max_concurrent_agents": concurrency})
 
     async def _prepare_model(self, config: RunConfig) -> None:
-        """The worker would do this too, but nobody would see why the first call is slow."""
+        """Downloads a local model here, where the user can see why the first call is slow."""
         name = config.force_model or config.model
-        if name and (config.provider or self._settings.provider) == "model":
+        if name and capabilities_of(self._settings).features_for(config).uses_aliases:
             model_id = resolve_model(self._settings, name).id
             if is_local(model_id):
                 from workflow_engine.providers.local.prepare import prepare_local_model
@@ -135,7 +134,7 @@ class EmbeddedHost:
             await self._pools.clear_dead(self._store.fleet)
 
     async def _watch_disk(self) -> None:
-        """Redis exits when it cannot write, and all that its users see is that it is away."""
+        """Warns when the disk is full, since Redis then exits and only seems to be away."""
         was_full = False
         with suppress(OSError):  # the folder has been deleted
             while True:

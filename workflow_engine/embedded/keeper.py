@@ -12,7 +12,7 @@ import threading
 from contextlib import suppress
 
 FAILED = "The keeper will try again."
-"""Follows Redis's last words in the log, whenever it fails."""
+"""The line that follows Redis's own output in the log whenever Redis fails."""
 
 _RETRY_SECONDS = 1
 

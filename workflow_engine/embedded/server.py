@@ -62,7 +62,7 @@ class EmbeddedRedis:
         """Redis runs while any process has this file open."""
 
     async def join(self) -> str:
-        """Gives its URL, having started it if nobody else has."""
+        """Starts Redis unless another process has, and returns its URL."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.is_disk_full():
             raise OSError(errno.ENOSPC, "its disk is full")
@@ -85,7 +85,7 @@ class EmbeddedRedis:
         return f"unix://{quote(bytes(address))}"
 
     async def leave(self) -> None:
-        """Its last user waits for it to stop."""
+        """Stops using Redis. The last user to leave waits for it to exit."""
         if self.share:
             self.share.close()
             self.share = None
@@ -143,7 +143,7 @@ def cannot_keep_runs(folder: Path, error: OSError) -> WorkflowError:
 
 
 def _ping(address: Path) -> bytes:
-    """Redis listens before it has read its files, which it may yet refuse."""
+    """Returns Redis's reply to PING. It listens before it has loaded, or refused, its files."""
     with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
         probe.settimeout(1)
         probe.connect(bytes(address))
@@ -153,7 +153,7 @@ def _ping(address: Path) -> bytes:
 
 
 def _short_path(folder: Path) -> Path:
-    """A socket's path must be short and fit in a URL, so other folders are reached by a link."""
+    """Returns the folder, or a link to it if its path is too long or odd for a socket's URL."""
     if len(bytes(folder / _SOCKET)) <= _MAX_SOCKET_PATH_LENGTH and str(folder).isprintable():
         return folder
     links = Path(f"/tmp/wfe-{os.getuid()}")
@@ -176,7 +176,7 @@ async def compact(url: str) -> None:
 
 
 async def _at_rest(redis: Redis) -> dict[str, Any]:
-    """Its INFO. Redis stops when its last user leaves, and would abandon a rewrite."""
+    """Returns INFO once no rewrite is under way, since Redis would abandon one when it stops."""
     while True:
         info: dict[str, Any] = await redis.info("memory", "persistence")
         if not (info["lazyfree_pending_objects"] or info["aof_rewrite_in_progress"]):

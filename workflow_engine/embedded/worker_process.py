@@ -23,7 +23,7 @@ _started_early: list["WorkerProcess"] = []
 
 
 def start_early() -> None:
-    """For a command that is likely to need a worker."""
+    """Starts a worker process now, for a command that is likely to need one."""
     if not os.environ.get("WFE_REDIS_URL"):
         _started_early.append(WorkerProcess())
         atexit.register(_kill_unused)
@@ -64,13 +64,13 @@ class WorkerProcess:
         return tail.decode(errors="replace").strip().rpartition("\n")[2]
 
     def assign(self, pool: str, settings_json: str, locks: Sequence[int]) -> None:
-        """The locks are held from here on, even before the worker has read them."""
+        """Sends the worker its pool, its settings and its locks, which it holds from now on."""
         with suppress(ConnectionError):  # its exit code tells of that
             socket.send_fds(self._channel, [b"."], locks)
             self._channel.sendall(f"{pool}\n{settings_json}\n".encode())
 
     def detach(self) -> None:
-        """From now on it outlives the engine, until its runs have ended."""
+        """Lets the worker outlive the engine, until its runs have ended."""
         with suppress(ConnectionError):
             self._channel.sendall(b"detach\n")
 
@@ -79,7 +79,7 @@ class WorkerProcess:
         self._log.close()
 
     def stop(self) -> None:
-        """Blocks until it has."""
+        """Stops the worker, and blocks until it has exited."""
         self._process.terminate()
         self._reaper.join(_STOP_SECONDS)
         self.kill()

@@ -32,7 +32,7 @@ _ANY_FLEETS_SLOTS = 16
 
 
 def load_settings(**flags: Any) -> Settings:
-    """`flags` are settings or limits by name. Those that are None are not set."""
+    """Returns the settings. `flags` override settings or limits by name, unless they are None."""
     users_file = config_folder() / FILE_NAME
     merged = _read(users_file) if users_file.is_file() else {}
     project_file = Path(FILE_NAME).absolute()
@@ -54,7 +54,7 @@ def settings_files() -> list[Path]:
 
 
 def _read(path: Path, users_own: Settings | None = None) -> Layer:
-    """A file that may have come with a clone is held to what the user's own settings allow."""
+    """Reads one file. With `users_own`, it may go beyond those settings only if it is trusted."""
     text = read_text(path, "settings file", ErrorCode.SETTINGS_INVALID)
     try:
         layer = tomllib.loads(text)
@@ -80,7 +80,7 @@ def _nest(flat: Mapping[str, Any]) -> Layer:
 
 
 def _merge(under: Layer, over: Layer) -> Layer:
-    """An alias or a provider is replaced whole, so that no key goes to another's endpoint."""
+    """Merges two layers. An alias or provider is replaced whole, so no key changes endpoint."""
     tables = {
         name: {**under[name], **over[name]} for name in _TABLES if name in under.keys() & over
     }
@@ -128,6 +128,9 @@ def _needing_trust(asked: Settings, users_own: Settings) -> list[str]:
 
 
 def _trust_mark(path: Path, text: str) -> Path:
-    """The place counts too, since a command in the file runs whatever is beside it."""
+    """Returns the file that marks this text, at this path, as trusted.
+
+    The path counts because a command in the file runs whatever is beside it.
+    """
     content = bytes(path.resolve()) + b"\0" + text.encode()
     return config_folder() / "trusted" / hashlib.sha256(content).hexdigest()

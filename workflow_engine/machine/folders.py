@@ -14,12 +14,12 @@ _NAME = "wfe"
 
 
 def data_folder(settings: Settings) -> Path:
-    """The embedded Redis's ledgers, and a worker's mirrors and checkouts."""
+    """Returns the folder of the embedded Redis's files, and of a worker's checkouts."""
     return (settings.home or platformdirs.user_data_path(_NAME)).expanduser().resolve()
 
 
 def cache_folder() -> Path:
-    """Downloaded programs and models, which can always be fetched again."""
+    """Returns the folder of downloaded programs and models, which can be fetched again."""
     return platformdirs.user_cache_path(_NAME)
 
 
@@ -28,7 +28,10 @@ def config_folder() -> Path:
 
 
 async def cached(kind: str, key: str, fill: Callable[[Path], Awaitable[None]]) -> Path:
-    """The folder for `key`. It is filled in place, because installed programs cannot be moved."""
+    """Returns the cache's folder for `key`, which one process fills, once.
+
+    It is filled in place, because installed programs cannot be moved.
+    """
     readable = "".join(letter if letter.isalnum() else "-" for letter in key[-60:]).strip("-")
     folder = cache_folder() / kind / f"{readable}-{sha256(key.encode()).hexdigest()[:8]}"
     complete = folder / ".complete"

@@ -1,9 +1,9 @@
-"""Runs git, either as the user has set it up or sealed off from all of that."""
+"""Runs git: as the user has set it up, sealed off from that, or on an untrusted repository."""
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -44,6 +44,17 @@ _OVERRIDES = (
     "core.quotePath=false",
     "protocol.ext.allow=never",
 )
+_READ_ONLY = (
+    "diff.autoRefreshIndex=false",
+    f"diff.orderFile={os.devnull}",
+    "i18n.logOutputEncoding=UTF-8",
+    "log.showRoot=true",
+    "log.showSignature=false",
+    "safe.bareRepository=explicit",  # or files that an agent wrote could pass for a repository
+)
+# A partial clone would fetch what it lacks, with whatever program its settings name.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+_FINDS_SETTINGS = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")
 
 
 class GitError(Exception):
@@ -58,32 +69,49 @@ class Git:
     folder: Path
     env: Mapping[str, str]
     config: tuple[str, ...] = ()
+    max_bytes: int = 512 * MIB
 
     @classmethod
     def sealed(cls, folder: Path, *config: str, **env: str) -> Self:
-        """For checkouts and commits, which must come out the same on every machine."""
+        """Ignores all settings, so that checkouts and commits are the same on every machine."""
         return cls(folder, {"PATH": os.environ.get("PATH", os.defpath), **_SEALED, **env}, config)
 
     @classmethod
     def as_user(cls, folder: Path, *config: str, **env: str) -> Self:
-        """For remotes, which need the user's credentials, and for the user's own repository."""
+        """Uses the user's settings and credentials, as remotes and their own repository need."""
         inherited = {k: v for k, v in os.environ.items() if not _REPOSITORY_VARIABLE.fullmatch(k)}
         return cls(folder, {**inherited, **_UNOBTRUSIVE, **env}, config)
 
     @classmethod
     def offline(cls, folder: Path) -> Self:
-        """For reading a repository whose settings a command may have written.
+        """Fetches nothing, for a repository whose settings a command may have written."""
+        return cls.as_user(folder, **_OFFLINE)
 
-        A partial clone would fetch what it lacks with whatever program those settings name.
-        """
-        return cls.as_user(folder, GIT_NO_LAZY_FETCH="1", GIT_ALLOW_PROTOCOL="")
+    @classmethod
+    def read_only(cls, folder: Path, *config: str, **env: str) -> Self:
+        """Has no keys, and no setting can make it write or start a program. Tools use it."""
+        inherited = {name: os.environ[name] for name in _FINDS_SETTINGS if name in os.environ}
+        env = {**inherited, **_UNOBTRUSIVE, **_OFFLINE, **env}
+        return cls(folder, env, _READ_ONLY + config, 16 * MIB)
+
+    async def without_filters(self) -> Self:
+        """Returns a copy that runs no content filters when it compares working files."""
+        found = await self.paths("config", "--name-only", "--get-regexp", r"^filter\.")
+        filters = {key.rpartition(".")[0] for key in found}
+        keys = [f"{f}.{key}" for f in filters for key in ("clean", "smudge", "process", "required")]
+        # These are variables, because `-c` would split a filter's name at an equals sign.
+        env = {**self.env, "GIT_CONFIG_COUNT": str(len(keys))}
+        for index, key in enumerate(keys):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": ""}
+        return replace(self, env=env)
 
     async def text(self, *args: str, stdin: str = "") -> str:
-        finished = await self.run(*args, stdin=stdin)
+        finished = await self.run(*args, stdin=stdin.encode(errors="replace"))
         return finished.stdout.decode(errors="replace").removesuffix("\n")
 
-    async def paths(self, command: str, *args: str) -> list[str]:
-        finished = await self.run(command, "-z", *args)
+    async def paths(self, command: str, *args: str, stdin: bytes = b"") -> list[str]:
+        """Returns the names that a command prints. It may exit with 1 if there are none."""
+        finished = await self.run(command, "-z", *args, stdin=stdin, accept=(0, 1))
         return os.fsdecode(finished.stdout).split("\0")[:-1]
 
     async def submodules(self) -> list[str]:
@@ -92,25 +120,29 @@ class Git:
         return [entry.partition("\t")[2] for entry in entries if entry.startswith("160000")]
 
     async def ask(self, *args: str) -> str | None:
-        """The output of a command that says no by failing."""
+        """Returns a command's output, or None if the command fails."""
         try:
             return await self.text(*args)
         except GitError:
             return None
 
-    async def run(self, *args: str, stdin: str = "", accept: tuple[int, ...] = (0,)) -> Finished:
+    async def run(
+        self, *args: str, stdin: bytes = b"", accept: Container[int] = (0,), may_cut: bool = False
+    ) -> Finished:
         config = [word for setting in _OVERRIDES + self.config for word in ("-c", setting)]
         try:
             finished = await run_process(
                 ["git", *config, *args],
                 cwd=self.folder,
                 env=self.env,
-                stdin=stdin.encode(errors="replace"),
-                max_output_bytes=512 * MIB,
+                stdin=stdin,
+                max_output_bytes=self.max_bytes,
             )
         except OSError as error:
             raise GitError(f"git could not be run: {error}") from None
-        if finished.exit_code not in accept or finished.cut:
+        if finished.cut and not may_cut:
+            raise GitError(f"git {args[0]} printed too much; name a narrower path")
+        if finished.exit_code not in accept:
             said = " ".join(finished.stderr.decode(errors="replace").split())
             raise GitError(f"git {args[0]} failed: {said}")
         return finished

@@ -14,7 +14,10 @@ _POLL_SECONDS = 0.01
 
 
 def try_lock(path: Path, *, shared: bool = False) -> BinaryIO | None:
-    """Closing the file releases the lock, unless a child process has inherited it."""
+    """Returns the locked file, or None if it is taken.
+
+    Closing every copy of it releases the lock.
+    """
     file = path.open("ab")
     try:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
@@ -25,7 +28,7 @@ def try_lock(path: Path, *, shared: bool = False) -> BinaryIO | None:
 
 
 def new_lock(path: Path) -> BinaryIO:
-    """The file is locked before it has its name, so that nobody can find it free."""
+    """Creates a file that is locked before it has its name, so that nobody can find it free."""
     draft = path.with_suffix(".new")
     file = try_lock(draft)
     assert file, "the name is unique"
@@ -41,7 +44,7 @@ def is_free(path: Path, *, shared: bool = False) -> bool:
 
 @contextmanager
 def lock_if_free(path: Path, *, shared: bool = False) -> Iterator[bool]:
-    """Says whether it got the lock."""
+    """Takes the lock if it is free, and yields whether it did."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with try_lock(path, shared=shared) or nullcontext() as file:
         yield file is not None

@@ -11,7 +11,7 @@ _MAX_PIPE_BYTES = 1024 * 1024
 
 
 class Capture:
-    """The head and the tail of a stream, `limit` bytes in all."""
+    """Keeps the head and the tail of a stream, `limit` bytes in all."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -61,7 +61,7 @@ class Pipes:
         self._readers: dict[IO[bytes], tuple[Capture | Lines, ...]] = {}
         self._writers: set[IO[bytes]] = set()
         self.fault: asyncio.Future[Exception] = self._loop.create_future()
-        """What a listener raised."""
+        """Completes with whatever exception a listener raises."""
 
     def feed(self, pipe: IO[bytes], data: bytes) -> None:
         os.set_blocking(pipe.fileno(), False)

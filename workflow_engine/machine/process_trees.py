@@ -26,7 +26,7 @@ _MAX_LISTING_TRIES = 3
 
 
 def kill_trees(trees: Trees, other_sessions: Container[int | None] = ()) -> None:
-    """`other_sessions` are known to be no part of these trees, which saves looking into them."""
+    """Kills these trees. `other_sessions` are known to be outside them, and are skipped."""
     # Stop them all before killing any: a stopped process can neither fork nor orphan its children.
     stopped: set[int] = set()
     while (pids := _pids()) and (found := _members(pids, trees, other_sessions) - stopped):

@@ -29,7 +29,7 @@ class TreeKeeper:
         atexit.register(self._dismiss_watchdog)
 
     def new_mark(self) -> str:
-        """The name of a variable to put in a command's environment before it starts."""
+        """Returns the name of a variable to put in a command's environment before it starts."""
         mark = f"PROCESS_TREE_{secrets.token_hex(8).upper()}"
         self.keep(mark, None)
         return mark
@@ -89,7 +89,7 @@ _keeper = TreeKeeper()
 @dataclass(frozen=True)
 class Finished:
     exit_code: int
-    """Minus the signal's number, if one ended the process."""
+    """It is negative if a signal ended the process."""
     stdout: bytes
     stderr: bytes
     cut: bool

@@ -11,7 +11,7 @@ from workflow_engine.machine.folders import cache_folder, cached
 async def find_or_install(
     names: Sequence[str], conda_spec: str, say: Callable[[str], None]
 ) -> Path:
-    """The first of `names` on PATH, or else in the package `conda_spec`, installed once."""
+    """Returns the first of `names` on PATH, or else installs the package `conda_spec`, once."""
     if program := _find(names):
         return program
 

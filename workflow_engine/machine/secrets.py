@@ -58,7 +58,7 @@ _EMBEDDED_SECRET = re.compile(
 
 
 def command_environment(settings: Settings, passed: Collection[str] = ()) -> dict[str, str]:
-    """This process's, without the engine's settings and what looks like a secret, unless passed."""
+    """Returns this process's environment without settings and secrets, except those `passed`."""
     keys = _key_variables(settings) | _passed_variables(settings)
     return {
         name: value

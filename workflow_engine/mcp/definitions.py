@@ -22,8 +22,8 @@ class Definition:
     is_read_only: bool
 
 
-def define(setting: str, catalog: Catalog) -> list[Definition]:
-    guide = Template(_GUIDE.read_text()).safe_substitute(setting=setting)
+def define(config_text: str, catalog: Catalog) -> list[Definition]:
+    guide = Template(_GUIDE.read_text()).safe_substitute(config_text=config_text)
     definitions = []
     for name, request in REQUESTS.items():
         schema = request.model_json_schema()
@@ -37,7 +37,7 @@ def define(setting: str, catalog: Catalog) -> list[Definition]:
 
 
 def describe_config(config: RunConfig) -> str:
-    """Where agents work, what they may do there, and what a run may spend."""
+    """Describes where agents work, what they may do there, and what a run may spend."""
     place = f"work in {config.workspace.address}" if config.workspace else "have no workspace"
     rights = ", ".join([*["read"] * bool(config.workspace), *config.rights]) or "none"
     caps = [

@@ -31,9 +31,9 @@ Json = dict[str, Any]
 @dataclass(frozen=True)
 class Reply:
     text: str
-    """For the model: at most 50,000 characters."""
+    """The reply for the model, of at most 50,000 characters."""
     data: Json
-    """The same, for a program."""
+    """The same facts, for a program."""
     is_error: bool = False
 
 
@@ -86,7 +86,7 @@ def unfinished(facts: Json) -> Reply:
 
 
 def page(facts: Json, result: str, offset: int) -> Reply:
-    """The value of the JSON text `result` if all of it can be sent, or else a page of the text."""
+    """Returns the value of the JSON text `result` if it can all be sent, or else a page of it."""
     if offset >= len(result):
         raise invalid_argument(f"the result has {len(result):,} characters; lower the offset")
     head = f"{as_json(facts)}\nResult:\n"
@@ -106,7 +106,7 @@ def page(facts: Json, result: str, offset: int) -> Reply:
 
 
 def brief(facts: Json, report: RunReport | None = None) -> Json:
-    """A run's facts with its script's words cut, and the first few details from its report."""
+    """Shortens a run's facts, and adds the first few details from its report."""
     # JSON may take six characters for each of these.
     widths = {"name": 100, "error": 4_000}
     facts = facts | {key: _cut(facts[key], width) for key, width in widths.items() if key in facts}
@@ -138,12 +138,15 @@ def _details(report: RunReport) -> Json:
 
 
 def _note_on(*errors: str) -> dict[str, str]:
-    """The engine words its errors for someone at a command line."""
+    """Returns a note for the model if an error suggests a fix that only the user can make."""
     return {"note": _WHO_CAN_FIX} if any(map(_FIX_FOR_THE_USER.search, errors)) else {}
 
 
 def _is_portable(text: str) -> bool:
-    """A strict parser drops a whole message for half a surrogate pair, or for deep nesting."""
+    """Returns whether strict parsers accept the JSON.
+
+    They refuse deep nesting and half surrogates.
+    """
     try:
         from_json("[" * _ENVELOPE_LEVELS + text + "]" * _ENVELOPE_LEVELS)
     except ValueError:

@@ -1,7 +1,7 @@
 """What a model may ask for. Docstrings and descriptions here are what it reads."""
 
 import json
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     ConfigDict,
@@ -12,8 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from workflow_engine.client.options import StartOptions
 from workflow_engine.core.models import JsonModel, NonEmpty
+from workflow_engine.core.options import ArgsOption, MaxTotalAgentsOption, MetaOption, StartOptions
 
 # The engine checks these two. Their types are spelled out, or hosts send them as strings.
 _ARGS = {
@@ -35,9 +35,9 @@ class ToolInput(JsonModel):
 
 
 class _Launch(ToolInput):
-    args: Annotated[Any, WithJsonSchema(_ARGS)] = None
+    args: Annotated[ArgsOption, WithJsonSchema(_ARGS)] = None
     """The script's `args`: the value itself, not a string of JSON."""
-    max_total_agents: PositiveInt | None = None
+    max_total_agents: MaxTotalAgentsOption = None
     """Lowers the cap on this run's calls."""
 
     @field_validator("args")
@@ -64,8 +64,7 @@ class _Launch(ToolInput):
 
 
 class WorkflowInput(_Launch):
-    meta: Annotated[Any, WithJsonSchema(_META)] = None
-    """Names the script, unless that begins with `export const meta = {...}`."""
+    meta: Annotated[MetaOption, WithJsonSchema(_META)] = None
     script: str | None = None
     """JavaScript text."""
     name: NonEmpty | None = None

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from workflow_engine.api import Engine, Run
 from workflow_engine.client.catalog import Catalog
-from workflow_engine.client.options import RunDefaults, StartOptions, check_options
 from workflow_engine.client.reports import report_run
 from workflow_engine.client.run_defaults import default_config, resume_options
 from workflow_engine.core.errors import (
@@ -22,6 +21,7 @@ from workflow_engine.core.errors import (
     invalid_argument,
 )
 from workflow_engine.core.models import violations
+from workflow_engine.core.options import RunDefaults, StartOptions, check_options
 from workflow_engine.mcp import replies, requests
 from workflow_engine.mcp.definitions import Definition, define, describe_config
 from workflow_engine.mcp.progress import OnProgress, follow
@@ -73,7 +73,7 @@ class WorkflowTools:
     async def call(
         self, name: str, arguments: Mapping[str, object], on_progress: OnProgress | None = None
     ) -> Reply:
-        """A refusal is a reply too. Cancelling this cancels the run that it started."""
+        """Runs a tool, and returns even a refusal as a reply. A cancel stops the run it started."""
         try:
             return await self._answer_in_time(_parse(name, arguments), on_progress)
         except WorkflowError as error:

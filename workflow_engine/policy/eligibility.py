@@ -14,15 +14,13 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import Capabilities
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace
 from workflow_engine.providers.models import model_fault, prices_of, resolve_model
-from workflow_engine.providers.registry import provider_names, validate_providers
+from workflow_engine.providers.registry import provider_features, validate_providers
 from workflow_engine.workspace import is_allowed
-
-_KINDS_THAT_REPORT_COST = ("model", "claude-code", "echo")
 
 
 def capabilities_of(settings: Settings) -> Capabilities:
     validate_providers(settings)
-    capabilities = Capabilities.of(settings, provider_names(settings))
+    capabilities = Capabilities.of(settings, provider_features(settings))
     if settings.sandbox_probe and "shell" in capabilities.allow:
         try:
             capabilities.sandbox = find_sandbox(settings)
@@ -62,8 +60,8 @@ def refusal(config: RunConfig, worker: Capabilities, role: Role) -> WorkflowErro
 def model_refusal(
     config: RunConfig, worker: Capabilities, asked: str | None
 ) -> WorkflowError | None:
-    """For a call that names the model `asked`. Other providers have model names of their own."""
-    if worker.kind_for(config) != "model":
+    """Returns why the worker cannot serve a call that names the model `asked`, if it cannot."""
+    if not worker.features_for(config).uses_aliases:
         return None
     name = worker.model_for(config, asked)
     if name is None:
@@ -83,10 +81,10 @@ def model_refusal(
 
 
 def _provider_refusal(config: RunConfig, worker: Capabilities) -> WorkflowError | None:
-    name, kind = config.provider or worker.provider, worker.kind_for(config)
-    if kind is None:
+    name = config.provider or worker.provider
+    if name not in worker.providers:
         return cannot_start(f"unknown provider {name!r}; use one of {', '.join(worker.providers)}")
-    if config.max_cost and kind not in _KINDS_THAT_REPORT_COST:
+    if config.max_cost and not worker.providers[name].reports_cost:
         return invalid_argument(
             f"--max-cost cannot hold, since {name} reports no cost; use --budget"
         )

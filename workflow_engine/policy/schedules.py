@@ -6,7 +6,7 @@ from workflow_engine.store.store import Store
 
 
 async def read_schedule(store: Store, name: str) -> ScheduleDraft | None:
-    """With its fires as their runs stand now."""
+    """Reads a schedule, and brings its fires up to date with their runs."""
     draft = await store.schedules.read(name)
     for fire in draft.schedule.running if draft else ():
         try:

@@ -65,7 +65,7 @@ class Command:
 
 
 def _description(assignment: Assignment) -> dict[str, str]:
-    """Not named WFE_*, which a program that runs `wfe` itself would take for settings."""
+    """Returns the variables that describe the call. A nested `wfe` would misread WFE_* names."""
     call = assignment.call
     facts = {
         "RUN_ID": assignment.run_id,

@@ -24,7 +24,7 @@ def is_local(name: str) -> bool:
 
 
 def resolve_model(settings: Settings, name: str, vendor: str | None = None) -> ModelAlias:
-    """The alias of that name, or else the name as an id, with the vendor before it if given."""
+    """Returns the alias with that name, or else one whose id is the name, after any vendor."""
     if name in settings.models:
         return settings.models[name]
     if vendor and not (is_local(name) or _is_by(name, vendor) or _starts_with_vendor(name)):
@@ -60,7 +60,7 @@ def _starts_with_vendor(name: str) -> bool:
 
 
 def model_fault(settings: Settings, name: str, vendor: str | None = None) -> str | None:
-    """Why `name` can be no model, or None if it may be one."""
+    """Returns why `name` cannot be a model, or None if it may be one."""
     if name in CLAUDE_FAMILIES and name not in settings.models:
         return (
             f"model {name!r} is not defined; add it to wfe.toml as a table [models.{name}] "

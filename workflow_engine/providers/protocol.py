@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from workflow_engine.core.calls import Call, Permission
+from workflow_engine.core.calls import Call
+from workflow_engine.core.options import Permission
 from workflow_engine.core.results import Usage
 from workflow_engine.core.settings import ModelAlias
+from workflow_engine.core.workers import ProviderFeatures as ProviderFeatures
+from workflow_engine.tools.access import ToolAccess, access_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +25,7 @@ class Demand:
     model: ModelAlias
     output_tokens: int
     input_tokens: Callable[[], int]
-    """Called only under a cost cap."""
+    """It is called only under a cost cap."""
     is_free: Callable[[Exception], bool] = lambda _: False
     """Whether a request that ends in this error was surely not paid for."""
 
@@ -33,8 +36,11 @@ class Recorder(Protocol):
     def spend(self, model: str | None, usage: Usage) -> None: ...
 
     def permit(self, demand: Demand) -> AbstractAsyncContextManager[int]:
-        """Goes around one model request and its `spend`. Waits until the run's budget has room,
-        and gives the output tokens that the request may ask for, or raises BUDGET_EXCEEDED."""
+        """Wraps one model request and its `spend`.
+
+        It waits until the run's budget has room, and yields the output tokens that the request may
+        ask for, or raises BUDGET_EXCEEDED.
+        """
 
     async def slow_down(self, seconds: float) -> None:
         """Holds back every worker's requests to this model, which has said that it is busy."""
@@ -64,6 +70,11 @@ class Assignment:
     `*` stands for every tool, and an entry such as `!Write` denies one whatever the others say.
     """
     max_answer_bytes: int = 16 * 1024 * 1024
+
+    @property
+    def access(self) -> ToolAccess:
+        """Returns which of the engine's tools this call may use."""
+        return access_for(self.rights, self.tools, has_workspace=self.folder is not None)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import asyncio
 import pkgutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 from workflow_engine.core.errors import ErrorCode, WorkflowError, cannot_start
 from workflow_engine.core.models import SettingsTable, violations
 from workflow_engine.core.settings import CommandOptions, Settings
+from workflow_engine.core.workers import ProviderFeatures
 from workflow_engine.providers.protocol import Provider
 
 Factory = Callable[[Settings, Mapping[str, Any]], Provider]
@@ -24,6 +26,15 @@ _BUILT_IN = {
     "claude-code": "workflow_engine.providers.coding.claude_code:ClaudeCode",
     "codex": "workflow_engine.providers.coding.codex:Codex",
     "dsh": "workflow_engine.providers.coding.dsh:Dsh",
+}
+# Built-in providers declare their features here, so that a client need not import them.
+_FEATURES = {
+    "model": ProviderFeatures(reports_cost=True, obeys_rights=True, uses_aliases=True),
+    "echo": ProviderFeatures(reports_cost=True, obeys_rights=True, calls_model=False),
+    "command": ProviderFeatures(),
+    "claude-code": ProviderFeatures(reports_cost=True, obeys_rights=True),
+    "codex": ProviderFeatures(obeys_rights=True),
+    "dsh": ProviderFeatures(obeys_rights=True),
 }
 # The options that can be checked without loading their provider. Others check their own.
 _OPTIONS: dict[str, type[SettingsTable]] = {
@@ -42,6 +53,11 @@ def register_provider(name: str, factory: Factory) -> None:
 def provider_names(settings: Settings) -> set[str]:
     # `command` is only a kind: it is nothing without a table that names the program.
     return _kinds().keys() - {"command"} | settings.providers.keys()
+
+
+def provider_features(settings: Settings) -> dict[str, ProviderFeatures]:
+    kinds = {name: table.kind for name, table in settings.providers.items()}
+    return {name: _features(kinds.get(name, name)) for name in sorted(provider_names(settings))}
 
 
 def validate_providers(settings: Settings) -> None:
@@ -87,8 +103,7 @@ class Providers:
             raise cannot_start(f"unknown provider {name!r}; use one of {', '.join(sorted(names))}")
         table = self._settings.providers.get(name)
         try:
-            source = _kinds()[table.kind if table else name]
-            factory: Factory = pkgutil.resolve_name(source) if isinstance(source, str) else source
+            factory = _factory(table.kind if table else name)
             return factory(self._settings, table.options if table else {})
         except WorkflowError:
             raise
@@ -96,6 +111,19 @@ class Providers:
             raise cannot_start(f"invalid [providers.{name}]: {violations(error)}") from None
         except Exception as error:
             raise cannot_start(f"provider {name!r} failed to load: {error!r}") from error
+
+
+def _factory(kind: str) -> Factory:
+    source = _kinds()[kind]
+    return pkgutil.resolve_name(source) if isinstance(source, str) else source
+
+
+def _features(kind: str) -> ProviderFeatures:
+    if kind in _FEATURES and kind not in _registered:
+        return _FEATURES[kind]
+    with suppress(Exception):  # A plug-in that cannot be loaded says so at its first call.
+        return ProviderFeatures.model_validate(_factory(kind).features)  # type: ignore[attr-defined]
+    return ProviderFeatures()
 
 
 def _kinds() -> dict[str, str | Factory]:

@@ -8,12 +8,11 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from workflow_engine.core.errors import RunNotFoundError, WorkflowError
-from workflow_engine.core.results import Usage
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.policy.eligibility import refusal
-from workflow_engine.policy.pruning import prune
+from workflow_engine.policy.runs import prune
 from workflow_engine.providers.registry import Providers
 from workflow_engine.runtime.calls.attempt import Attempt
 from workflow_engine.runtime.calls.context import WorkerContext
@@ -23,16 +22,10 @@ from workflow_engine.runtime.fleet.router import Eligibility, Router
 from workflow_engine.runtime.fleet.scheduler import Scheduler
 from workflow_engine.runtime.runs.driver import drive
 from workflow_engine.script.pool import ScriptPool, ScriptProcessDied
+from workflow_engine.store.entries import CallResult, RunEnded
 from workflow_engine.store.jobs import FencedError, UnfitError
 from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import (
-    SCRIPT_JOB,
-    CallResult,
-    Claim,
-    Entry,
-    RunOutcome,
-    TaskEvent,
-)
+from workflow_engine.store.records import SCRIPT_JOB, Claim, RunOutcome, TaskEvent
 from workflow_engine.store.store import Store
 from workflow_engine.workspace import collect_garbage
 
@@ -40,24 +33,25 @@ logger = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 10
 _LEAVE_SECONDS = 5
+_PRUNE_SECONDS = 600
 
 _T = TypeVar("_T")
 
 
-_EVERY_SECONDS = 600
-
-
 class JobObserver(Protocol):
     def began(self, run_id: str, seq: int, facts: dict[str, str | None]) -> None:
-        """This worker has claimed a job."""
+        """Is called when this worker has claimed a job."""
 
     def ended(self, event: TaskEvent) -> None:
-        """A job has ended or been queued again, and its own worker may not have said so."""
+        """Is called when a job has ended or been queued again without its own worker saying so."""
 
 
 class Runtime:
-    """`run_script` and `run_call` give None for a message whose job is not theirs to do,
-    and raise `RevokedError` for a job that they began and did not see to its end."""
+    """Does a worker's jobs.
+
+    `run_script` and `run_call` return None for a job that is not theirs to do, and raise
+    `RevokedError` for one that they began and did not finish.
+    """
 
     def __init__(
         self,
@@ -90,9 +84,7 @@ class Runtime:
         self._resources.push_async_callback(self._providers.aclose)
         await self._heartbeat.start()
         self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
-        self._resources.callback(
-            asyncio.create_task(run_maintenance(self.store, self._settings)).cancel
-        )
+        self._resources.callback(asyncio.create_task(_maintain(self.store, self._settings)).cancel)
 
     async def stop(self, must_hurry: Callable[[], bool]) -> None:
         """Hands runs over at once, and calls only if they outlast the grace period."""
@@ -108,7 +100,7 @@ class Runtime:
             await asyncio.wait_for(self._heartbeat.leave(), _LEAVE_SECONDS)
         await self._resources.aclose()
 
-    async def run_script(self, run_id: str) -> Entry | None:
+    async def run_script(self, run_id: str) -> RunEnded | None:
         if self._scripts is None or await self._claims.is_at_work_on(run_id, SCRIPT_JOB):
             return None
         with self._claims.hold(run_id, SCRIPT_JOB) as active:
@@ -127,9 +119,7 @@ class Runtime:
             work = partial(drive, self.store, self._scripts, self._settings, active.claim, run)
             return await self._releasing_on_failure(active.claim, active.until_revoked(work))
 
-    async def run_call(
-        self, run_id: str, seq: int, model: str | None
-    ) -> tuple[CallResult, Usage | None] | None:
+    async def run_call(self, run_id: str, seq: int, model: str | None) -> CallResult | None:
         if await self._claims.is_at_work_on(run_id, seq):
             return None
         try:
@@ -185,7 +175,7 @@ class Runtime:
 
     async def _see_through(
         self, attempt: Attempt, claim: Claim, eligibility: Eligibility, model: str | None
-    ) -> tuple[CallResult, Usage | None] | None:
+    ) -> CallResult | None:
         """Makes the attempt, and ends its call unless another worker may do better."""
         result = await attempt.make(eligibility.refusal)
         fault = result.error if attempt.is_workers_fault else None
@@ -196,7 +186,7 @@ class Runtime:
             if await self._router.decline(claim, fault, attempt.usage):
                 return None
             result.error = self._router.signed(fault)
-        return await attempt.finish(result), attempt.usage
+        return await attempt.finish(result)
 
     async def _releasing_on_failure(self, claim: Claim, work: Awaitable[_T]) -> _T:
         try:
@@ -234,7 +224,7 @@ class Runtime:
                     await asyncio.sleep(0.01)
 
 
-async def run_maintenance(store: Store, settings: Settings) -> None:
+async def _maintain(store: Store, settings: Settings) -> None:
     await asyncio.gather(Scheduler(store, settings).keep_firing(), _keep_pruning(store, settings))
 
 
@@ -246,4 +236,4 @@ async def _keep_pruning(store: Store, settings: Settings) -> None:
             await collect_garbage(settings)
         except Exception:
             logger.exception("housekeeping failed")
-        await asyncio.sleep(_EVERY_SECONDS)
+        await asyncio.sleep(_PRUNE_SECONDS)

@@ -1,4 +1,4 @@
-"""What can be told about a script without running it."""
+"""Static analysis: what can be told about a script without running it."""
 
 import json
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Analysis:
     """Facts about every call written in a script, whether or not a run would reach it."""
 
     faults: list[OptionError] = field(default_factory=list)
-    """In the options of `agent()` and `shell()`."""
+    """The faults in the options of `agent()` and `shell()`."""
     models: list[Use] = field(default_factory=list)
     agent_types: list[Use] = field(default_factory=list)
     pools: list[Use] = field(default_factory=list)
@@ -46,11 +46,11 @@ class Analysis:
     computes_workflow: bool = False
     """A run may use workflows that `workflows` and `script_paths` lack."""
     shell_line: int | None = None
-    """Of a call of `shell()`, if there is one."""
+    """The line of a call of `shell()`, if there is one."""
 
 
 def analyse(text: str) -> Analysis:
-    """Surveys a script that has passed `check_syntax`."""
+    """Analyses a script that has passed `check_syntax`."""
     return _Analyser(text).run()
 
 
@@ -99,7 +99,7 @@ class _Analyser:
                 self._option(hook, key, values[key], node)
 
     def _members(self, node: Node) -> tuple[dict[str, Node], bool]:
-        """The members of an object that are in plain sight, and whether they are all it has."""
+        """Returns the members that an object literal spells out, and whether it has no others."""
         node = self._names.resolve(node)
         if node.type != "object":
             return {}, False
@@ -133,7 +133,7 @@ class _Analyser:
 
 
 def _arguments_given_to(hook: Node) -> list[Node] | None:
-    """None if the hook is passed around instead of called, or its arguments are spread."""
+    """Returns a hook's arguments, or None if they are spread or the hook is not called here."""
     call = hook.parent
     if call is None or call.type != "call_expression":
         return None

@@ -36,7 +36,7 @@ class _Request:
 
 
 class ForkServer:
-    """A server leads a process group, and its scripts end when it does."""
+    """Forks script processes. It leads their process group, so they end when it does."""
 
     def __init__(self) -> None:
         self._waiting: deque[_Request] = deque()
@@ -54,7 +54,7 @@ class ForkServer:
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
-        """That of the first request, so that a server can be loading before there is one."""
+        """Returns the loop of the first request, so the server can load before there is one."""
         loop = asyncio.get_running_loop()
         loop.add_reader(self._socket.fileno(), self._read_answers)
         return loop
@@ -73,7 +73,7 @@ class ForkServer:
         return pid
 
     def reap(self, pid: int) -> asyncio.Future[int | None]:
-        """Kills a process, once only. Gives its wait status, or None if the server is gone."""
+        """Kills a process, once only. Returns its wait status, or None if the server is gone."""
         return self._ask(pid, None)
 
     def stop(self) -> None:

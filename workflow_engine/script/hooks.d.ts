@@ -8,7 +8,7 @@ interface CallOptions {
   label?: string;
   /** By default, the title last given to `phase()`. */
   phase?: string;
-  /** The call fails, and gives `null`, after this long. */
+  /** The call fails, and returns `null`, after this long. */
   timeoutMs?: number;
   /** Only workers in this pool take the call. */
   pool?: string;
@@ -64,25 +64,25 @@ interface WorkflowError extends Error {
 /** The JSON value that the run, or `workflow()`, was given; `undefined` if there was none. */
 declare var args: any;
 
-/** Runs one subagent. Gives a value that fits the schema, or `null` if the subagent fails. */
+/** Runs one subagent. Returns a value that fits the schema, or `null` if the subagent fails. */
 declare function agent<T = any>(
   prompt: string,
   options: AgentOptions & { schema: JsonSchema },
 ): Promise<T | null>;
-/** Runs one subagent. Gives its final text, or `null` if it fails. */
+/** Runs one subagent. Returns its final text, or `null` if it fails. */
 declare function agent(prompt: string, options?: AgentOptions): Promise<string | null>;
 
 /** Runs a command in the workspace, with no model. The run needs `--allow shell`. */
 declare function shell(command: string, options?: CallOptions): Promise<ShellResult | null>;
 
-/** Runs functions together and keeps their order. One that throws gives `null`. */
+/** Runs functions together and keeps their order. One that throws returns `null`. */
 declare function parallel<const Thunks extends readonly (() => unknown)[]>(
   thunks: Thunks,
 ): Promise<{ -readonly [K in keyof Thunks]: Awaited<ReturnType<Thunks[K]>> | null }>;
 
 type Stage<Previous, Item, Next> = (previous: Awaited<Previous>, item: Item, index: number) => Next;
 
-/** Takes each item through the stages on its own. A throw gives `null` for that item. */
+/** Takes each item through the stages on its own. A throw returns `null` for that item. */
 declare function pipeline<Item, A>(
   items: readonly Item[],
   first: Stage<Item, Item, A>,
@@ -104,7 +104,7 @@ declare function pipeline<Item>(
   ...rest: Stage<any, Item, unknown>[]
 ): Promise<any[]>;
 
-/** Runs a saved script inside this run, and gives its result. */
+/** Runs a saved script inside this run, and returns its result. */
 declare function workflow<T = any>(
   target: string | { scriptPath: string },
   args?: Json,

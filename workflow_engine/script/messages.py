@@ -20,12 +20,12 @@ class Source(Message, frozen=True):
 
 class Begin(Message, frozen=True):
     clock: int
-    """What `Date.now()` gives until the next input. Every input has one."""
+    """What `Date.now()` returns until the next input. Every input has one."""
     source: Source
     args: str | None
     seed: int
     limits: dict[str, int]
-    """`Limits.model_dump()`."""
+    """The fields of `Limits`."""
     budget: int | None = None
     may_shell: bool = False
     workflows: dict[str, Source] = {}

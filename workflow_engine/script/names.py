@@ -57,14 +57,14 @@ class Names:
             self._mentions[tree.text_of(tree.field(node, "property"))].append(node)
 
     def mentions_of_global(self, name: str) -> list[Node]:
-        """Where the script uses the global `name`, leaving out where it has its own."""
+        """Returns the places where the script uses the global `name`, and not its own variable."""
         mentions = self._mentions[name]
         scopes = {self._scope_of(node) for node in mentions if _is_binding(node)}
         found = [node for node in mentions if scopes.isdisjoint(_ancestors(node))]
         return sorted(found, key=lambda node: node.start_byte)
 
     def resolve(self, node: Node) -> Node:
-        """The expression behind a `const` that nothing can have changed, or else `node`."""
+        """Returns the expression behind a `const` that nothing can have changed, or else `node`."""
         if node.type not in ("identifier", "shorthand_property_identifier"):
             return node
         mentions = self._mentions[tree.text_of(node)]
@@ -111,7 +111,7 @@ def _is_binding(node: Node) -> bool:
 
 
 def _owner_of(binding: Node) -> Node:
-    """The declaration, function or assignment that a name, however deep in a pattern, is in."""
+    """Returns the declaration, function or assignment that binds a name, even in a pattern."""
     for ancestor in _ancestors(binding):
         if ancestor.type not in _PATTERNS and not ancestor.type.endswith("_pattern"):
             return ancestor
@@ -123,7 +123,7 @@ def _is_const(declarator: Node) -> bool:
 
 
 def _only_feeds_a_hook(mention: Node) -> bool:
-    """Whether an object is just handed to a hook, itself or as an option, and so stays as it is."""
+    """Returns whether an object is only passed to a hook here, and so is not changed."""
     for ancestor in _ancestors(mention):
         if ancestor.type == "arguments" and (call := ancestor.parent) is not None:
             return tree.text_of(call.children[0]).removeprefix("globalThis.") in HOOKS

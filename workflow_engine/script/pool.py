@@ -35,7 +35,7 @@ class ScriptPool:
                 spare.close()
 
     async def open(self) -> ScriptProcess:
-        """A process that has run nothing yet. The caller closes it."""
+        """Returns a process that has run nothing yet. The caller closes it."""
         # Every spare may have died with its server. The fork after them is from a new one.
         for _ in range(_SPARES + 1):
             with suppress(ScriptProcessDied):

@@ -11,7 +11,7 @@ _FOLDER = Path(__file__).with_name("js")
 
 
 class Prelude:
-    """Each file is a module that sees `require`, `exports` and `python`, none of them global."""
+    """Loads each file as a module with its own `require`, `exports` and `python`."""
 
     def __init__(self, context: Context, **functions: Callable[..., object]) -> None:
         """`python(name, json)` calls one of `functions`."""

@@ -18,7 +18,7 @@ _DECODER: msgspec.json.Decoder[Output] = msgspec.json.Decoder(Output)
 
 
 class ScriptProcess(asyncio.Protocol):
-    """Runs one script, a step at a time. `Sandbox.open` gives one."""
+    """Runs one script, a step at a time. `ScriptPool.open` returns one."""
 
     _transport: asyncio.WriteTransport
 
@@ -39,7 +39,8 @@ class ScriptProcess(asyncio.Protocol):
         return self._status is None and self._server.alive
 
     async def step(self, inputs: Sequence[Input]) -> list[Output]:
-        """Gives the script each input in turn, up to a `Returned` or `Threw`, which comes last.
+        """Passes the script each input in turn, and returns its outputs up to any `Returned` or
+        `Threw`.
 
         Raises `ScriptProcessDied` if the process was killed or closed. Cancelling closes it.
         """

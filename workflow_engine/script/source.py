@@ -13,12 +13,12 @@ _MODULE_SYNTAX = re.compile(r"\s*(import|export)\b")
 
 
 def is_saved(text: str) -> bool:
-    """Whether the script's first statement is `export const meta`."""
+    """Returns whether the script's first statement is `export const meta`."""
     return _HEADER.match(_without_file_marks(text)) is not None
 
 
 def body_of(text: str) -> str:
-    """The script as a function body, in which a header is a plain `const meta`."""
+    """Returns the script as a function body, in which a header is a plain `const meta`."""
     # The engine takes a C string. Wherever a NUL is legal, its escape means the same.
     body = _without_file_marks(text).replace("\0", r"\x00")
     if header := _HEADER.match(body):
@@ -31,7 +31,7 @@ def as_function(body: str) -> str:
 
 
 def parse_error(body: str, error: JSException) -> WorkflowError:
-    """What to tell the author of a `body` that did not compile."""
+    """Returns the error for a `body` that did not compile, with its line."""
     lines = body.removesuffix("\n").split("\n")
     position = _POSITION.search(str(error))
     line = min(int(position[1]), len(lines)) if position else _first_line_with(str(error), lines)
@@ -81,7 +81,7 @@ def check_syntax(text: str) -> None:
 
 
 def read_header(text: str) -> object | None:
-    """The header's literal as data, or None for a bare body."""
+    """Returns the header's literal as data, or None for a bare body."""
     if not is_saved(text):
         return None
     # Bare bodies are spared the import of tree-sitter.

@@ -29,12 +29,12 @@ def parse(text: str) -> Node:
 
 
 def parts(node: Node) -> list[Node]:
-    """A node's children, less punctuation and comments."""
+    """Returns a node's children, without punctuation and comments."""
     return [child for child in node.named_children if not child.is_extra]
 
 
 def field(node: Node, name: str) -> Node:
-    """A child that every well-formed node of this type has."""
+    """Returns a child that every well-formed node of this type has."""
     child = node.child_by_field_name(name)
     if child is None:
         raise NotLiteral(node)
@@ -50,7 +50,7 @@ def line_of(node: Node) -> int:
 
 
 def literal(node: Node, depth: int = 0) -> object:
-    """The JSON value that `node` spells out. Strings may be joined with `+`."""
+    """Returns the JSON value that `node` spells out. Strings may be joined with `+`."""
     if depth > _MAX_DEPTH:
         raise NotLiteral(node)
     match node.type:
@@ -70,7 +70,7 @@ def literal(node: Node, depth: int = 0) -> object:
 
 
 def key_of(member: Node) -> str:
-    """The name of one member of an object literal."""
+    """Returns the name of one member of an object literal."""
     if member.type == "shorthand_property_identifier":
         return text_of(member)
     key = field(member, "key")

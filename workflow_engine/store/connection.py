@@ -60,7 +60,7 @@ def _no_url() -> WorkflowError:
 
 
 def address(url: str) -> str:
-    """The URL without its password, for messages."""
+    """Returns the URL without its password, for messages."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

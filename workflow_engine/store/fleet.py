@@ -18,11 +18,11 @@ class FleetStore:
     async def beat(
         self, worker_id: str, info: WorkerInfo, *, is_first: bool
     ) -> tuple[bool, list[TaskEvent]]:
-        """Whether the worker had to join, being new or given up for dead; and notices to send."""
+        """Returns whether the worker had to join the fleet, and the task events for it to send."""
         request = {
             "workerId": worker_id,
             "worker": info.name,
-            "offer": codec.as_text(info),
+            "info": codec.as_text(info),
             "isFirst": is_first,
             **self._link.signs_of_restart(),
         }
@@ -30,14 +30,14 @@ class FleetStore:
         return bool(has_joined), [codec.decode(text, TaskEvent) for text in events]
 
     def present(self, worker_id: str, on_revoked: Subscriber) -> AbstractContextManager[None]:
-        """The subscription that shows the worker to be alive, and names tokens it has lost."""
+        """Subscribes to the worker's revoked claims. The subscription shows that it is alive."""
         return self._link.pubsub.listening(f"wfe:worker:{worker_id}", on_revoked)
 
     async def leave(self, worker_id: str) -> None:
         await self._link.call_with_retry("leave", {"workerId": worker_id})
 
     async def claims(self, worker_id: str, name: str) -> list[Claim]:
-        """What Redis believes the worker to hold."""
+        """Returns the claims that Redis believes the worker to hold."""
         flat = await self._link.request("read_fleet", {"view": "claims", "workerId": worker_id})
         jobs = {token: job.split("-") for token, job in codec.as_dict(flat).items()}
         return [
@@ -47,7 +47,7 @@ class FleetStore:
 
     async def workers(self) -> list[WorkerInfo]:
         workers = []
-        for text, problem in await self._link.request("read_fleet", {"view": "offers"}):
+        for text, problem in await self._link.request("read_fleet", {"view": "workers"}):
             workers.append(WorkerInfo.model_validate_json(text))
             workers[-1].problem = problem and problem.decode()
         return workers
@@ -56,12 +56,12 @@ class FleetStore:
         await self._link.call_with_retry("set_problem", {"workerId": worker_id, "problem": problem})
 
     async def last_worker(self, queue: str) -> WorkerInfo | None:
-        """Of the newest worker that has served `queue`, even if it is gone."""
-        text = await self._link.request("read_fleet", {"view": "lastOffer", "queue": queue})
+        """Returns the newest worker that has served `queue`, even if it is gone."""
+        text = await self._link.request("read_fleet", {"view": "lastWorker", "queue": queue})
         return WorkerInfo.model_validate_json(text) if text else None
 
     async def queue_depths(self) -> dict[str, int]:
-        """The open calls of each agents' queue that has any: waiting, queued or running."""
+        """Returns the number of waiting, queued and running calls in each queue that has any."""
         counts = codec.as_dict(await self._link.request("read_fleet", {"view": "counts"}))
         return {
             name.removeprefix("calls:"): int(count)
@@ -70,7 +70,7 @@ class FleetStore:
         }
 
     async def active_pools(self) -> list[str]:
-        """The pool of each unsettled run."""
+        """Returns the pool of each unsettled run."""
         pools = await self._link.request("read_fleet", {"view": "activePools"})
         return [pool.decode() for pool in pools]
 

@@ -12,11 +12,11 @@ from workflow_engine.core.calls import Call
 from workflow_engine.core.results import Usage
 from workflow_engine.core.runs import RunConfig, ScriptBundle
 from workflow_engine.store import codec
+from workflow_engine.store.entries import CallResult, TimerFired
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.link import Link
 from workflow_engine.store.pubsub import run_channel
 from workflow_engine.store.records import (
-    CallResult,
     Claim,
     CommitBase,
     FolderState,
@@ -27,7 +27,6 @@ from workflow_engine.store.records import (
     RunOutcome,
     RunRecord,
     ScheduleCall,
-    TimerFired,
     TranscriptStep,
     Unfitness,
 )
@@ -87,14 +86,14 @@ class JobStore:
     async def claim_call(
         self, claim: Claim, rate_limit: RateLimit | None = None, unfitness: Unfitness | None = None
     ) -> ClaimedCall | None:
-        """None if another has the call, or if it has been parked until a gate has room."""
-        match await self._write("claim", claim, rate_limit=rate_limit, unfitness=unfitness):
+        """Claims a call. Returns None if another worker has it, or a rate limit has parked it."""
+        match await self._write("claim", claim, rateLimit=rate_limit, unfitness=unfitness):
             case [call, *head]:
                 return ClaimedCall(codec.decode(call, Call), head[0].decode() if head else None)
         return None
 
-    async def pass_on(self, run_id: str, seq: int) -> None:
-        await self._link.call_with_retry("pass_on", {"runId": run_id, "seq": seq})
+    async def requeue(self, run_id: str, seq: int) -> None:
+        await self._link.call_with_retry("requeue", {"runId": run_id, "seq": seq})
 
     async def decline(self, claim: Claim, reason: str, usage: Usage | None = None) -> bool:
         """Hands a job to the other workers. Returns False if all of them have declined it too."""
@@ -108,13 +107,15 @@ class JobStore:
         """Waits until the model may be sent another request."""
         has_waited = False
         while wait_ms := await self._link.call_with_retry(
-            "pace", {"gate": rate_limit, "hasWaited": has_waited}
+            "throttle", {"rateLimit": rate_limit, "hasWaited": has_waited}
         ):
             await asyncio.sleep(abs(wait_ms) / 1000)
             has_waited = wait_ms > 0  # after a pause, it needs a new turn
 
     async def pause(self, rate_limit: RateLimit, seconds: float) -> None:
-        await self._link.call_with_retry("pace", {"gate": rate_limit, "pauseMs": seconds * 1000})
+        await self._link.call_with_retry(
+            "throttle", {"rateLimit": rate_limit, "pauseMs": seconds * 1000}
+        )
 
     async def renew(self, claim: Claim) -> bool:
         """Takes the job back if it was queued again and nobody has claimed it since."""
@@ -131,7 +132,7 @@ class JobStore:
         steps: Sequence[ScheduleCall | TimerFired],
         outcome: RunOutcome | None,
     ) -> int:
-        """Gives the ledger's length."""
+        """Records what the script has done, and returns the ledger's length."""
         reply = await self._write(
             "commit", claim, seen=seen, notes=notes, steps=steps, outcome=outcome
         )
@@ -140,15 +141,15 @@ class JobStore:
     async def report(
         self, claim: Claim, usage: Usage | None, cost: RequestCost | None = None
     ) -> None:
-        """With `cost`, it also ends the request that holds a reservation."""
+        """Records an attempt's usage so far. With `cost`, it also ends the reservation."""
         await self._write("report", claim, usage=usage, cost=cost)
 
     async def reserve(self, claim: Claim, reservation: Reservation) -> int:
-        """Waits for room in the budget. Gives the output tokens granted, 0 if it is spent."""
+        """Waits for room in the budget. Returns the output tokens granted, or 0 if it is spent."""
         return int(await self._in_turn("reserve", claim, **msgspec.to_builtins(reservation)))
 
     async def take_turn(self, claim: Claim) -> str:
-        """Waits until this attempt alone may land an edit, and gives the head to land it on."""
+        """Waits until this attempt alone may land an edit, and returns the head to land it on."""
         head: bytes = await self._in_turn("take_turn", claim)
         return head.decode()
 
@@ -156,14 +157,11 @@ class JobStore:
         self,
         claim: Claim,
         result: CallResult,
-        usage: Usage | None = None,
         transcript: Sequence[TranscriptStep] = (),
         folder: FolderState | None = None,
     ) -> None:
         steps = codec.as_text(transcript) if transcript else None
-        await self._write(
-            "finish", claim, result=result, usage=usage, transcript=steps, folder=folder
-        )
+        await self._write("finish", claim, result=result, transcript=steps, folder=folder)
 
     async def _in_turn(self, transition: str, claim: Claim, **fields: object) -> Any:
         if (reply := await self._write(transition, claim, **fields)) is not None:

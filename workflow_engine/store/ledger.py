@@ -5,11 +5,18 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import msgspec
+
 from workflow_engine.core.runs import run_not_found
 from workflow_engine.store import codec
-from workflow_engine.store.records import Cursor, Entry
+from workflow_engine.store.entries import Entry
+from workflow_engine.store.records import Cursor
 
 _MAX_UNREAD_MESSAGES = 256
+
+_decode_entry: Callable[[bytes], Entry] = msgspec.json.Decoder(
+    Entry, dec_hook=codec.build_model
+).decode
 
 
 class RewoundError(Exception):
@@ -17,7 +24,7 @@ class RewoundError(Exception):
 
 
 class LedgerReader:
-    """Gives every entry once and in order, whatever pub/sub drops."""
+    """Reads every entry once and in order, whatever pub/sub drops."""
 
     def __init__(self, run_id: str, request: Callable[..., Awaitable[Any]]) -> None:
         self.seen = Cursor(position=0, time=0)
@@ -29,7 +36,7 @@ class LedgerReader:
         self._news = asyncio.Event()
 
     async def next_page(self) -> list[Entry]:
-        """Entries from the stream. None are left if the list is empty."""
+        """Returns the next entries in the stream, or an empty list if none are left."""
         self._is_behind = False
         reply = await self._request("read_ledger", {"runId": self._run_id, "seen": self.seen})
         if reply is None:
@@ -41,7 +48,7 @@ class LedgerReader:
         return self._advance(texts)
 
     async def next_entries(self) -> list[Entry]:
-        """Waits for entries. Gives none if it is woken, or once it has subscribed anew."""
+        """Waits for entries. Returns none if it is woken, or once it has subscribed again."""
         while not self._is_woken:
             entries = await self.next_page() if self._is_behind else self._published()
             if entries:
@@ -81,7 +88,7 @@ class LedgerReader:
         return entries
 
     def _advance(self, texts: list[bytes]) -> list[Entry]:
-        entries = [codec.decode(text, Entry) for text in texts]
+        entries = [_decode_entry(text) for text in texts]
         for position, (entry, text) in enumerate(zip(entries, texts, strict=True), 1):
             entry.position, entry.text = self.seen.position + position, text
         if entries:

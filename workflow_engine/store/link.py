@@ -48,8 +48,10 @@ class Link:
         await self._transitions.close()
 
     async def request(self, transition: str, request: object) -> Any:
-        """For reads and a person's commands. A missing right is an error, as is a full Redis
-        for a write."""
+        """Sends a read or a person's command.
+
+        It fails for a missing right, or a write to a full Redis.
+        """
         try:
             return await self._transitions.send(transition, request)
         except ResponseError as error:
@@ -58,7 +60,7 @@ class Link:
         return await self.call_with_retry(transition, request)
 
     async def call_with_retry(self, transition: str, request: object) -> Any:
-        """For a worker, which may hold a paid result: waits until Redis takes the request."""
+        """Sends a worker's request, which may hold a paid result, until Redis takes it."""
         has_waited = False
         while True:
             try:

@@ -50,7 +50,7 @@ class PubSub:
                 self._commands.put_nowait(("UNSUBSCRIBE", channel))
 
     def reconnect(self) -> None:
-        """For after a failover: a demoted primary keeps its subscribers, and tells them nothing."""
+        """Connects again after a failover, since a demoted primary keeps its subscribers silent."""
         self._must_reconnect.set()
 
     async def close(self) -> None:

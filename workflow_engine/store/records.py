@@ -4,12 +4,11 @@ from enum import IntEnum
 from typing import Literal, Self
 
 from workflow_engine.core.errors import ErrorCode
-from workflow_engine.core.events import CallOutcome
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.results import RunSummary, StopReason, Usage
+from workflow_engine.core.results import RunSummary, StopReason
 from workflow_engine.core.values import well_formed
-from workflow_engine.core.workspaces import Landed
 from workflow_engine.store.codec import Record
+from workflow_engine.store.entries import CallResult
 
 SCRIPT_JOB = 0
 
@@ -27,15 +26,15 @@ class RunRecord(RunSummary):
     pool: str
     stop_reason: StopReason | None = None
     length: int
-    """Of the ledger."""
+    """The number of entries in the ledger."""
     notes: int
     open: int
-    """Calls that have not ended."""
+    """The number of calls that have not ended."""
     agent_queues: dict[str, object]
     head: str | None = None
     folder: FolderState | None = None
     digest: str | None = None
-    """Of the script and args of a run that has a key."""
+    """A hash of the script and args, if the run has a key."""
 
     def summary(self) -> RunSummary:
         return RunSummary.model_validate(dict(self))
@@ -67,35 +66,6 @@ class RunOutcome(Record, kw_only=True):
         return cls(stop_reason="cancelled", error=error, error_code=ErrorCode.CANCELLED)
 
 
-class CallResult(Record, kw_only=True):
-    """How a call ended."""
-
-    outcome: CallOutcome
-    value: str | None = None
-    error: str | None = None
-    error_code: ErrorCode | None = None
-    """Set if the fault is fatal to the script, and not just this child's failure."""
-    raw: str | None = None
-    model: str | None = None
-    landed: Landed | None = None
-    branch: str | None = None
-    wrote: bool = False
-    """Whether a folder workspace changed while it ran."""
-
-
-class Reused(Record, kw_only=True):
-    """An earlier run's result, given again."""
-
-    value: str | None
-    usage: Usage
-    clock: int
-    origin: str
-    model: str | None = None
-    landed: Landed | None = None
-    branch: str | None = None
-    wrote: bool = False
-
-
 class ScheduleCall(Record, kw_only=True, tag="call"):
     """A call to record, and either to dispatch or to answer with an old result."""
 
@@ -106,16 +76,9 @@ class ScheduleCall(Record, kw_only=True, tag="call"):
     digest: str
     queue: str
     model: str | None = None
-    """The one it names, "" for the run's, or None for `shell()`."""
+    """The model that it names, "" for the run's, or None for `shell()`."""
     ends_reuse: bool = False
-    reused: Reused | None = None
-
-
-class TimerFired(Record, kw_only=True, tag="timer"):
-    timer: int
-    delay_ms: int
-    clock: int | None = None
-    origin: str | None = None
+    reused: CallResult | None = None
 
 
 class Note(Record, kw_only=True):
@@ -131,43 +94,10 @@ class Cursor(Record, kw_only=True):
 
 
 class CommitBase(Cursor, kw_only=True):
-    """What a commit builds on."""
+    """How much of the run the driver had seen when it made a commit."""
 
     calls: int
     notes: int
-
-
-class Entry(Record, kw_only=True):
-    """A ledger entry, as far as the engine reads it. Events are read from its `text`."""
-
-    type: str
-    time: int
-    position: int = 0
-    text: bytes = b""
-    seq: int = 0
-    label: str = ""
-    phase: str | None = None
-    worker: str = ""
-    attempt: int = 1
-    outcome: CallOutcome | None = None
-    value: str | None = None
-    error: str | None = None
-    error_code: ErrorCode | None = None
-    raw: str | None = None
-    usage: Usage | None = None
-    model: str | None = None
-    landed: Landed | None = None
-    branch: str | None = None
-    wrote: bool = False
-    reason: str | None = None
-    stop_reason: StopReason | None = None
-    timer: int = 0
-    delay_ms: int = 0
-    clock: int | None = None
-    """What the script's clock shows, where that is the time in an earlier run."""
-    origin: str | None = None
-    """The earlier run's entry that this one reuses."""
-    ends_reuse: bool = False
 
 
 class Reservation(Record, kw_only=True):

@@ -9,14 +9,15 @@ from contextlib import contextmanager, suppress
 from workflow_engine.core.calls import Call
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunResult, RunSummary
-from workflow_engine.core.runs import Meta, RunConfig, ScriptBundle, run_not_found
+from workflow_engine.core.runs import Meta, RunConfig, RunSpec, ScriptBundle, run_not_found
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store import codec
-from workflow_engine.store.ledger import LedgerReader
+from workflow_engine.store.entries import Entry, RunEnded
+from workflow_engine.store.ledger import LedgerReader, RewoundError
 from workflow_engine.store.link import Link
 from workflow_engine.store.pubsub import run_channel
 from workflow_engine.store.records import (
-    Entry,
+    Cursor,
     FolderState,
     RunOutcome,
     RunPart,
@@ -36,20 +37,21 @@ class RunStore:
     async def start(
         self,
         run_id: str,
-        bundle: ScriptBundle,
-        config: RunConfig,
+        spec: RunSpec,
         *,
         pool: str,
+        concurrency: int = 0,
         key: str | None = None,
         resumed_from: str | None = None,
         folder: FolderState | None = None,
         outcome: RunOutcome | None = None,
         fired: ScheduleDraft | None = None,
     ) -> str:
-        """Gives `run_id`, or the id of the run that has `key` already.
+        """Creates a run. Returns `run_id`, or the id of the run that has `key` already.
 
         `fired` is saved in the same step. If it is out of date, nothing starts and the id is empty.
         """
+        bundle, config = spec.bundle, spec.config
         git = config.workspace if isinstance(config.workspace, GitWorkspace) else None
         record = {
             "runId": run_id,
@@ -57,9 +59,9 @@ class RunStore:
             "pool": pool,
             "parent": config.parent,
             "key": key,
-            "digest": key and digest_of(bundle, config),
+            "digest": key and digest_of(spec),
             "resumedFrom": resumed_from,
-            "maxConcurrent": config.limits.max_concurrent_agents,
+            "maxConcurrent": config.limits.max_concurrent_agents or concurrency,
             "maxAttempts": config.limits.max_attempts,
             "graceMs": config.limits.dispose_grace_ms,
             "budget": config.budget,
@@ -79,8 +81,8 @@ class RunStore:
         }
         request = {
             "record": record,
-            "program": codec.as_text(bundle),
-            "terms": codec.as_text(config),
+            "bundle": codec.as_text(bundle),
+            "config": codec.as_text(config),
             "meta": codec.as_text(bundle.meta),
             "event": codec.as_text(
                 {name: fact for name, fact in event.items() if fact is not None}
@@ -93,7 +95,10 @@ class RunStore:
         return started.decode()
 
     async def stop(self, run_id: str, outcome: RunOutcome) -> bool:
-        """Whether the run has now settled, having no branch left to publish."""
+        """Stops a run.
+
+        Returns whether it has ended, which it has unless a branch must be pushed.
+        """
         is_settled = await self._link.request("stop", {"runId": run_id, "outcome": outcome})
         if is_settled is None:
             raise run_not_found(run_id)
@@ -115,14 +120,15 @@ class RunStore:
     async def meta(self, run_id: str) -> Meta:
         return Meta.model_validate_json(await self._field(run_id, "meta"))
 
-    async def bundle(self, run_id: str) -> ScriptBundle:
-        return ScriptBundle.model_validate_json(await self._field(run_id, "program"))
+    async def spec(self, run_id: str) -> RunSpec:
+        bundle = ScriptBundle.model_validate_json(await self._field(run_id, "program"))
+        return RunSpec(bundle, await self.config(run_id))
 
     async def config(self, run_id: str) -> RunConfig:
         return RunConfig.model_validate_json(await self._field(run_id, "terms"))
 
     async def result(self, run_id: str) -> RunResult | None:
-        """None until the run has settled."""
+        """Returns the run's result, or None if it has not ended."""
         text, value = await self._fields(run_id, "run", "record", "value")
         if text is None:
             raise run_not_found(run_id)
@@ -143,7 +149,7 @@ class RunStore:
                     return result
 
     async def stopping_calls(self, run_id: str) -> int:
-        """How many of the run's cancelled calls have yet to stop."""
+        """Returns how many of the run's cancelled calls have yet to stop."""
         return int(await self._link.request("read_fleet", {"view": "stopping", "runId": run_id}))
 
     async def newest_first(self, before: str | None = None) -> AsyncIterator[RunSummary]:
@@ -166,14 +172,31 @@ class RunStore:
         return {int(seq): digest for seq, digest in codec.as_dict(flat).items()}
 
     async def entries(self, run_id: str) -> AsyncIterator[Entry]:
-        """The ledger as it stands."""
+        """Yields the entries that are in the ledger now."""
         reader = LedgerReader(run_id, self._link.request)
         while page := await reader.next_page():
             for entry in page:
                 yield entry
 
+    async def follow(self, run_id: str, after: Cursor | None = None) -> AsyncIterator[list[Entry]]:
+        """Yields the ledger in batches, up to the run's end.
+
+        If Redis loses entries that were yielded, it starts again from position 1.
+        """
+        with self.reader(run_id) as ledger:
+            ledger.seen = after or ledger.seen
+            while True:
+                try:
+                    entries = await ledger.next_entries()
+                except RewoundError:
+                    ledger.rewind()
+                    continue
+                yield entries
+                if entries and isinstance(entries[-1], RunEnded):
+                    return
+
     @contextmanager
-    def follow(self, run_id: str) -> Iterator[LedgerReader]:
+    def reader(self, run_id: str) -> Iterator[LedgerReader]:
         reader = LedgerReader(run_id, self._link.request)
         with self._link.pubsub.listening(run_channel(run_id, "ledger"), reader.on_message):
             yield reader
@@ -189,7 +212,7 @@ class RunStore:
         return list(await self._link.request("read_run", request))
 
 
-def digest_of(bundle: ScriptBundle, config: RunConfig) -> str:
+def digest_of(spec: RunSpec) -> str:
     return hashlib.sha256(
-        codec.encode([bundle.script.text, bundle.args, config.dry_run])
+        codec.encode([spec.bundle.script.text, spec.bundle.args, spec.config.dry_run])
     ).hexdigest()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from workflow_engine.core.runs import RunConfig, ScriptBundle
+from workflow_engine.core.runs import RunConfig, RunSpec, ScriptBundle
 from workflow_engine.core.schedules import Schedule
 from workflow_engine.store import codec
 from workflow_engine.store.link import Link
@@ -16,7 +16,7 @@ class ScheduleDraft:
     schedule: Schedule
     now: int
     read_as: str | None = None
-    """None for a new one."""
+    """The stored text that it was read from, or None if it is new."""
 
     def as_swap(self) -> dict[str, object]:
         return {
@@ -36,7 +36,7 @@ class ScheduleStore:
         return sorted(name.decode() for name in names)
 
     async def due(self) -> list[str]:
-        """Those that a worker should look at now."""
+        """Returns the names of the schedules that a worker should look at now."""
         names = await self._link.request("read_schedules", {"view": "due"})
         return [name.decode() for name in names]
 
@@ -46,30 +46,34 @@ class ScheduleStore:
             ScheduleDraft(Schedule.model_validate_json(text), now, text.decode()) if text else None
         )
 
-    async def plan(self, name: str) -> tuple[ScriptBundle, RunConfig] | None:
+    async def spec(self, name: str) -> RunSpec | None:
         _, bundle, config = await self._fields(name, "program", "terms")
-        return bundle and (
-            ScriptBundle.model_validate_json(bundle),
-            RunConfig.model_validate_json(config),
+        if bundle is None:
+            return None
+        return RunSpec(
+            ScriptBundle.model_validate_json(bundle), RunConfig.model_validate_json(config)
         )
 
-    async def add(self, draft: ScheduleDraft, bundle: ScriptBundle, config: RunConfig) -> bool:
-        """False if the name is taken."""
-        plan = {"program": codec.as_text(bundle), "terms": codec.as_text(config)}
-        return bool(await self._link.request("save_schedule", draft.as_swap() | plan))
+    async def add(self, draft: ScheduleDraft, spec: RunSpec) -> bool:
+        """Stores a new schedule. Returns False if the name is taken."""
+        texts = {"bundle": codec.as_text(spec.bundle), "config": codec.as_text(spec.config)}
+        return bool(await self._link.request("save_schedule", draft.as_swap() | texts))
 
     async def save(self, draft: ScheduleDraft) -> bool:
-        """False if someone else was first. `Runs.start` saves a draft together with its run."""
+        """Saves a draft.
+
+        Returns False if someone else has changed the schedule since it was read.
+        """
         return bool(await self._link.request("save_schedule", draft.as_swap()))
 
     async def hold(self, name: str) -> bool:
-        """Whether it was still due. If so, other workers leave it alone for a while."""
+        """Keeps other workers from a due schedule for a while. Returns whether it was still due."""
         return bool(await self._link.request("hold_schedule", {"name": name}))
 
     async def remove(self, name: str) -> None:
         await self._link.request("remove_schedule", {"name": name})
 
     async def _fields(self, name: str, *fields: str) -> Any:
-        """The time, and then each field."""
+        """Returns the time, and then each field."""
         request = {"view": "fields", "name": name, "fields": fields}
         return await self._link.request("read_schedules", request)

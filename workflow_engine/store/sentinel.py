@@ -105,7 +105,8 @@ class Sentinels:
             protocol=2,
             decode_responses=True,
             retry=None,  # type: ignore[arg-type]
-            driver_info=None,
+            # It keeps the CLIENT SETINFO greeting, whose reply comes after TLS's session tickets.
+            # The pool would otherwise take those for unread data, and refuse the connection.
             socket_timeout=_TIMEOUT_SECONDS,
             socket_connect_timeout=_TIMEOUT_SECONDS,
             **login,

@@ -12,7 +12,7 @@ from workflow_engine.store.schedules import ScheduleStore
 
 
 class Store:
-    """Belongs to the event loop that opens it. Once open, it waits out any outage."""
+    """Redis, for the event loop that opens it. Once open, it waits out any outage."""
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -45,7 +45,7 @@ class Store:
 
 
 def check_store(url: str) -> None:
-    """Refuses a Redis that cannot be used. For a caller with no event loop."""
+    """Refuses a Redis that cannot be used, for a caller that has no event loop."""
 
     async def open_and_close() -> None:
         async with Store(url):

@@ -28,14 +28,16 @@ from workflow_engine.store.sentinel import PrimaryDownError
 
 logger = logging.getLogger(__name__)
 
+_LUA = files(__package__) / "lua"
 _LIBRARY = (
+    "records",
     "keys",
     "batch",
     "queue",
-    "lines",
+    "wait_queues",
     "spending",
-    "gates",
-    "notices",
+    "rate_limits",
+    "task_events",
     "jobs",
     "workers",
     "schedules",
@@ -52,7 +54,7 @@ _Request = tuple[bytes, asyncio.Future[Any]]
 
 
 class Transitions:
-    """Requests made while one round trip is under way go together in the next."""
+    """Sends transitions. Requests made during one round trip go together in the next."""
 
     def __init__(self, url: str, on_failover: Callable[[], None] = lambda: None) -> None:
         self.info: dict[str, str] = {}
@@ -115,7 +117,7 @@ class Transitions:
         await self._connection.disconnect(nowait=True)
 
     def send(self, name: str, request: object) -> asyncio.Future[Any]:
-        """The request is carried out even if whoever awaits its reply is cancelled."""
+        """Queues a request, which is carried out even if whoever awaits its reply is cancelled."""
         reply = asyncio.get_running_loop().create_future()
         self._waiting[name].append((codec.pack(request), reply))
         if self._sender is None or self._sender.done():
@@ -199,10 +201,14 @@ def _deliver(batch: list[_Request], outcome: list[Any] | Exception) -> None:
 
 
 @cache
+def library() -> bytes:
+    """Returns the Lua that comes before every transition."""
+    return b"\n".join((_LUA / "lib" / f"{part}.lua").read_bytes() for part in _LIBRARY) + b"\n"
+
+
+@cache
 def _script(name: str) -> tuple[bytes, str]:
-    folder = files(__package__) / "lua"
-    parts = [*(folder / "lib" / f"{part}.lua" for part in _LIBRARY), folder / f"{name}.lua"]
-    source = b"\n".join(part.read_bytes() for part in parts)
+    source = library() + (_LUA / f"{name}.lua").read_bytes()
     if name in _EVEN_WHEN_FULL:
         source = b"#!lua flags=allow-oom\n" + source
     return source, hashlib.sha1(source, usedforsecurity=False).hexdigest()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import Flag, auto
 
 from workflow_engine.core.agent_types import DENIED, is_denied
-from workflow_engine.core.calls import Permission, with_implied
-from workflow_engine.providers.protocol import Assignment
+from workflow_engine.core.calls import with_implied
+from workflow_engine.core.options import Permission
 
 
 class ToolKind(Flag):
@@ -34,7 +34,7 @@ _BY_NAME = {
     "Write": ToolKind.WRITE,
     "Bash": ToolKind.SHELL | ToolKind.HISTORY,
 }
-# The name whose denial takes each ability away.
+# The name whose denial takes each kind away.
 _DENIED_BY = {
     ToolKind.READ: "Read",
     ToolKind.LIST: "Glob",
@@ -70,18 +70,20 @@ class ToolAccess:
         return bool(self.names & {"*", f"mcp__{server}", f"mcp__{server}__*"})
 
 
-def access_for(assignment: Assignment) -> ToolAccess:
-    names = frozenset({"*"} if assignment.tools is None else assignment.tools)
-    if assignment.folder is None:
+def access_for(
+    rights: frozenset[Permission], listed: frozenset[str] | None, *, has_workspace: bool
+) -> ToolAccess:
+    names = frozenset({"*"}) if listed is None else listed
+    if not has_workspace:
         return ToolAccess(ToolKind.NONE, names)
     given = READING
-    for right in with_implied(assignment.rights):
+    for right in with_implied(rights):
         given |= _BY_RIGHT.get(right, ToolKind.NONE)
-    return ToolAccess(given & _listed(names), names, assignment.rights)
+    return ToolAccess(given & _listed(names), names, rights)
 
 
 def mcp_name(server: str, tool: str) -> str:
-    """MCP allows names for which a vendor would refuse the whole request."""
+    """Returns a name for an MCP tool that every vendor accepts."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
     if len(name) <= _MAX_NAME_LENGTH:
         return name
@@ -93,9 +95,9 @@ def _listed(names: frozenset[str]) -> ToolKind:
     listed = ~ToolKind.NONE if "*" in names else ToolKind.NONE
     for name in names:
         listed |= _kind_named(name)
-    for ability, name in _DENIED_BY.items():
+    for kind, name in _DENIED_BY.items():
         if is_denied(name, names):
-            listed &= ~ability
+            listed &= ~kind
     if any(_GIT_SCOPE.match(name[1:]) for name in names if name.startswith(DENIED)):
         listed &= ~ToolKind.HISTORY
     return listed

@@ -8,11 +8,11 @@ MAX_ENTRIES = 200_000
 
 
 class ToolError(Exception):
-    """Goes back to the model, which can then try something else."""
+    """A tool's refusal. It goes back to the model, which can then try something else."""
 
 
 def shortened(text: str, limit: int) -> str:
-    """Keeps both ends: a command's verdict comes last."""
+    """Cuts the middle out of long text, since a command's verdict comes last."""
     gap = " [... cut ...] "
     if len(text) <= limit:
         return text

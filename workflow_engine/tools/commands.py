@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
-from workflow_engine.core.calls import Permission
+from workflow_engine.core.options import Permission
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.processes import Finished, run_process
 from workflow_engine.machine.sandbox.command import run_sandboxed

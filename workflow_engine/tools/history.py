@@ -2,9 +2,10 @@
 
 from pydantic import Field
 
+from workflow_engine.machine.git import Git
 from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import ToolError
-from workflow_engine.tools.git import Git
+from workflow_engine.tools.text_files import as_text
 from workflow_engine.tools.tool import Tool, ToolContext
 
 # Each of these overrides a setting that would start a program or look outside the workspace.
@@ -34,15 +35,15 @@ class _Changes(_History):
     """Show only how many lines changed in each file."""
 
     async def _changes(self, context: ToolContext, git: Git, *command: str) -> str:
-        """What `command` prints, without the files that are off limits."""
+        """Returns what `command` prints, without the files that are off limits."""
         pathspec = await self._pathspec(context)
-        names = await git.names(
-            *command, *_DIFF, "--name-only", "--no-renames", "-z", "--", pathspec
-        )
+        names = await git.paths(*command, *_DIFF, "--name-only", "--no-renames", "--", pathspec)
         hidden = set(names).difference(await context.guard.visible(names, are_files=True))
         excluded = (f":(exclude,literal){name}" for name in hidden)
         form = "--stat=200" if self.stat else "--patch"
-        return await git.text(*command, *_DIFF, form, "--", pathspec, *excluded) or "No changes."
+        return (
+            await _output(git, *command, *_DIFF, form, "--", pathspec, *excluded) or "No changes."
+        )
 
 
 class GitDiff(_Changes):
@@ -72,8 +73,8 @@ class GitShow(_Changes):
         commit = await _commit(git, revision)
         if file:
             name = context.guard.name(await context.guard.admit(file, is_file=True))
-            return await git.text("cat-file", "blob", f"{commit}:./{name}")
-        message = await git.text("show", "--no-patch", "--no-color", "--format=medium", commit)
+            return await _output(git, "cat-file", "blob", f"{commit}:./{name}")
+        message = await _output(git, "show", "--no-patch", "--no-color", "--format=medium", commit)
         return f"{message}\n{await self._changes(context, git, *_SHOW, '--format=', commit)}"
 
 
@@ -91,7 +92,7 @@ class GitLog(_History):
         options = ("--no-color", "--no-follow", "--format=%h %as %an: %s", f"-{self.limit}")
         commits = await _commits(git, self.revision)
         pathspec = await self._pathspec(context)
-        return await git.text("log", *options, commits, "--", pathspec) or "No commits."
+        return await _output(git, "log", *options, commits, "--", pathspec) or "No commits."
 
 
 async def _commits(git: Git, revision: str) -> str:
@@ -100,9 +101,12 @@ async def _commits(git: Git, revision: str) -> str:
 
 
 async def _commit(git: Git, revision: str) -> str:
-    """Only a commit's hash goes on: a blob or a tree would show files under other names."""
-    found = await git.run("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-    commit = found.stdout.decode(errors="replace").strip()
-    if found.exit_code or not commit.isalnum():
+    """Resolves a revision to a commit. A blob or a tree would show files under other names."""
+    commit = await git.ask("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    if not (commit and commit.isalnum()):
         raise ToolError(f"{revision!r} is not a commit")
     return commit
+
+
+async def _output(git: Git, *args: str) -> str:
+    return as_text((await git.run(*args, may_cut=True)).stdout)

@@ -66,7 +66,7 @@ class _Connection:
 
 
 class McpClient:
-    """Started at its first use, and again at the next use after it has gone."""
+    """Starts a server at its first use, and again at the next use after it has gone."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         self._name = name
@@ -169,7 +169,7 @@ async def _list_tools(client: Client) -> list[types.Tool]:
 
 
 def _has_gone(connection: _Connection, error: Exception) -> bool:
-    """Other calls share the connection, so one tool's bad result must not close it."""
+    """Returns whether the connection, which other calls share, is lost and should be closed."""
     is_closed = isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED
     return is_closed or isinstance(error, SessionNotFoundError) or connection.has_ended
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workflow_engine.machine.folders import cached
+from workflow_engine.machine.git import Git
 from workflow_engine.machine.secrets import CREDENTIAL_FILES
 from workflow_engine.tools.bounds import MAX_ENTRIES, ToolError
-from workflow_engine.tools.git import Git
 
 # File systems take all of these for `.git`: any case, trailing dots, a short name, a stream.
 _PRIVATE = re.compile(
@@ -43,14 +43,14 @@ class _Rules:
 
 
 class PathGuard:
-    """Paths go in as the model gave them. Names are relative to the workspace."""
+    """Checks paths as the model gave them. Its `names` are relative to the workspace."""
 
     def __init__(self, folder: Path) -> None:
         self.root = folder.resolve()
         self._found: _Rules | None = None
 
     async def admit(self, path: str, *, is_file: bool = False) -> Path:
-        """Where `path` really is, if the tools may go there. It need not exist."""
+        """Returns where `path` really is, or refuses it. The path need not exist."""
         real = await asyncio.to_thread(_without_links, self.root / path)
         if real is None or not real.is_relative_to(self.root):
             raise ToolError(f"{path} is outside the workspace")
@@ -65,7 +65,9 @@ class PathGuard:
         folders = [f"./{folder}" for folder in real.relative_to(self.root).parents][:-1]
         if not folders:
             return None
-        listed = await (await self._rules()).git.run("ls-tree", "-z", "HEAD", "--", *folders)
+        listed = await (await self._rules()).git.run(
+            "ls-tree", "-z", "HEAD", "--", *folders, accept=range(256)
+        )
         entries = os.fsdecode(listed.stdout).split("\0")
         names = (entry.partition("\t")[2] for entry in entries if entry.startswith(_SUBMODULE_MODE))
         return next(names, None)
@@ -81,7 +83,7 @@ class PathGuard:
         return [name for name in public if name not in ignored]
 
     async def files(self, start: Path) -> list[str]:
-        """The visible files at or under an admitted path. Links are not followed."""
+        """Returns the visible files at or under an admitted path. Links are not followed."""
         if not await asyncio.to_thread(start.is_dir):
             await asyncio.to_thread(start.stat)
             return [self.name(start)]
@@ -147,8 +149,10 @@ def _without_links(path: Path) -> Path | None:
 
 
 async def _find_rules(root: Path) -> _Rules:
-    git = Git(root)
-    found = await git.run("rev-parse", "--is-inside-work-tree", "--show-cdup", "--git-common-dir")
+    git = Git.read_only(root)
+    found = await git.run(
+        "rev-parse", "--is-inside-work-tree", "--show-cdup", "--git-common-dir", accept=range(256)
+    )
     if found.exit_code == 0 and found.stdout.startswith(b"true\n"):
         _, way_up, git_folder = os.fsdecode(found.stdout).removesuffix("\n").split("\n", 2)
         # A folder that the repository around it ignores is no part of that repository.
@@ -157,11 +161,11 @@ async def _find_rules(root: Path) -> _Rules:
     # Git reads .gitignore files only for a repository, so lend the folder an empty one.
     empty = await cached("git", "empty", _create_repository)
     ignore_case = f"core.ignoreCase={sys.platform == 'darwin'}"
-    return _Rules(Git(root, (f"--git-dir={empty}", "--work-tree=.", "-c", ignore_case)), None)
+    return _Rules(Git.read_only(root, ignore_case, GIT_DIR=str(empty), GIT_WORK_TREE="."), None)
 
 
 async def _create_repository(folder: Path) -> None:
-    await Git(folder).text("init", "--bare", "--template=")
+    await Git.read_only(folder).text("init", "--bare", "--template=")
 
 
 async def _ignored(git: Git, names: Sequence[str]) -> set[str]:
@@ -169,5 +173,5 @@ async def _ignored(git: Git, names: Sequence[str]) -> set[str]:
         return set()
     # Without the ./ a name that starts with a colon would be read as pathspec magic.
     asked = os.fsencode("".join(f"./{name}\0" for name in names))
-    ignored = await git.names("check-ignore", "--no-index", "--stdin", "-z", stdin=asked)
+    ignored = await git.paths("check-ignore", "--no-index", "--stdin", stdin=asked)
     return {name.removeprefix("./") for name in ignored}

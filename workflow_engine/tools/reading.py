@@ -106,7 +106,7 @@ class SearchFiles(_Walk):
 
 
 def _compile(pattern: str) -> "re2._Regexp[bytes]":
-    """RE2 takes linear time, so no pattern can hold a thread for long."""
+    """Compiles a pattern with RE2, which takes linear time whatever the pattern."""
     options = re2.Options()
     options.log_errors = False
     try:
@@ -133,7 +133,7 @@ def _matches(
 
 
 def _matching(glob: str, names: list[str], folder: str) -> list[str]:
-    """Models write a glob from the folder that they named as often as from the workspace."""
+    """Returns the names that match a glob, read from the workspace or from the given folder."""
     globs = bracex.expand(glob.removeprefix("./"), keep_escapes=True, limit=100)
     spec = PathSpec.from_lines("gitignore", globs, backend="re2")
     printable = {name: well_formed(name) for name in names}

@@ -81,7 +81,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def replace_content(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, and a hard link's other names keep the old."""
+    """Replaces a file atomically. A hard link's other names keep the old content."""
     if len(content) > MAX_FILE_BYTES:
         raise ToolError(f"{path.name} would be over {MAX_FILE_BYTES} bytes")
     if b"\0" in content:

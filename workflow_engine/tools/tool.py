@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from workflow_engine.core.calls import Permission
+from workflow_engine.core.options import Permission
 from workflow_engine.core.settings import Settings
 from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import MAX_OUTPUT
@@ -27,7 +27,7 @@ class ToolContext:
 
 
 class Tool(BaseModel):
-    """The docstrings of a subclass and of its fields are what the model is told."""
+    """A built-in tool. The docstrings of a subclass and its fields are what the model is told."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
@@ -42,7 +42,7 @@ class Tool(BaseModel):
 
 
 class OutputPage:
-    """As many whole lines as fit in a tool's output."""
+    """Collects as many whole lines as fit in a tool's output."""
 
     _ROOM_FOR_ADVICE = 200
 

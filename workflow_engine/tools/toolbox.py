@@ -10,8 +10,7 @@ from pydantic_ai import AbstractToolset, ToolDefinition
 
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.secrets import mask_secrets
-from workflow_engine.providers.protocol import Assignment
-from workflow_engine.tools.access import READING, ToolAccess, access_for
+from workflow_engine.tools.access import READING, ToolAccess
 from workflow_engine.tools.bounds import ToolError
 from workflow_engine.tools.commands import RunCommand
 from workflow_engine.tools.history import GitDiff, GitLog, GitShow
@@ -36,8 +35,10 @@ class Toolbox:
         self._settings = settings
         self._servers = _servers(settings) if settings.mcp else {}
 
-    async def toolsets(self, assignment: Assignment) -> list[AbstractToolset[None]]:
-        bound_tools = await self.bound_tools(assignment.folder, access_for(assignment))
+    async def toolsets(
+        self, folder: Path | None, access: ToolAccess
+    ) -> list[AbstractToolset[None]]:
+        bound_tools = await self.bound_tools(folder, access)
         return [Toolset(bound_tools)] if bound_tools else []
 
     async def bound_tools(self, folder: Path | None, access: ToolAccess) -> list[BoundTool]:

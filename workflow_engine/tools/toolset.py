@@ -26,7 +26,7 @@ class BoundTool:
     """Hides secrets in a result or an error."""
 
     async def use(self, arguments: dict[str, Any]) -> str:
-        """Raises only `ToolFailed`, whose message is for the model."""
+        """Runs the tool. It raises only `ToolFailed`, whose message is for the model."""
         try:
             return self._sendable(await self.run(arguments))
         except ValidationError as error:

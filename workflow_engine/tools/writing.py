@@ -134,7 +134,7 @@ def _save(path: Path, before: bytes, after: bytes, context: ToolContext) -> None
 
 
 def _only_ignores_more(before: bytes, after: bytes) -> bool:
-    """Otherwise an agent could lift a rule and then read what it hid."""
+    """Returns whether no rule is lifted, which would let an agent read what that rule hid."""
     to_keep = _rules(before)[::-1]
     for rule in _rules(after):
         if to_keep and rule == to_keep[-1]:

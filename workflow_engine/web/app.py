@@ -10,14 +10,14 @@ from fastapi.staticfiles import StaticFiles
 
 from workflow_engine.web import monitoring, routes
 from workflow_engine.web.guard import BEARER, AccessRules, Guard
-from workflow_engine.web.replies import Refusal, word_refusals
+from workflow_engine.web.replies import RefusalBody, word_refusals
 from workflow_engine.web.site import Site
 
 _STATIC = Path(__file__).with_name("static")
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Refusal, "description": "A refusal"},
-    "503": {"model": Refusal, "description": "Redis does not answer, or is full"},
+    "4XX": {"model": RefusalBody, "description": "A refusal"},
+    "503": {"model": RefusalBody, "description": "Redis does not answer, or is full"},
 }
 
 _pages = APIRouter(include_in_schema=False)

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from workflow_engine.client.options import StartOptions
 from workflow_engine.client.reports import CallReport
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.options import ArgsOption, MetaOption, StartOptions
 from workflow_engine.core.results import RunSummary
 
 
@@ -16,8 +16,8 @@ class _Request(JsonModel):
 
 
 class _Inputs(_Request):
-    meta: Any = Field(None, description="`{name, description, …}`. A saved script has its own.")
-    args: Any = Field(None, description="Any JSON value.")
+    meta: MetaOption = None
+    args: ArgsOption = None
 
     def options(self) -> StartOptions:
         options = StartOptions(meta=self.meta)

@@ -17,7 +17,7 @@ from workflow_engine.core.addresses import is_loopback
 from workflow_engine.web.replies import http_refusal
 
 BEARER = HTTPBearer(auto_error=False)
-"""Only tells the spec of the token. FastAPI would check it after reading the body."""
+"""Describes the token in the spec. `Guard` checks it, since FastAPI would read the body first."""
 
 # These hold no data: a page asks for its own, with the token.
 _OPEN_PATHS = ("/", "/healthz", "/openapi.json")
@@ -93,7 +93,10 @@ def _name_in(host: str) -> str:
 
 
 def _is_cross_site(headers: Headers) -> bool:
-    """Browsers send Sec-Fetch-Site only over HTTPS and to loopback. Programs send neither."""
+    """Returns whether a page of another site sent the request.
+
+    Browsers send Sec-Fetch-Site only over HTTPS and to loopback. Programs send neither header.
+    """
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = headers.get("origin")

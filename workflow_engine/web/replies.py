@@ -19,7 +19,7 @@ _STATUS_OF_CODE = {
 }
 
 
-class Refusal(JsonModel):
+class RefusalBody(JsonModel):
     error_code: ErrorCode
     error: str
 

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Response
 
 from workflow_engine.api import Run, RunResult
-from workflow_engine.client.options import StartOptions
 from workflow_engine.client.reports import RunReport, report_call, report_run
 from workflow_engine.client.run_defaults import resume_options
+from workflow_engine.core.options import StartOptions
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.schedules import ScheduleSummary
 from workflow_engine.web.bodies import (

@@ -7,15 +7,14 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import uvicorn
 
 from workflow_engine.api import Engine
-from workflow_engine.client.options import RunDefaults, StartOptions, check_options
 from workflow_engine.core.addresses import is_loopback
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.limits import Limits
+from workflow_engine.core.options import StartOptions, check_options
 from workflow_engine.machine.files import read_text
 from workflow_engine.web.app import create_app
 from workflow_engine.web.guard import AccessRules
@@ -54,11 +53,11 @@ class ServerFlags:
 
 
 async def serve(
-    flags: ServerFlags, limits: Limits, defaults: RunDefaults, announce: Callable[[str], None]
+    flags: ServerFlags, limits: Limits, defaults: StartOptions, announce: Callable[[str], None]
 ) -> None:
-    """`announce` is given the link to the pages, once requests are accepted."""
+    """Serves until a signal, and passes the link to the pages to `announce` once it listens."""
     # Detached, so that stopping the server stops no run.
-    options = cast(StartOptions, defaults) | StartOptions(detach=True)
+    options = defaults | StartOptions(detach=True)
     check_options(options)
     # Each limit is set by name, or a resumed run would keep a higher one of its own.
     site = Site(Engine(**limits.model_dump()), options, flags.flower())
@@ -98,7 +97,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _link(listener: socket.socket, token: str | None) -> str:
-    """A browser sends the fragment to no server, so it reaches no log and no referrer."""
+    """Returns the link, with the token in its fragment, which reaches no log or referrer."""
     host, port, *_ = listener.getsockname()
     address = f"[{host}]:{port}" if listener.family == socket.AF_INET6 else f"{host}:{port}"
     return f"http://{address}/" + (f"#token={token}" if token else "")

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from workflow_engine.api import Engine
-from workflow_engine.client.options import StartOptions
+from workflow_engine.core.options import StartOptions
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,16 @@ of a ledger, other entries take the same positions.
 """
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from http import HTTPStatus
 
 from fastapi import Response
 from sse_starlette import EventSourceResponse
 
+from workflow_engine.client.progress import event_of
 from workflow_engine.core.errors import RunNotFoundError, StoreUnavailableError
-from workflow_engine.core.events import EVENT_TYPES
 from workflow_engine.core.runs import check_run_id
-from workflow_engine.store.ledger import RewoundError
-from workflow_engine.store.records import Cursor, Entry
+from workflow_engine.store.entries import Entry
+from workflow_engine.store.records import Cursor
 from workflow_engine.store.runs import RunStore
 
 ID_PATTERN = "^[0-9]{1,10}-[0-9]{1,14}$"
@@ -33,27 +32,20 @@ async def stream_events(runs: RunStore, run_id: str, last_id: str) -> Response:
 
 
 async def _batches(runs: RunStore, run_id: str, seen: Cursor) -> AsyncIterator[bytes]:
-    """One write for each batch, since a long run has tens of thousands of events."""
-    # If the run is gone by now, the stream ends, and the next request is told why.
-    with runs.follow(run_id) as ledger, suppress(RunNotFoundError):
-        ledger.seen = seen
-        while True:
-            try:
-                entries = await ledger.next_entries()
-            except RewoundError:
-                ledger.rewind()
-                continue
-            except StoreUnavailableError as error:
-                # The status has been sent. A client ignores this comment, and connects again.
-                yield f": {error.code}: {' '.join(error.message.split())}\n\n".encode()
-                return
-            yield "".join(_message(e) for e in entries if e.type in EVENT_TYPES).encode()
-            if any(entry.type == "workflow/end" for entry in entries):
-                return
+    """Yields one chunk for each batch, since a long run has tens of thousands of events."""
+    try:
+        async for entries in runs.follow(run_id, seen):
+            yield "".join(map(_message, entries)).encode()
+    except RunNotFoundError:
+        pass  # The stream ends, and the next request is told why.
+    except StoreUnavailableError as error:
+        # The status has been sent. A client ignores this comment, and connects again.
+        yield f": {error.code}: {' '.join(error.message.split())}\n\n".encode()
 
 
 def _message(entry: Entry) -> str:
-    event = EVENT_TYPES[entry.type].model_validate_json(entry.text)
+    if (event := event_of(entry)) is None:
+        return ""
     # In ASCII, since some clients end a line at U+2028, and terminals obey U+009B.
     data = event.model_dump_json(exclude_none=True, ensure_ascii=True)
     return f"id: {entry.position}-{entry.time}\ndata: {data}\n\n"

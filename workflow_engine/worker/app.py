@@ -55,7 +55,7 @@ def create_app(
     runs_pool: str = DEFAULT_POOL,
     new_script_pool: Callable[[], ScriptPool] = ScriptPool,
 ) -> Celery:
-    """The worker's concurrency is its agent slots, or its run slots if it has no others."""
+    """Returns a worker's app. Its concurrency is its agent slots, or with none, its run slots."""
     if settings.redis_url is None:
         message = "a worker needs WFE_REDIS_URL, such as redis://localhost:6379/0"
         raise WorkflowError(ErrorCode.SETTINGS_INVALID, message)
@@ -154,21 +154,21 @@ def _wait_for_start(starting: Future[None]) -> None:
 
 
 def _allow_many_open_files() -> None:
-    """Each run has a pipe, and each call a socket."""
+    """Raises the limit on open files, since each run has a pipe and each call a socket."""
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS has a lower limit than it admits to
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit % 2**63, 65_536), hard_limit))
 
 
 def _collect_garbage_seldom() -> None:
-    """By default, a burst of tasks sets off collection after collection of what is still in use."""
+    """Stops a burst of tasks from setting off one useless collection after another."""
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
 
 
 def _wake_on_signal(w: Any) -> None:
-    """Celery's handler only sets a flag, which its loop would see up to a second later."""
+    """Wakes Celery's loop at a signal, whose flag it would see up to a second later."""
 
     def wake(**_: object) -> None:
         w.pool.loop.call_soon_threadsafe(w.hub.call_soon, lambda: None)
@@ -177,7 +177,7 @@ def _wake_on_signal(w: Any) -> None:
 
 
 def run_worker(app: Celery, name: str, concurrency: int | None, **options: object) -> int:
-    """Gives its exit code."""
+    """Runs a worker in this process until it is told to stop, and returns its exit code."""
     worker = app.Worker(
         hostname=f"{name}-{os.getpid()}@{socket.gethostname()}",
         concurrency=concurrency,

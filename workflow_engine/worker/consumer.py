@@ -41,12 +41,12 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     @property
     def is_consuming(self) -> bool:
-        """Whether it is connected, has a queue, and its loop turns. For any thread."""
+        """Returns whether it is connected, has a queue, and its loop turns. Any thread may ask."""
         return time.monotonic() - self._turned_at < _MAX_TURN_SECONDS
 
     @property
     def has_stopped(self) -> bool:
-        """Whether it will never take work again, though its worker may be finishing calls."""
+        """Returns whether it will never take work again, though it may be finishing calls."""
         return self.blueprint.state in (bootsteps.CLOSE, bootsteps.TERMINATE)
 
     def _note_turn(self) -> None:
@@ -70,18 +70,18 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self._failed_at = time.monotonic()
 
     def ensure_connected(self, conn: Connection) -> Connection:
-        """Celery's own back-off grows to half a minute."""
+        """Reconnects at a short, steady interval. Celery's own grows to half a minute."""
         self.first_connection_attempt = False
         return conn.ensure_connection(
             interval_start=RECONNECT_SECONDS, interval_step=0, callback=state.maybe_shutdown
         )
 
     def call_soon_ack(self, ack: Callable[..., object], *args: object) -> None:
-        """An ack does no I/O here, so it need not wake Celery's loop."""
+        """Acknowledges at once, since that does no I/O here and need not wake Celery's loop."""
         ack(*args)
 
     def send_task_events(self, events: list[dict[str, object]]) -> None:
-        """For the pool's thread, which must not wait for Redis."""
+        """Queues events for Celery's loop to send, so that the pool never waits for Redis."""
         if self.app.conf.worker_send_task_events:
             self._unsent.extend(events)
             self.on_send_event_buffered()
@@ -99,7 +99,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
 
 def second_queue(name: str, slots: int) -> type[bootsteps.ConsumerStep]:
-    """A step that consumes a queue with slots of its own: prefetch counts are per channel."""
+    """Returns a step that consumes a queue on its own channel, and so with its own slots."""
 
     @check_overrides()
     class SecondQueue(bootsteps.ConsumerStep):  # type: ignore[misc]

@@ -52,7 +52,7 @@ def run_flower(settings: Settings, words: Sequence[str], say: Callable[[str], No
 
 
 def _read_options(words: Sequence[str]) -> None:
-    """Flower itself skips a word that it does not know, such as a misspelt --basic-auth."""
+    """Applies Flower's options, and refuses unknown ones, which Flower itself would skip."""
     for word in words:
         if not (word.startswith("--") and command.is_flower_option(word)):
             # The word itself may be a password.
@@ -70,7 +70,7 @@ def _read_options(words: Sequence[str]) -> None:
 
 
 def _check_access() -> None:
-    """Whoever reaches Flower can cancel runs and stop workers."""
+    """Refuses to listen beyond loopback without a login, since Flower can stop runs and workers."""
     if not all(login.partition(":")[2] for login in options.basic_auth or ()):
         raise invalid_argument("Flower's login has no password: write it as USER:PASSWORD")
     if not (options.basic_auth or options.auth or is_loopback(options.address)):
@@ -112,7 +112,7 @@ class _Broker:
 
 
 def _listen(flower: Flower) -> str:
-    """Gives the address to visit."""
+    """Starts listening, and returns the address to visit."""
     try:
         port = flower.start_http_server()
     except (OSError, OverflowError) as error:

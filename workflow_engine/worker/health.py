@@ -43,7 +43,7 @@ def _is_live(consumer: Consumer) -> bool:
 
 
 def _keep_updating(file: Path, check: Callable[[Consumer], bool], consumer: Consumer) -> None:
-    """The health file is left to age, so that its probe decides how long is too long."""
+    """Updates the files. The health file is left to age, so that its probe sets the limit."""
     if consumer.has_stopped:
         file.unlink(missing_ok=True)
         return

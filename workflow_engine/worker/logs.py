@@ -24,7 +24,7 @@ class _JsonLines(logging.Formatter):
 
 
 def set_up_logging(loglevel: int, logfile: str | None, **_: object) -> None:
-    """For Celery's `setup_logging` signal. The engine says more than its libraries do."""
+    """Handles Celery's `setup_logging` signal. The engine logs more than its libraries do."""
     handler = logging.FileHandler(logfile) if logfile else logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=loglevel, force=True)

@@ -19,12 +19,10 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 
-_T = TypeVar("_T")
-
 
 @check_overrides(own=("limit_task", "submit", "spawn", "_trace"))
 class AsyncioPool(BasePool):  # type: ignore[misc]
-    """Celery's own loop has the main thread, and this one has a thread beside it."""
+    """Runs tasks on an event loop in its own thread, since Celery's loop has the main one."""
 
     signal_safe = False
     body_can_be_buffer = True
@@ -36,11 +34,11 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         threading.Thread(target=self.loop.run_forever, name="pool", daemon=True).start()
 
     def limit_task(self, name: str, slots: int) -> None:
-        """Prefetch counts already do this, but they start afresh after a lost connection."""
+        """Caps a task's slots. Prefetch counts do too, but they restart after a lost connection."""
         self._slots[name] = asyncio.Semaphore(slots)
 
     def submit(self, coroutine: Coroutine[Any, Any, _T]) -> Future[_T]:
-        """For other threads."""
+        """Runs a coroutine on the pool's loop, from another thread."""
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
 
     def on_apply(self, target: Any, args: Any, kwargs: Any, **options: Any) -> None:

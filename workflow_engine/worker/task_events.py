@@ -42,7 +42,7 @@ class TaskEventPublisher:
         logger.log(logging.INFO if is_run else logging.DEBUG, "claimed")
 
     def ended(self, event: TaskEvent, runtime: float = 0) -> None:
-        """The `cause` of a success is what Flower shows as its result."""
+        """Publishes a task's end. For a success, Flower shows `cause` as its result."""
         text = (event.cause or event.event)[:_MAX_TEXT_LENGTH]
         if event.event != "succeeded":
             self._add(type=f"task-{event.event}", uuid=event.id, exception=text)

@@ -26,7 +26,7 @@ require_key(Panel.data, "Celery's control commands", "revoke", "terminate")
 
 
 class Tasks:
-    """Registered when the app is made, and given their runtime when the worker starts."""
+    """Registers the tasks when the app is made. They get their runtime when the worker starts."""
 
     runtime: Runtime
     publisher: TaskEventPublisher
@@ -78,10 +78,9 @@ class Tasks:
         return TaskEvent(id=run_id, event="revoked" if is_cancelled else "failed", cause=end.error)
 
     async def _call(self, run_id: str, seq: int, model: str | None) -> TaskEvent | None:
-        if (made := await self.runtime.run_call(run_id, seq, model)) is None:
+        if (result := await self.runtime.run_call(run_id, seq, model)) is None:
             return None
-        result, usage = made
-        cause = result.error or _summary(result.model, usage)
+        cause = result.error or _summary(result.model, result.usage)
         return TaskEvent(
             id=task_id(run_id, seq), event="failed" if result.error else "succeeded", cause=cause
         )

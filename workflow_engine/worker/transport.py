@@ -41,7 +41,7 @@ class _QoS(virtual.QoS):  # type: ignore[misc]
     restore_at_shutdown = False  # sweeps send lost messages again
 
     def ack(self, delivery_tag: str) -> None:
-        """Only frees a slot, from the pool's thread. Celery's loop sleeps while none is free."""
+        """Frees a slot, from the pool's thread, and wakes Celery's loop if none was free."""
         super().ack(delivery_tag)
         if (
             self.prefetch_count
@@ -66,7 +66,7 @@ class Channel(redis.Channel):  # type: ignore[misc]
         return delivered
 
     def _basic_cancel(self, consumer_tag: str) -> Any:
-        """A pop left open would take a job that this worker has just handed over."""
+        """Drops any open pop, which would take a job that this worker has just handed over."""
         cancelled = super()._basic_cancel(consumer_tag)
         if self._in_poll and not self.active_queues:
             self.client.connection.disconnect()
@@ -82,7 +82,7 @@ class Channel(redis.Channel):  # type: ignore[misc]
             logger.warning("Redis refused the reply to a control command: %s", describe(error))
 
     def close(self) -> None:
-        """The stock one leaves its connections open if Redis refuses to delete its bindings."""
+        """Closes the connections even if Redis refuses to delete the bindings, unlike kombu."""
         try:
             super().close()
         except self.connection_errors:
@@ -115,7 +115,7 @@ class _SocketChannel(Channel):
 
 
 class SocketTransport(Transport):
-    """Its host is a socket's path. A redis+socket:// URL would bring back the stock transport."""
+    """The transport for a Unix socket, whose redis+socket:// URL would select kombu's own."""
 
     Channel = _SocketChannel
 
@@ -149,7 +149,7 @@ def new_celery(redis_url: str) -> Celery:
 
 
 def _broker_settings(redis_url: str) -> dict[str, object]:
-    """The password stays out of the URL, which Celery shows to whoever inspects a worker."""
+    """Returns Celery's settings. The password stays out of the URL, which `inspect` shows."""
     new_connection(redis_url)  # refuses a bad URL
     options: dict[str, object] = dict(_TRANSPORT_OPTIONS)
     place = urlsplit(redis_url).netloc.rpartition("@")[2]

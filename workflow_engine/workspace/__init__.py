@@ -10,13 +10,13 @@ from workflow_engine.workspace.work_dirs import Edit, WorkDir
 
 __all__ = [
     "Conflict",
-    "WorkDir",
     "Edit",
     "GitError",
     "RunWorkspace",
-    "resolve_workspace",
+    "WorkDir",
+    "collect_garbage",
     "fingerprint",
     "is_allowed",
     "is_allowed_here",
-    "collect_garbage",
+    "resolve_workspace",
 ]

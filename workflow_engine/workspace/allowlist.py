@@ -12,7 +12,7 @@ from workflow_engine.core.workspaces import Workspace
 
 
 def is_allowed(workspace: Workspace, globs: Iterable[str]) -> bool:
-    """Whether a glob names the workspace or something above it. Looks at the text alone."""
+    """Returns whether a glob names the workspace or something above it, from the text alone."""
     return _any_covers(globs, workspace.address)
 
 
@@ -38,6 +38,6 @@ def _any_covers(globs: Iterable[str], address: str) -> bool:
 
 
 def _steps(address: str) -> list[str]:
-    """Matching step by step keeps a `*` in a host's name from reaching into the path."""
+    """Splits an address into steps, so that a `*` in a host's name cannot match the path."""
     path = local_path(address)
     return list(path.parts) if path else re.split("[:/]", address.rstrip("/"))

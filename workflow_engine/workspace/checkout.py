@@ -274,7 +274,7 @@ async def _run_setup(command: str, folder: Path, settings: Settings) -> None:
 
 
 def _exact_pattern(path: str) -> str:
-    """A line of a .gitignore for this one path."""
+    """Returns a line of a .gitignore that matches only this path."""
     return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") + "\n"
 
 
@@ -286,7 +286,7 @@ def _note(path: Path) -> str | None:
 
 
 def _make_folder(path: Path) -> None:
-    """Never follows a link that was left in its place."""
+    """Makes a folder, and replaces any link or file that was left in its place."""
     if path.is_symlink() or path.is_file():
         path.unlink()
     path.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from workflow_engine.workspace.file_states import is_real_folder
 
 
 async def fingerprint(workspace: FolderWorkspace, ignoring: Collection[Path] = ()) -> str:
-    """Leaves out what git ignores, and whatever is at or under the real paths in `ignoring`."""
+    """Returns a hash of the folder, without what git ignores or is under the paths `ignoring`."""
     skipped = tuple(f"{path}/" for path in ignoring)
     files = await _files(workspace.path)
     return await asyncio.to_thread(_digest, [f for f in files if not f"{f}/".startswith(skipped)])

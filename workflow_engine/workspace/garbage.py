@@ -16,7 +16,7 @@ UNUSED_SECONDS = 7 * 24 * 3600
 
 
 async def collect_garbage(settings: Settings) -> None:
-    """Safe at any time and in any process: what is in use is left alone."""
+    """Deletes unused checkouts and mirrors. It is safe at any time and in any process."""
     folder = mirrors_folder(settings)
     with lock_if_free(folder / "tidying") as alone:
         if alone:

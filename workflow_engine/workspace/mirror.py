@@ -44,7 +44,7 @@ class Mirror:
 
     @asynccontextmanager
     async def in_use(self, base: str) -> AsyncIterator[None]:
-        """Creates the mirror if need be, and keeps tidy-up away from it."""
+        """Creates the mirror if need be, and keeps garbage collection away from it."""
         async with lock(self.use_lock, shared=True):
             self.use_lock.touch()
             if not self.folder.exists():
@@ -67,7 +67,7 @@ class Mirror:
         return await self.git.text("commit-tree", "-p", parent, tree, stdin=message)
 
     async def pick(self, commit: str, parent: str, onto: str) -> str:
-        """What `commit` changed in `parent`, as a new commit on `onto`."""
+        """Returns a new commit on `onto` that makes the changes from `parent` to `commit`."""
         # Git picks the merge base itself. With this stand-in for `onto` it must pick `parent`.
         ours = await self.commit(f"{onto}^{{tree}}", parent, "")
         merge = await self.git.run(

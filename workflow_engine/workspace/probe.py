@@ -81,7 +81,7 @@ class Probe:
                 )
 
     async def _check_push(self) -> None:
-        """A real push, since a dry run passes where the server's rules would refuse."""
+        """Makes a real push, since a dry run passes where the server's rules would refuse."""
         name = f"probe-{uuid4().hex}"
         commit = await self._git.text("commit-tree", "-m", name, await self._git.text("mktree"))
         try:

@@ -43,7 +43,7 @@ _REJECTION = re.compile(r" ! \[(remote )?rejected\] ")
 
 
 def is_rejection(error: GitError) -> bool:
-    """Whether the remote answered a push with a no."""
+    """Returns whether the remote refused a push, as opposed to being unreachable."""
     return bool(_REJECTION.search(str(error)))
 
 
@@ -74,7 +74,7 @@ class Remote:
     """If so, a command may have written its hooks and settings, so they must start no program."""
 
     async def refs(self) -> dict[str, str]:
-        """What each ref points at, seen through annotated tags."""
+        """Returns the commit that each ref points at, through any annotated tag."""
         listing = await self._persist("ls-remote", "--", self.url)
         pairs = (line.split("\t") for line in listing.split("\n") if line)
         return {name.removesuffix("^{}"): commit for commit, name in pairs}

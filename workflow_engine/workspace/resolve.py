@@ -80,7 +80,7 @@ def _url(address: str, cwd: Path) -> str:
 
 
 async def _remote_at_head(local: FolderWorkspace, branch: str | None, writes: bool) -> GitWorkspace:
-    """A fleet's default: what the user sees here, provided that workers can fetch all of it."""
+    """Returns the remote of the user's repository at HEAD, if workers can fetch all of it."""
     root, head = Path(local.path), local.base
     git = Git.as_user(root)
     name = await _remote_name(git)
@@ -105,7 +105,7 @@ async def _remote_at_head(local: FolderWorkspace, branch: str | None, writes: bo
 
 
 async def _remote_name(git: Git) -> str | None:
-    """The current branch's remote, or else origin, or else the first."""
+    """Returns the current branch's remote, or else origin, or else the first."""
     names = (await git.text("remote")).split()
     current = await git.ask("branch", "--show-current")
     upstream = await git.ask("config", f"branch.{current}.remote")

@@ -45,16 +45,24 @@ class Conflict:
 
 
 class RunWorkspace:
-    """A `head` of None stands for the base. Methods raise `GitError` unless they say otherwise."""
+    """Does a run's git work. A `head` of None stands for the base, and methods raise `GitError`."""
 
     def __init__(self, workspace: Workspace | None, run_id: str, settings: Settings) -> None:
         self._workspace = workspace
         self._run_id = run_id
         self._settings = settings
 
+    @property
+    def writable_base(self) -> str | None:
+        """Returns the commit that the run's branch starts from, or None if it has no branch."""
+        workspace = self._workspace
+        return (
+            workspace.base if isinstance(workspace, GitWorkspace) and workspace.writable else None
+        )
+
     @asynccontextmanager
     async def open(self, call: Call, head: str | None, *, writes: bool) -> AsyncIterator[WorkDir]:
-        """Raises `WorkflowError`, as every call would fail alike.
+        """Yields a call's working folder, or raises `WorkflowError`.
 
         `writes` must be true for whatever can change files, commands included.
         """
@@ -95,7 +103,7 @@ class RunWorkspace:
             await self._share(mirror, remote, old_head)
 
     async def reapply(self, old: Landed, head: str | None) -> Landed | None:
-        """Lands an inherited commit on `head`. None if it no longer applies."""
+        """Lands an inherited commit on `head`. Returns None if it no longer applies."""
         assert self._workspace and self._workspace.base
         head = head or self._workspace.base
         if head == old.parent:
@@ -110,7 +118,7 @@ class RunWorkspace:
             return Landed(commit=commit, parent=head)
 
     async def publish(self, head: str | None, *, completed: bool) -> Changes | None:
-        """Ends the run's work on the remote. None if nothing was edited. Never raises."""
+        """Pushes the run's branch and returns its changes, if it made any. This never raises."""
         if not isinstance(self._workspace, GitWorkspace):
             return None
         changes = None
@@ -125,7 +133,7 @@ class RunWorkspace:
         return changes
 
     async def delete_attempts(self) -> None:
-        """Loses the edits of a run that was not published."""
+        """Deletes the refs of the run's attempts, and so any edits that were not published."""
         if isinstance(self._workspace, GitWorkspace) and self._workspace.writable:
             async with self._connect() as (_, remote, _):
                 await remote.delete_attempts(self._run_id)
@@ -156,7 +164,7 @@ class RunWorkspace:
         return PrivateWorkDir(folder, checkout, mirror, commit, call, self._run_id)
 
     async def _check_push(self, mirror: Mirror, remote: Remote, commit: str) -> None:
-        """Or a worker that may only read would pay for call after call, and lose each one."""
+        """Checks that this worker may push, or it would pay for call after call and lose each."""
         checked = mirror.push_checked
         if not checked.exists() or time.time() - checked.stat().st_mtime > _PUSH_CHECK_SECONDS:
             await remote.rehearse_push(commit, attempt_ref(self._run_id, commit))
@@ -164,7 +172,7 @@ class RunWorkspace:
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[tuple[Mirror, Remote, str]]:
-        """A folder's own repository is the remote of its isolated calls."""
+        """Yields the mirror, the remote and the base. A folder's remote is its own repository."""
         workspace = self._workspace
         assert workspace
         if workspace.base is None:

@@ -60,7 +60,7 @@ async def _ignored(git: Git, submodule: str, paths: set[str]) -> set[str]:
 
 async def _check_ignore(git: Git, paths: set[str]) -> set[str]:
     # Git exits with 128 at a path beyond a link, which then counts as an edit.
-    stdin = "".join(f"./{path}\0" for path in paths)
+    stdin = os.fsencode("".join(f"./{path}\0" for path in paths))
     found = await git.run(
         "check-ignore", "--no-index", "--stdin", "-z", stdin=stdin, accept=(0, 1, 128)
     )

@@ -20,7 +20,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class WorkDir:
-    """Where one attempt works. This one has nothing to commit: it is shared, or there is none."""
+    """The folder that an attempt works in. This base class has nothing to commit."""
 
     folder: Path | None
 

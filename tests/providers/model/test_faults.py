@@ -17,6 +17,8 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.providers.model.faults import pause_before_retry
 from workflow_engine.providers.protocol import Answer, Failure
 
+pytestmark = pytest.mark.slow
+
 OPENAI, ANTHROPIC, GOOGLE = "openai-chat:mock", "anthropic:claude-mock", "google:gemini-mock"
 NO_CREDIT = {"type": "invalid_request_error", "message": "Your credit balance is too low"}
 DAILY = {"status": "RESOURCE_EXHAUSTED", "details": [{"violations": [{"quotaId": "PerDay"}]}]}

@@ -16,6 +16,8 @@ from workflow_engine.providers.model.endpoints import Endpoints
 from workflow_engine.providers.model.provider import ModelProvider
 from workflow_engine.providers.protocol import Failure
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.filterwarnings("error::pydantic_ai.exceptions.UnsupportedSettingWarning")
 
 BEDROCK = "bedrock:anthropic.claude-mock"

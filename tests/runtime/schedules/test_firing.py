@@ -77,12 +77,12 @@ async def test_a_worker_that_comes_late_with_a_fire_starts_nothing(engine, sched
     await schedules.add("once", "return 1", meta=META, cron=YEARLY, subagent_provider="echo")
     assert (await schedules.trigger("once")).status == "waiting"
     store = engine.store
-    plan = await store.schedules.plan("once")
+    spec = await store.schedules.spec("once")
 
     async def start(draft):
         fire = draft.schedule.startable
         fire.status, fire.run_id = "running", new_id()
-        return await store.runs.start(fire.run_id, *plan, pool="default", fired=draft)
+        return await store.runs.start(fire.run_id, spec, pool="default", fired=draft)
 
     first, late, after_removal = [await store.schedules.read("once") for _ in range(3)]
     run_id = await start(first)

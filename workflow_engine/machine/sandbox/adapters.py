@@ -16,7 +16,7 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import SandboxChoice
 from workflow_engine.machine.programs import find_or_install
 from workflow_engine.machine.sandbox.bubblewrap import Bubblewrap
-from workflow_engine.machine.sandbox.policy import Launch, Policy
+from workflow_engine.machine.sandbox.policy import Policy, SandboxedCommand
 from workflow_engine.machine.sandbox.seatbelt import Seatbelt
 from workflow_engine.machine.sandbox.toolchains import SYSTEM_FOLDERS
 
@@ -30,7 +30,7 @@ _probing = threading.Lock()
 class Adapter(Protocol):
     name: str
 
-    def wrap(self, argv: Sequence[str], policy: Policy) -> AbstractContextManager[Launch]:
+    def wrap(self, argv: Sequence[str], policy: Policy) -> AbstractContextManager[SandboxedCommand]:
         """Returns how to run `argv` under `policy`, from any working directory."""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from workflow_engine.machine.sandbox.policy import Launch, Policy
+from workflow_engine.machine.sandbox.policy import Policy, SandboxedCommand
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _BASE_MOUNTS = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp")
@@ -18,7 +18,7 @@ class Bubblewrap:
         self._program = program
 
     @contextmanager
-    def wrap(self, argv: Sequence[str], policy: Policy) -> Iterator[Launch]:
+    def wrap(self, argv: Sequence[str], policy: Policy) -> Iterator[SandboxedCommand]:
         words: list[str | Path] = [self._program, *_ISOLATION, *_BASE_MOUNTS]
         words += ["--share-net"] if policy.network else []
         sealed, fds = [Path("/")], []
@@ -37,7 +37,9 @@ class Bubblewrap:
                 words += ["--symlink", target, name]
             for path in sealed:  # Last, since deeper mounts need their folders made first.
                 words += ["--remount-ro", path]
-            yield Launch([*map(str, words), "--chdir", str(policy.cwd), "--", *argv], tuple(fds))
+            yield SandboxedCommand(
+                [*map(str, words), "--chdir", str(policy.cwd), "--", *argv], tuple(fds)
+            )
 
 
 def _mounts(policy: Policy) -> list[tuple[Path, str]]:

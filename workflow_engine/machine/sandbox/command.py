@@ -18,7 +18,7 @@ from workflow_engine.machine.folders import data_folder
 from workflow_engine.machine.processes import Finished, run_process
 from workflow_engine.machine.sandbox.adapters import find_adapter
 from workflow_engine.machine.sandbox.denials import explain_denial
-from workflow_engine.machine.sandbox.policy import Launch, Policy, checkout_of, policy_for
+from workflow_engine.machine.sandbox.policy import Policy, SandboxedCommand, checkout_of, policy_for
 from workflow_engine.machine.sandbox.toolchains import home_toolchains
 from workflow_engine.machine.secrets import command_environment
 
@@ -32,7 +32,7 @@ _UNSET = (
 
 @dataclass(frozen=True)
 class _Prepared:
-    launch: Launch
+    launch: SandboxedCommand
     policy: Policy
     env: dict[str, str]
     notes: list[str]

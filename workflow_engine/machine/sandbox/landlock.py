@@ -18,7 +18,7 @@ import seccompy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
 from workflow_engine.machine.sandbox import landlock_exec
-from workflow_engine.machine.sandbox.policy import Launch, Policy
+from workflow_engine.machine.sandbox.policy import Policy, SandboxedCommand
 
 _MIN_ABI = 3  # Before this, a command could truncate any file.
 _UNIX_SOCKET_ABI = 9
@@ -50,7 +50,7 @@ class Landlock:
             raise OSError(f"this kernel has version {self._abi} of it, and {_MIN_ABI} is needed")
 
     @contextmanager
-    def wrap(self, argv: Sequence[str], policy: Policy) -> Iterator[Launch]:
+    def wrap(self, argv: Sequence[str], policy: Policy) -> Iterator[SandboxedCommand]:
         scopes = Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL
         with Ruleset(handled_net=AccessNet.NONE, scoped=scopes) as ruleset:
             for path, access in (*_ALWAYS.items(), *_grants(policy)):
@@ -59,7 +59,7 @@ class Landlock:
             program = socket_filter(policy.network, self._abi).hex()
             launcher = [sys.executable, "-I", "-S", landlock_exec.__file__]
             fd = ruleset.fileno()
-            yield Launch([*launcher, str(fd), program, str(policy.cwd), *argv], (fd,))
+            yield SandboxedCommand([*launcher, str(fd), program, str(policy.cwd), *argv], (fd,))
 
 
 def _grants(policy: Policy) -> Iterator[tuple[Path, AccessFS]]:

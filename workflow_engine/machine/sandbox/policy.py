@@ -59,7 +59,7 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Launch:
+class SandboxedCommand:
     """A command line that enforces a policy, and the file descriptors that it must inherit."""
 
     argv: list[str]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from workflow_engine.machine.sandbox.policy import Launch, Policy
+from workflow_engine.machine.sandbox.policy import Policy, SandboxedCommand
 
 _BASE = """\
 (version 1)
@@ -38,14 +38,16 @@ class Seatbelt:
     name = "sandbox-exec"
 
     @contextmanager
-    def wrap(self, argv: Sequence[str], policy: Policy) -> Iterator[Launch]:
+    def wrap(self, argv: Sequence[str], policy: Policy) -> Iterator[SandboxedCommand]:
         profile, options = _BASE + (_NETWORK if policy.network else ""), []
         for number, (template, path) in enumerate(_rules(policy)):
             # As parameters, so that no file name needs quoting.
             profile += template.format(f'(param "P{number}")')
             options.append(f"-DP{number}={path}")
         in_folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(policy.cwd)]
-        yield Launch(["/usr/bin/sandbox-exec", "-p", profile, *options, "--", *in_folder, *argv])
+        yield SandboxedCommand(
+            ["/usr/bin/sandbox-exec", "-p", profile, *options, "--", *in_folder, *argv]
+        )
 
 
 def _rules(policy: Policy) -> Iterator[tuple[str, Path]]:

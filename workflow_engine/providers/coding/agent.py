@@ -27,7 +27,7 @@ from workflow_engine.providers.coding.session import TOOL_SERVER, GivenUp, Sessi
 from workflow_engine.providers.coding.submission import Submission
 from workflow_engine.providers.coding.tool_server import lend
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
-from workflow_engine.tools.access import ToolKind, access_for
+from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import shortened
 from workflow_engine.tools.toolbox import Toolbox
 
@@ -104,7 +104,7 @@ class CodingAgent:
     ) -> SessionConfig:
         route = find_route(self.vendor, self._options, self._settings, assignment)
         effort = self._effort(assignment.call.effort)
-        access = access_for(assignment)
+        access = assignment.access
         has_own_tools = "host" in access.rights and access.kinds == _EVERYTHING
         to_lend = replace(access, kinds=ToolKind.NONE) if has_own_tools else access
         bound_tools = await self._toolbox.bound_tools(assignment.folder, to_lend)

@@ -150,7 +150,7 @@ class _ClaudeSession(Session):
 
 
 def _priced(request: ProgramEvent, model: str | None) -> Usage:
-    """At list prices, as a program that is stopped never tells its cost."""
+    """Prices a request from the list, since a program that is stopped never reports its cost."""
     written, read, fresh, output = (
         request.get(f"{kind}_tokens") or 0
         for kind in ("cache_creation_input", "cache_read_input", "input", "output")
@@ -169,7 +169,7 @@ def _priced(request: ProgramEvent, model: str | None) -> Usage:
 
 
 def _total(result: ProgramEvent) -> Usage:
-    """With the requests that it does not stream, such as those that compact the conversation."""
+    """Returns the final usage, which includes unstreamed requests such as compaction."""
     models = result.get("modelUsage", {}).values()
     return Usage(
         input_tokens=sum(model[key] for model in models for key in _TOTAL_INPUT),

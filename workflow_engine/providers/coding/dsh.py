@@ -19,7 +19,7 @@ from workflow_engine.providers.coding.session import (
 from workflow_engine.providers.protocol import Recorder
 
 _DEFAULT_MODEL = "deepseek-flash"
-"""The profile's own, which a patch that sets the effort has to repeat."""
+"""The profile's default model, which a patch that sets the effort has to repeat."""
 _INPUT = ("inputTokens", "cacheReadTokens", "cacheWriteTokens")
 
 # Rows of the profile, by id.

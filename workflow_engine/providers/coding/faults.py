@@ -27,13 +27,13 @@ class ProgramError:
     status: int | None = None
 
     def fatal(self) -> WorkflowError | None:
-        """For an error that the program has given up on."""
+        """Returns the error that stops the run, if any, once the program has given up."""
         if _UNREACHABLE.search(self.message):
             return provider_broken(f"the endpoint cannot be reached: {self.message}")
         return self.refusal()
 
     def refusal(self) -> WorkflowError | None:
-        """For the errors that no retry can mend."""
+        """Returns the error that stops the run, if this is one that no retry can mend."""
         if self.status == 402 or _QUOTA.search(self.message):
             return provider_broken(f"no quota is left: {self.message}")
         if self.status in (401, 403) or _CREDENTIALS.search(self.message):

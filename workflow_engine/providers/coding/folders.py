@@ -17,7 +17,7 @@ def empty_folder() -> Path:
 
 @asynccontextmanager
 async def scratch_folder() -> AsyncIterator[Path]:
-    """If this process is killed, the machine's next call deletes the folder."""
+    """Yields a private folder. If this process is killed, the machine's next call deletes it."""
     calls = _folder("calls")
     await asyncio.to_thread(_delete_orphans, calls)
     folder = calls / new_id()

@@ -33,7 +33,7 @@ class Vendor:
     """The maker of a coding agent, whose models it runs."""
 
     name: str
-    """As it starts a model's id. Its variables are NAME_API_KEY and NAME_BASE_URL."""
+    """The prefix of its models' ids. Its variables are NAME_API_KEY and NAME_BASE_URL."""
     families: frozenset[str] = frozenset()
     """The aliases that the program knows by itself."""
     takes_bearer_token: bool = False
@@ -44,7 +44,7 @@ class Vendor:
 
 @dataclass(frozen=True)
 class Route:
-    """What is None is left to the program: its default model, its endpoint, its saved login."""
+    """A model, an endpoint and a key. Whichever is None is left to the program's default."""
 
     model: str | None
     base_url: str | None

@@ -64,9 +64,9 @@ class SessionConfig:
     scratch: Path
     """A private folder that lasts as long as the program runs."""
     empty_folder: Path
-    """The same for every call: its name goes into the system prompt, which vendors cache."""
+    """It is the same for every call, since its name goes into a prompt that vendors cache."""
     workspace: Path | None
-    """Given only if the program may use its own tools there."""
+    """It is set only if the program may use its own tools there."""
     lent_tools: LentTools | None
     secrets: tuple[str, ...]
     """Variables of the program that its commands must not get, besides its key."""
@@ -84,7 +84,7 @@ class SessionConfig:
         return str(path)
 
     def redacted(self, message: str) -> str:
-        """Programs quote their endpoint in errors, and endpoints the key that they refused."""
+        """Removes keys and URL credentials, which programs and endpoints quote in errors."""
         message = self.mask(message)
         for secret in (self.route.key, *map(os.environ.get, self.secrets)):
             if secret and len(secret) >= _MIN_SECRET_LENGTH:
@@ -98,11 +98,11 @@ class Launch:
     env: dict[str, str] = field(repr=False)
     cwd: Path
     preamble: str = ""
-    """Goes before the prompt."""
+    """Text that goes before the prompt."""
 
 
 class GivenUp(Exception):
-    """Ends the program from inside `Session.follow`."""
+    """Raised inside `Session.follow` to end the program."""
 
 
 class Session(ABC):
@@ -123,7 +123,7 @@ class Session(ABC):
 
     @abstractmethod
     def launch(self) -> Launch:
-        """Blocks, to write the program's settings."""
+        """Writes the program's settings, which blocks, and returns how to start it."""
 
     @abstractmethod
     def follow(self, event: ProgramEvent) -> None: ...
@@ -150,7 +150,7 @@ class Session(ABC):
         raise GivenUp
 
     def before_retry(self, fault: ProgramError) -> None:
-        """The programs retry for minutes, even with a key that was refused."""
+        """Gives up if no retry can help. The programs retry for minutes, even with a bad key."""
         if fault.refusal():
             self.give_up(fault)
 

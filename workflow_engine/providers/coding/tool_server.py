@@ -23,7 +23,7 @@ _MAX_REQUEST_BYTES = 64 * MIB
 
 @asynccontextmanager
 async def lend(bound_tools: Iterable[BoundTool]) -> AsyncIterator[LentTools]:
-    """On leaving, every tool that was still running has stopped."""
+    """Serves the tools. On leaving, it stops every tool that is still running."""
     lender = _Lender(bound_tools)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         serving = asyncio.create_task(lender.serve(listener))

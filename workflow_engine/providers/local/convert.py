@@ -39,7 +39,7 @@ def convert(repo: str, target: Path) -> None:
 
 
 def _description(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Refuses other families, which would convert without an error and then talk nonsense."""
+    """Returns the model's config and tokenizer, and refuses families that would convert wrongly."""
     files = [folder / "config.json", folder / "tokenizer.json"]
     if all(file.exists() for file in files):
         config, tokenizer = (json.loads(file.read_bytes()) for file in files)
@@ -97,7 +97,7 @@ def _add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path) 
 
 
 def _interleaved(weights: Weights, heads: int) -> Weights:
-    """Each head's rotary pairs are half a head apart here, and side by side in llama.cpp."""
+    """Puts each head's rotary pairs side by side, as llama.cpp expects."""
     rows = np.arange(len(weights)).reshape(heads, 2, -1).transpose(0, 2, 1)
     return weights[rows.ravel()]
 

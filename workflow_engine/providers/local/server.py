@@ -52,7 +52,10 @@ class LocalServer:
         await asyncio.gather(self._serving, return_exceptions=True)
 
     async def _serve(self) -> None:
-        """A server that dies comes back at the same address, where retries will find it."""
+        """Runs the server.
+
+        If it dies, it starts again at the same address, where retries find it.
+        """
         try:
             weights = await find_weights(self._name, logger.info)
             program = await find_server(logger.info)

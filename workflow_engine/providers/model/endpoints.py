@@ -49,7 +49,7 @@ class Endpoint:
 
 
 class Endpoints:
-    """Each model's endpoint, made once."""
+    """Opens each model's endpoint once, and keeps it."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -19,7 +19,7 @@ _PASSING = (
 
 
 def pause_before_retry(error: exceptions.ModelAPIError, retries: int) -> float | None:
-    """Seconds to wait after this many retries, or None if the request should not be sent again."""
+    """Returns the seconds to wait before the next try, or None if there should be none."""
     if not isinstance(error, _PASSING):
         return None
     # Jitter goes on top of Retry-After too, or a whole fan-out would come back at one instant.
@@ -30,14 +30,14 @@ def pause_before_retry(error: exceptions.ModelAPIError, retries: int) -> float |
 
 
 def may_be_paid(error: exceptions.ModelAPIError) -> bool:
-    """Whether the request may have been served, and only its response lost."""
+    """Returns whether the request may have been served, and only its response lost."""
     if isinstance(error, exceptions.ModelConnectionError):
         return error.phase not in ("pool", "connect")
     return isinstance(error, exceptions.ModelHTTPError) and error.status_code in _GATEWAY_TIMEOUTS
 
 
 def cause_of_failure(error: exceptions.ModelAPIError, endpoint: Endpoint) -> str:
-    """Why this call failed. Raises instead if every other call would meet the same."""
+    """Returns why this call failed, or raises if every other call would fail in the same way."""
     name, said = endpoint.name, endpoint.redact(_what_it_said(error))
     match error:
         case exceptions.ModelQuotaExceededError():

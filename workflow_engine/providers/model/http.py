@@ -56,7 +56,7 @@ class HttpClient(httpx2.AsyncClient):
 
 
 async def _keep_alive(event: str, info: dict[str, Any]) -> None:
-    """A router forgets a connection that is silent while the model thinks, and the answer with it.
+    """Turns on TCP keep-alive, since routers drop a connection that is silent while a model thinks.
 
     A transport takes socket options too, but a client that is given one ignores HTTPS_PROXY.
     """

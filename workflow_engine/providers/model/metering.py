@@ -30,7 +30,7 @@ def usage_of(response: ModelResponse, demand: Demand) -> Usage:
 
 
 def _vendors_cost(response: ModelResponse) -> Decimal | None:
-    """It allows for cached tokens, but goes by the name in the response, which may be unknown."""
+    """Returns the cost with caching, or None if the model that the response names is unknown."""
     if response.usage.cost is not None:
         return response.usage.cost
     try:

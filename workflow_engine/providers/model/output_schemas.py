@@ -44,7 +44,7 @@ class OutputSchema:
         return cls(schema, {"type": "object", **root, **named}, wrapped)
 
     def ask(self, parameters: ModelRequestParameters, vendor: str) -> ModelRequestParameters:
-        """Shows the schema as it is. pydantic's types cannot hold every one, recursive ones say."""
+        """Puts the schema in the request as it is, since pydantic's types cannot hold every one."""
         tools = [
             replace(tool, parameters_json_schema=self.shown, strict=False)
             for tool in parameters.output_tools
@@ -56,7 +56,7 @@ class OutputSchema:
         return replace(parameters, output_tools=tools, output_object=wanted)
 
     def accept(self, given: dict[str, Any]) -> Any:
-        """The value in the model's answer, or a request that it try again."""
+        """Returns the value in the model's answer, or asks the model to try again."""
         if self.wrapped and _FIELD not in given:
             raise ModelRetry(f'Give the answer as {{"{_FIELD}": ...}}.')
         value = given[_FIELD] if self.wrapped else given

@@ -71,7 +71,11 @@ class ModelProvider:
         call, alias = assignment.call, endpoint.alias
         mode = alias.output_mode or ("tool" if alias.tools else "prompted")
         agent, output = _agent(json.dumps(call.schema), mode)
-        toolsets = await self._toolbox.toolsets(assignment) if alias.tools else []
+        toolsets = (
+            await self._toolbox.toolsets(assignment.folder, assignment.access)
+            if alias.tools
+            else []
+        )
         requests = Requests(endpoint, assignment.recorder, output)
         try:
             result = await agent.run(

@@ -25,7 +25,7 @@ class Unfinished(Exception):
 
 
 class Requests(WrapperModel):
-    """An endpoint's model, for one attempt."""
+    """Sends one attempt's requests to an endpoint's model, and retries and meters them."""
 
     def __init__(self, endpoint: Endpoint, recorder: Recorder, output: OutputSchema | None) -> None:
         super().__init__(endpoint.model)
@@ -90,7 +90,7 @@ class Requests(WrapperModel):
         settings: ModelSettings,
         parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        """One request on the wire."""
+        """Sends one request, within the run's budget."""
         demand = Demand(
             model=self._endpoint.alias,
             output_tokens=settings["max_tokens"],

@@ -15,7 +15,7 @@ class Transcript:
 
     @property
     def raw(self) -> str | None:
-        """What the model said last."""
+        """Returns what the model said last."""
         if self._last is None:
             return None
         said = [self._last.text, *(call.args_as_json_str() for call in self._last.tool_calls)]

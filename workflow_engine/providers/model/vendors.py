@@ -18,7 +18,7 @@ _SDKS_WITH_CUSTOM_HEADERS = {"anthropic", "groq", "openai"}
 
 
 def key_for(alias: ModelAlias) -> str | None:
-    """None leaves it to the SDK, which may have another way to log in."""
+    """Returns the alias's key, or None to let the SDK log in by its own means."""
     if alias.api_key_env:
         return read_key(alias.api_key_env)
     if alias.base_url:
@@ -45,7 +45,7 @@ def sdk_for(alias: ModelAlias, key: str | None, http: HttpClient) -> Provider[An
 
 
 def stop_retries(sdk: Provider[Any], model: Model) -> ModelSettings:
-    """Gives the settings that this takes. No budget or rate limit would see an SDK's retries."""
+    """Turns off an SDK's own retries, which no budget would see. Returns any settings for that."""
     if sdk.name == "bedrock":
         # The first handler that answers decides whether a request is sent again.
         sdk.client.meta.events.register_first("needs-retry.bedrock-runtime", lambda **_: False)
@@ -68,7 +68,7 @@ def _vendor(alias: ModelAlias) -> str:
 
 
 def _keep_keys_at_home(alias: ModelAlias, sdk: Provider[Any]) -> None:
-    """The SDKs mix what the environment says into what they are given."""
+    """Stops the SDK sending a key or header from the environment to the wrong endpoint."""
     if alias.base_url:
         if _has_custom_headers(sdk):
             _required(sdk.client, "_custom_headers")

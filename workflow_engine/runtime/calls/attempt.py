@@ -30,8 +30,9 @@ from workflow_engine.runtime.calls.context import WorkerContext
 from workflow_engine.runtime.calls.recorder import AttemptRecorder
 from workflow_engine.runtime.calls.results import failed, fatal, result_of
 from workflow_engine.runtime.fleet.claims import ActiveClaim
+from workflow_engine.store.entries import CallResult
 from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError
-from workflow_engine.store.records import CallResult, FolderState, RateLimit
+from workflow_engine.store.records import FolderState, RateLimit
 from workflow_engine.tools.commands import run_shell
 from workflow_engine.workspace import (
     Conflict,
@@ -44,8 +45,6 @@ from workflow_engine.workspace import (
 
 logger = logging.getLogger(__name__)
 
-# These keep to a call's rights. Any other program can write wherever it runs.
-_OBEDIENT_KINDS = ("model", "echo", "claude-code", "codex", "dsh")
 _MIN_FREE_BYTES = 16 * 1024 * 1024
 _MAX_SHELL_JSON_BYTES = 384 * MIB  # under the 512 MiB that Redis takes in one piece
 
@@ -63,7 +62,7 @@ class Attempt:
         self._active = active
         self._call = claimed.call
         self._head = claimed.head
-        self._terms = config
+        self._config = config
         self._rights = config.rights_of(claimed.call)
         self._workspace = RunWorkspace(config.workspace, active.claim.run_id, context.settings)
         self._recorder = AttemptRecorder(context.jobs, active.claim, config, rate_limit)
@@ -93,7 +92,7 @@ class Attempt:
 
     async def _work(self) -> CallResult:
         try:
-            workspace = self._terms.workspace
+            workspace = self._config.workspace
             result = await (self._work_in(workspace) if workspace else self._within_deadline(None))
         except WorkflowError as error:
             return self._fatal(error)
@@ -138,9 +137,9 @@ class Attempt:
             except (GitError, OSError) as error:
                 result = failed(f"its edits could not be pushed: {error}", result.value)
         recorder = self._recorder
-        result.model = recorder.model
+        result.model, result.usage = recorder.model, recorder.usage
         await self._context.jobs.finish(
-            self._active.claim, result, recorder.usage, recorder.transcript, self._folder
+            self._active.claim, result, recorder.transcript, self._folder
         )
         return result
 
@@ -157,7 +156,7 @@ class Attempt:
         return result
 
     async def _within_deadline(self, folder: Path | None) -> CallResult:
-        call, limits = self._call, self._terms.limits
+        call, limits = self._call, self._config.limits
         timeout_ms = min(filter(None, [call.timeout_ms, limits.agent_timeout_ms]))
         self._recorder.deadline = deadline = asyncio.timeout(timeout_ms / 1000)
         try:
@@ -178,9 +177,9 @@ class Attempt:
         return result_of(reply, call, limits)
 
     async def _run(self, folder: Path | None) -> Answer | Failure:
-        if self._terms.dry_run:
+        if self._config.dry_run:
             return Answer({"exitCode": 0, "stdout": "", "stderr": ""})
-        max_bytes, settings = self._terms.limits.max_value_bytes, self._context.settings
+        max_bytes, settings = self._config.limits.max_value_bytes, self._context.settings
         result = await run_shell(self._call.prompt, folder, settings, max_bytes, self._rights)
         if result.cut:
             return Failure(
@@ -190,7 +189,7 @@ class Attempt:
         return Answer(result.to_json())
 
     async def _ask(self, folder: Path | None) -> Answer | Failure:
-        call, config, capabilities = self._call, self._terms, self._context.capabilities
+        call, config, capabilities = self._call, self._config, self._context.capabilities
         agent_type = config.agent_type_of(call)
         if agent_type is None:
             raise cannot_start(f"unknown agent type {call.agent_type!r}; define it in .wfe/agents/")
@@ -214,16 +213,16 @@ class Attempt:
         return await provider.answer(assignment)
 
     def _can_write(self) -> bool:
-        is_obedient = self._context.capabilities.kind_for(self._terms) in _OBEDIENT_KINDS
-        return can_edit(self._rights) or not is_obedient
+        features = self._context.capabilities.features_for(self._config)
+        return can_edit(self._rights) or not features.obeys_rights
 
     async def _look_at_folder(self) -> str | None:
-        """So that a resume can tell the run's own edits from anyone else's."""
-        workspace = self._terms.workspace
+        """Records the folder's fingerprint, so that a resume can tell our edits from others'."""
+        workspace = self._config.workspace
         if not isinstance(workspace, FolderWorkspace) or self._call.isolation:
             return None
         began = time.time_ns() // 1_000_000
-        seen = await fingerprint(workspace, [Path(path) for path in self._terms.inputs])
+        seen = await fingerprint(workspace, [Path(path) for path in self._config.inputs])
         self._folder = FolderState(fingerprint=seen, time=began)
         return seen
 

@@ -21,9 +21,9 @@ class WorkerContext:
     jobs: JobStore
 
     def rate_limit_for(self, config: RunConfig, asked: str | None) -> RateLimit | None:
-        """Aliases of one model at one endpoint share its limits."""
+        """Returns a model's rate limit. Aliases of one model at one endpoint share it."""
         name = None if asked is None else self.capabilities.model_for(config, asked)
-        if name is None or self.capabilities.kind_for(config) == "echo":
+        if name is None or not self.capabilities.features_for(config).calls_model:
             return None
         alias = resolve_model(self.settings, name)
         return RateLimit(

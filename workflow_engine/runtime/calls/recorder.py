@@ -28,7 +28,7 @@ class AttemptRecorder:
         self.transcript: list[TranscriptStep] = []
         self.deadline: asyncio.Timeout | None = None
         self._jobs = jobs
-        self._terms = config
+        self._config = config
         self._rate_limit = rate_limit
         self._is_capped = bool(config.budget or config.max_cost)
         self._claim = claim
@@ -42,7 +42,10 @@ class AttemptRecorder:
             self._reporter = asyncio.create_task(self._report())
 
     async def check_budget(self) -> None:
-        """All that holds back a provider whose requests cannot be metered."""
+        """Refuses the call if the budget is spent.
+
+        This is the only check on unmetered providers.
+        """
         check = Reservation(tokens=1, input_cost=0, token_cost=0, is_only_check=True)
         if self._is_capped and not await self._jobs.reserve(self._claim, check):
             raise budget_exceeded()
@@ -88,7 +91,7 @@ class AttemptRecorder:
             await self._jobs.report(self._claim, self.usage, cost)
 
     def _reservation(self, demand: Demand) -> Reservation:
-        if not self._terms.max_cost:
+        if not self._config.max_cost:
             return Reservation(tokens=demand.output_tokens, input_cost=0, token_cost=0)
         prices = prices_of(demand.model)
         if prices is None:
@@ -103,7 +106,7 @@ class AttemptRecorder:
 
     @contextmanager
     def _clock_stopped(self) -> Iterator[None]:
-        """Time spent waiting behind other calls does not count against this one's deadline."""
+        """Stops the call's deadline while it waits behind other calls."""
         deadline, clock = self.deadline, asyncio.get_running_loop().time
         if deadline is None or deadline.expired() or (due := deadline.when()) is None:
             yield

@@ -6,13 +6,13 @@ from workflow_engine.core.limits import Limits
 from workflow_engine.core.schemas import mismatch
 from workflow_engine.core.values import encode_value, well_formed
 from workflow_engine.providers.protocol import Answer, Failure
-from workflow_engine.store.records import CallResult
+from workflow_engine.store.entries import CallResult
 
 _MAX_CAUSE_LENGTH = 4000
 
 
 def result_of(reply: Answer | Failure, call: Call, limits: Limits) -> CallResult:
-    """Every answer is validated here, whatever its provider did."""
+    """Validates a provider's reply, and returns the call's result."""
     if isinstance(reply, Failure):
         return failed(reply.cause, reply.raw and reply.raw[: limits.max_value_bytes])
     try:
@@ -27,13 +27,13 @@ def result_of(reply: Answer | Failure, call: Call, limits: Limits) -> CallResult
 
 
 def failed(cause: str, raw: str | None = None) -> CallResult:
-    """The script gets null."""
+    """Returns a result for which the script gets null."""
     error = well_formed(cause[:_MAX_CAUSE_LENGTH])
     return CallResult(outcome="failed", error=error, raw=raw and well_formed(raw))
 
 
 def fatal(error: WorkflowError) -> CallResult:
-    """The script gets the error."""
+    """Returns a result for which the script gets the error."""
     result = failed(error.message)
     result.error_code = error.code
     return result

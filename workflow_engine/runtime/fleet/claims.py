@@ -60,7 +60,7 @@ class Claims:
 
     @contextmanager
     def hold(self, run_id: str, seq: int) -> Iterator[ActiveClaim]:
-        """Lasts from before the claim is sent until its last write is answered."""
+        """Tracks a claim from before it is sent until its last write is answered."""
         claim = Claim(
             run_id=run_id, seq=seq, token=new_id(), worker_id=self._worker_id, worker=self._worker
         )
@@ -81,7 +81,7 @@ class Claims:
             active.revoke()
 
     async def is_at_work_on(self, run_id: str, seq: int) -> bool:
-        """A worker that was given up for dead can get the new message for a job it still has."""
+        """Returns whether this worker has the job already, as it can after being taken for dead."""
         active = self._by_job.get((run_id, seq))
         return (
             active is not None

@@ -23,7 +23,10 @@ _HUNG_SECONDS = 300
 
 
 class Heartbeat:
-    """Calls back on the loop that made it. `on_revoked` gets a token, or None if any may be."""
+    """Beats from a thread, and calls back on the loop that made it.
+
+    `on_revoked` gets the token of a revoked claim, or None if any claim may have been revoked.
+    """
 
     accepted_at: ClassVar[float] = -math.inf
     """When Redis last took a beat of this process, on the monotonic clock."""

@@ -42,7 +42,7 @@ class Router:
         self._problem: str | None = None
 
     async def eligibility(self, run_id: str) -> Eligibility:
-        """Reads a run's terms once, however many of its calls arrive together."""
+        """Reads a run's config once, however many of its calls arrive together."""
         if run_id not in self._eligibility:
             if len(self._eligibility) == _MAX_CACHED_RUNS:
                 del self._eligibility[next(iter(self._eligibility))]
@@ -60,7 +60,7 @@ class Router:
     async def requeue(self, run_id: str, seq: int) -> None:
         """Passes on a job that this worker has not claimed."""
         await asyncio.sleep(_REQUEUE_SECONDS)
-        await self._store.jobs.pass_on(run_id, seq)
+        await self._store.jobs.requeue(run_id, seq)
 
     async def decline(self, claim: Claim, cause: str, usage: Usage | None = None) -> bool:
         """Passes on a job that this worker has claimed. Returns False if nobody else can do it."""

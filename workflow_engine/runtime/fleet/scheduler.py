@@ -33,7 +33,7 @@ class Scheduler:
         self._in_hand: set[str] = set()
 
     async def keep_firing(self) -> None:
-        """Each schedule has a task, so that one slow remote delays no other."""
+        """Fires due schedules for ever, each in a task, so that one slow remote delays no other."""
         async with asyncio.TaskGroup() as tasks:
             while True:
                 try:
@@ -55,7 +55,7 @@ class Scheduler:
             self._in_hand.remove(name)
 
     async def _is_mine(self, schedule: Schedule) -> bool:
-        """A workspace is left to those who may open it. If none may, the history must say so."""
+        """Takes the schedule, unless this worker may not open its workspace and another may."""
         if (source := schedule.source) and not is_allowed(
             source.workspace, self._settings.workspaces
         ):
@@ -80,19 +80,18 @@ class Scheduler:
             await self._store.schedules.save(draft)
 
     async def _start(self, draft: ScheduleDraft, fire: Occurrence) -> None:
-        if not (plan := await self._store.schedules.plan(draft.schedule.name)):
+        if not (spec := await self._store.schedules.spec(draft.schedule.name)):
             return
-        bundle, config = plan
-        bundle.clock, bundle.seed = fire.time, secrets.randbits(53)
         try:
-            if source := draft.schedule.source:
-                config.workspace = await self._pin(source, config)
+            source = draft.schedule.source
+            workspace = await self._pin(source, spec.config) if source else None
         except (WorkflowError, OSError) as error:
             fire.fail(f"it could not start: {error}")
             await self._store.schedules.save(draft)
         else:
             fire.status, fire.run_id = "running", fire.id
-            await self._store.runs.start(fire.id, bundle, config, pool=DEFAULT_POOL, fired=draft)
+            spec = spec.for_fire(fire.time, secrets.randbits(53), workspace)
+            await self._store.runs.start(fire.id, spec, pool=DEFAULT_POOL, fired=draft)
 
     async def _pin(self, source: WorkspaceSource, config: RunConfig) -> Workspace | None:
         if not is_allowed_here(source.workspace, self._settings.workspaces):

@@ -3,28 +3,17 @@
 import asyncio
 import json
 import os
-import re
 from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.schedules import Occurrence, Schedule
 
 _TIMEOUT_SECONDS = 5
 
 
-def check_webhook(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name):
-        raise invalid_argument(
-            "--webhook takes a name of letters, digits or _, and no URL; "
-            "pass --webhook ops, and set WFE_WEBHOOK_OPS to the URL on the workers"
-        )
-    return name
-
-
 async def report_failure(schedule: Schedule, fire: Occurrence) -> str | None:
-    """Gives what went wrong, for the history."""
+    """Posts a failed fire to its webhook. Returns what went wrong, if anything."""
     variable = f"WFE_WEBHOOK_{schedule.webhook}".upper()
     url = os.environ.get(variable, "")
     if not url.startswith(("http://", "https://")):
@@ -45,6 +34,6 @@ async def report_failure(schedule: Schedule, fire: Occurrence) -> str | None:
 
 
 def _post(url: str, body: object) -> None:
-    """Not with httpx, which logs each URL."""
+    """Posts JSON with urllib, because httpx logs each URL."""
     request = Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     urlopen(request, timeout=_TIMEOUT_SECONDS).close()

@@ -5,22 +5,32 @@ begun on a ledger that is empty or not.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from workflow_engine.core.runs import Script
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.branches import Branch
+from workflow_engine.policy.runs import publish_and_settle
 from workflow_engine.runtime.runs.outbox import Outbox
 from workflow_engine.runtime.runs.reuse import Pending, load_history
 from workflow_engine.script import messages
 from workflow_engine.script.pool import ScriptPool, ScriptProcess, ScriptProcessDied
+from workflow_engine.store.entries import (
+    CallEnded,
+    Entry,
+    PublishDue,
+    RunEnded,
+    RunStarted,
+    TimerFired,
+)
 from workflow_engine.store.jobs import ClaimedRun
 from workflow_engine.store.ledger import LedgerReader
-from workflow_engine.store.records import Claim, CommitBase, Entry, Note, ScheduleCall
+from workflow_engine.store.records import Claim, CommitBase, Note, ScheduleCall
 from workflow_engine.store.store import Store
+from workflow_engine.workspace.runs import RunWorkspace
 
-_INPUT_TYPES = ("workflow/agent-end", "timer")
+_Input = CallEnded | TimerFired
+
 # Redis does nothing else during a commit, so a large one goes in pieces, with claims in between.
 _MAX_ITEMS = 100
 _MAX_BYTES = 4 * 1024 * 1024
@@ -28,15 +38,17 @@ _MAX_BYTES = 4 * 1024 * 1024
 
 async def drive(
     store: Store, scripts: ScriptPool, settings: Settings, claim: Claim, run: ClaimedRun
-) -> Entry:
-    """Gives the run's `workflow/end`."""
+) -> RunEnded:
+    """Runs the script to the run's end, and returns that entry."""
     recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
     history = await load_history(store.runs, run.record.resumed_from)
-    branch = Branch(store.runs, settings, claim.run_id, run.config)
-    await branch.inherit(history.heads)
-    with closing(await scripts.open()) as script, store.runs.follow(claim.run_id) as ledger:
+    workspace = RunWorkspace(run.config.workspace, claim.run_id, settings)
+    if base := workspace.writable_base:
+        for head in set(history.heads) - {base}:
+            await workspace.inherit(head)
+    with closing(await scripts.open()) as script, store.runs.reader(claim.run_id) as ledger:
         outbox = Outbox(run, recorded, history)
-        return await _Driver(store, claim, run, script, ledger, outbox, branch).run()
+        return await _Driver(store, claim, run, script, ledger, outbox, workspace).run()
 
 
 class _Driver:
@@ -48,7 +60,7 @@ class _Driver:
         script: ScriptProcess,
         ledger: LedgerReader,
         outbox: Outbox,
-        branch: Branch,
+        workspace: RunWorkspace,
     ) -> None:
         self._store = store
         self._claim = claim
@@ -56,7 +68,7 @@ class _Driver:
         self._script = script
         self._ledger = ledger
         self._outbox = outbox
-        self._branch = branch
+        self._workspace = workspace
         self._skipped_ms = 0
         self._calls = run.record.agents_started
         self._notes = run.record.notes
@@ -66,20 +78,20 @@ class _Driver:
         self._has_died = False
         script.on_death(self._on_death)
 
-    async def run(self) -> Entry:
-        start = Entry(type="workflow/start", time=self._run.record.started_at)
+    async def run(self) -> RunEnded:
+        start = RunStarted(time=self._run.record.started_at)
         await self._give([self._begin()], [start])
         must_check = False
         while True:
             if self._ledger.seen.position >= self._up_to_date_at:
                 await self._commit(must_check)
             entries = await self._next_entries()
-            if entries and entries[-1].type == "workflow/end":
-                return entries[-1]
-            if any(entry.type == "publish" for entry in entries):
+            if entries and isinstance(last := entries[-1], RunEnded):
+                return last
+            if any(isinstance(entry, PublishDue) for entry in entries):
                 self._is_live = False
-                await self._branch.publish_and_settle()
-            if causes := [self._on_time(entry) for entry in entries if entry.type in _INPUT_TYPES]:
+                await publish_and_settle(self._store.runs, self._workspace, self._claim.run_id)
+            if causes := [self._on_time(entry) for entry in entries if isinstance(entry, _Input)]:
                 await self._give([_as_input(entry) for entry in causes], causes)
             must_check = not entries  # after a reconnection, Redis may have lost some commits
 
@@ -96,14 +108,14 @@ class _Driver:
             workflows={name: _as_source(script) for name, script in bundle.workflows.items()},
         )
 
-    def _on_time(self, entry: Entry) -> Entry:
-        """A dry run's clock is ahead of the ledger's by the waits that it has skipped."""
+    def _on_time(self, entry: _Input) -> _Input:
+        """Moves an entry's time ahead by the waits that a dry run has skipped."""
         if self._run.config.dry_run and not entry.origin:
             self._skipped_ms = max(self._skipped_ms, (entry.clock or 0) - entry.time)
             entry.time, entry.clock = entry.time + self._skipped_ms, None
         return entry
 
-    async def _give(self, inputs: list[messages.Input], causes: list[Entry]) -> None:
+    async def _give(self, inputs: list[messages.Input], causes: Sequence[Entry]) -> None:
         if self._is_live:
             self._outbox.put(await self._script.step(inputs), causes)
         if self._outbox.outcome:
@@ -130,7 +142,7 @@ class _Driver:
             return
         steps, are_reused = self._outbox.take_steps()
         if are_reused:
-            await self._branch.reapply(steps)
+            await self._reapply(steps)
         *pieces, last = _pieces(self._outbox.take_notes(), steps)
         if not (even_if_empty or any(last) or self._outbox.outcome):
             return
@@ -144,6 +156,20 @@ class _Driver:
         if are_reused:
             self._up_to_date_at = length
 
+    async def _reapply(self, steps: list[Pending]) -> None:
+        """Puts reused calls' commits on the head. One that does not apply runs afresh."""
+        head = None
+        if self._workspace.writable_base:
+            head = (await self._store.runs.record(self._claim.run_id)).head
+        for step in steps:
+            if isinstance(step, ScheduleCall) and step.reused and step.reused.landed:
+                if head is None:  # a dry run has no workspace
+                    step.reused.landed = None
+                elif landed := await self._workspace.reapply(step.reused.landed, head):
+                    step.reused.landed, head = landed, landed.commit
+                else:
+                    step.reused, step.ends_reuse = None, True
+
     def _on_death(self) -> None:
         self._has_died = True
         self._ledger.wake()
@@ -153,9 +179,9 @@ def _as_source(script: Script) -> messages.Source:
     return messages.Source(script.text, script.file)
 
 
-def _as_input(entry: Entry) -> messages.Input:
+def _as_input(entry: _Input) -> messages.Input:
     clock = entry.clock or entry.time
-    if entry.type == "timer":
+    if isinstance(entry, TimerFired):
         return messages.TimerInput(clock, entry.timer)
     return messages.CallInput(
         clock,
@@ -168,7 +194,7 @@ def _as_input(entry: Entry) -> messages.Input:
 
 
 def _pieces(notes: list[Note], steps: list[Pending]) -> Iterator[tuple[list[Note], list[Pending]]]:
-    """At least one piece, and only an empty commit has an empty one."""
+    """Splits a commit into pieces of bounded size. An empty commit is one empty piece."""
     piece: tuple[list[Note], list[Pending]] = [], []
     count = size = 0
     items: list[Note | Pending] = [*notes, *steps]

@@ -1,19 +1,20 @@
 """What a script has asked for and the store does not know yet. It does no I/O."""
 
 import hashlib
+from collections.abc import Sequence
 
 import msgspec
 
 from workflow_engine.core.calls import Call, can_edit
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name
-from workflow_engine.core.results import Usage
 from workflow_engine.runtime.runs.reuse import History, OldResult, Pending, Reuse
 from workflow_engine.runtime.runs.timers import Timers
 from workflow_engine.script import messages
 from workflow_engine.store import codec
+from workflow_engine.store.entries import CallEnded, Entry, TimerFired
 from workflow_engine.store.jobs import ClaimedRun
-from workflow_engine.store.records import Entry, Note, Reused, RunOutcome, ScheduleCall, TimerFired
+from workflow_engine.store.records import Note, RunOutcome, ScheduleCall
 
 # These stop a run that can be resumed, so the calls it is paying for are left to finish.
 _DRAINING = {
@@ -35,18 +36,18 @@ class Outbox:
         self._notes: list[Note] = []
         self._note_count = 0
         self._awaited = 0
-        """Calls, and timers that were skipped to, whose entries the script has yet to get."""
+        """The number of calls and skipped timers whose entries the script has yet to get."""
 
-    def put(self, outputs: list[messages.Output], causes: list[Entry]) -> None:
+    def put(self, outputs: list[messages.Output], causes: Sequence[Entry]) -> None:
         """Takes what the script did when it was given `causes`."""
         for output in outputs:
             if self.outcome is None:
                 self._put(output, causes)
         for entry in causes:
-            self._reuse.observe(entry)
-            if entry.type != "workflow/start":
+            if isinstance(entry, CallEnded | TimerFired):
+                self._reuse.observe(entry)
                 self._awaited = max(self._awaited - 1, 0)
-            if entry.type == "timer":
+            if isinstance(entry, TimerFired):
                 self._clear_timer(entry.timer)
 
     def take_notes(self) -> list[Note]:
@@ -54,7 +55,10 @@ class Outbox:
         return notes
 
     def take_steps(self) -> tuple[list[Pending], bool]:
-        """What to record next, and whether it is reused. Only for a script that is up to date."""
+        """Returns the steps to commit, and whether they are reused.
+
+        The script must be up to date.
+        """
         if self._recorded and not (self.outcome and self.outcome.error):
             self._diverge(f"it did not make call {min(self._recorded)} again")
         if self.outcome:
@@ -73,17 +77,17 @@ class Outbox:
         self._awaited += len(skipped)
         return skipped
 
-    def _refuse_to_repeat_edits(self, orders: list[ScheduleCall]) -> None:
-        repeated = (order for order in orders if self._reuse.would_repeat_an_edit(order.digest))
-        if not self._run.bundle.may_repeat_edits and (order := next(repeated, None)):
+    def _refuse_to_repeat_edits(self, calls: list[ScheduleCall]) -> None:
+        repeated = (call for call in calls if self._reuse.would_repeat_an_edit(call.digest))
+        if not self._run.bundle.may_repeat_edits and (call := next(repeated, None)):
             error = (
-                f"call {order.seq} ({order.label}) has edited this folder already, and would now "
+                f"call {call.seq} ({call.label}) has edited this folder already, and would now "
                 "do so again, since it follows a call that ran afresh. Undo its edits if need be, "
                 f"and then `wfe resume {self._run.record.run_id} --force`"
             )
             self.outcome = RunOutcome(stop_reason="error", error=error, drain=True)
 
-    def _put(self, output: messages.Output, causes: list[Entry]) -> None:
+    def _put(self, output: messages.Output, causes: Sequence[Entry]) -> None:
         match output:
             case messages.Called(call):
                 self._put_call(call)
@@ -93,12 +97,12 @@ class Outbox:
                 self._put_note(type="workflow/log", message=message)
             case messages.Dropped(reason):
                 self._put_note(type="dropped", reason=reason)
-            case messages.TimerSet(timer, delay_ms, cause):
-                timer = TimerFired(timer=timer, delay_ms=delay_ms)
+            case messages.TimerSet(timer_id, delay_ms, cause):
+                timer = TimerFired(timer=timer_id, delay_ms=delay_ms)
                 self.timers.set(timer, causes[cause].time)
-                self._reuse.hold(timer, rank=timer)
-            case messages.TimerCleared(timer):
-                self._clear_timer(timer)
+                self._reuse.hold(timer, rank=timer_id)
+            case messages.TimerCleared(timer_id):
+                self._clear_timer(timer_id)
             case messages.Returned(value, warning):
                 if warning:
                     self._put_note(type="workflow/log", message=warning)
@@ -118,7 +122,7 @@ class Outbox:
                 self._diverge(f"call {call.seq} ({call.label}) is not the one it made before")
             return
         may_matter = can_edit(self._run.config.rights_of(call)) or self._reuse.is_new(digest, rank)
-        order = ScheduleCall(
+        scheduled = ScheduleCall(
             seq=call.seq,
             label=call.label,
             phase=call.phase,
@@ -128,50 +132,41 @@ class Outbox:
             model=self._run.config.model_asked_by(call),
             ends_reuse=may_matter and self._run.record.resumed_from is not None,
         )
-        self._reuse.hold(order, rank)
+        self._reuse.hold(scheduled, rank)
 
     def _put_note(self, **entry: str) -> None:
         self._note_count += 1
         if self._note_count > self._run.record.notes:
             self._notes.append(Note(ordinal=self._note_count, entry=entry))
 
-    def _clear_timer(self, timer: int) -> None:
-        if timer := self.timers.clear(timer):
+    def _clear_timer(self, timer_id: int) -> None:
+        if timer := self.timers.clear(timer_id):
             self._reuse.withdraw(timer)
 
     def _pool_of(self, call: Call) -> str:
-        """An embedded run has a private pool, which serves all of its calls."""
+        """Returns a call's pool. An embedded run's private pool serves all of its calls."""
         own = self._run.record.pool
         return (call.pool or self._run.config.pool) if own == DEFAULT_POOL else own
 
     def _digest(self, call: Call) -> str:
-        """Equal for calls that ask the same of a child that may do the same."""
+        """Returns a hash that is equal for calls with the same prompt, options and rights."""
         request = msgspec.structs.replace(call, seq=0, label="", phase=None)
         config = self._run.config
         agent_type = call.agent_type and config.agent_type_of(call)
         # A resume may lift the sandbox, and still reuse what succeeded inside it.
         rights = config.rights_of(call) - {"network", "host"}
-        context = [sorted(rights), agent_type and agent_type.to_json()]
-        identity = msgspec.json.encode([request, *context], order="sorted")
+        parts = [request, sorted(rights), agent_type and agent_type.to_json()]
+        identity = msgspec.json.encode(parts, order="sorted")
         return hashlib.blake2b(identity, digest_size=16).hexdigest()
 
     def _reusing(self, pending: Pending, old: OldResult) -> Pending:
-        entry = old.entry
-        clock = entry.clock or entry.time
-        if isinstance(pending, TimerFired):
-            self.timers.clear(pending.timer)
-            return msgspec.structs.replace(pending, clock=clock, origin=old.origin)
-        reused = Reused(
-            value=entry.value,
-            usage=entry.usage or Usage(),
-            clock=clock,
-            origin=old.origin,
-            model=entry.model,
-            landed=entry.landed,
-            branch=entry.branch,
-            wrote=entry.wrote,
-        )
-        return msgspec.structs.replace(pending, reused=reused, ends_reuse=False)
+        if isinstance(old.entry, CallEnded):
+            reused = old.entry.as_reused(old.origin)
+            return msgspec.structs.replace(pending, reused=reused, ends_reuse=False)
+        assert isinstance(pending, TimerFired)
+        self.timers.clear(pending.timer)
+        clock = old.entry.clock or old.entry.time
+        return msgspec.structs.replace(pending, clock=clock, origin=old.origin)
 
     def _diverge(self, how: str) -> None:
         error = (

@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from workflow_engine.core.errors import RunNotFoundError
-from workflow_engine.store.records import Entry, ScheduleCall, TimerFired
+from workflow_engine.store.entries import CallEnded, TimerFired
+from workflow_engine.store.records import ScheduleCall
 from workflow_engine.store.runs import RunStore
 
 
@@ -21,7 +22,7 @@ class OldResult:
     digest: str
     rank: int
     """Which of the run's equal calls it answered; for a timer, its id."""
-    entry: Entry
+    entry: CallEnded | TimerFired
 
 
 @dataclass
@@ -38,7 +39,7 @@ def timer_digest(delay_ms: int) -> str:
 
 
 async def load_history(runs: RunStore, run_id: str | None) -> History:
-    """A run that stopped while it was still reusing passes on what it had not yet used."""
+    """Loads a run's results, and those that it inherited and stopped before using."""
     history, used = History(), set[str | None]()
     with suppress(RunNotFoundError):  # the run before has been pruned
         while run_id:
@@ -48,14 +49,19 @@ async def load_history(runs: RunStore, run_id: str | None) -> History:
                 ranks[seq] = digest, calls[digest]
             history.calls |= calls
             async for entry in runs.entries(run_id):
+                if not isinstance(entry, CallEnded | TimerFired):
+                    continue
                 used.add(entry.origin)
-                is_reusing &= not (entry.ends_reuse and entry.outcome != "cancelled")
                 origin = f"{run_id}:{entry.position}"
-                if entry.type == "timer" and origin not in used:
-                    digest = timer_digest(entry.delay_ms)
-                    history.results.append(OldResult(origin, digest, entry.timer, entry))
-                elif entry.outcome == "completed" and origin not in used:
-                    history.results.append(OldResult(origin, *ranks[entry.seq], entry))
+                if isinstance(entry, TimerFired):
+                    old = OldResult(origin, timer_digest(entry.delay_ms), entry.timer, entry)
+                else:
+                    is_reusing &= not (entry.ends_reuse and entry.outcome != "cancelled")
+                    if entry.outcome != "completed":
+                        continue
+                    old = OldResult(origin, *ranks[entry.seq], entry)
+                if origin not in used:
+                    history.results.append(old)
             record = await runs.record(run_id)
             history.heads += filter(None, [record.head])
             run_id = record.resumed_from if is_reusing else None
@@ -76,14 +82,14 @@ class Reuse:
         self._edits: defaultdict[str, list[str]] = defaultdict(list)
         for index, result in enumerate(self._results):
             self._indexes[result.digest].append(index)
-            if result.entry.wrote:
+            if isinstance(result.entry, CallEnded) and result.entry.wrote:
                 self._edits[result.digest].append(result.origin)
         self._held: defaultdict[str, dict[int, Pending]] = defaultdict(dict)
         self._candidates: list[int] = []
         """A heap with, at least, the earliest unused index of each digest that is held."""
 
     def rank(self, digest: str) -> int:
-        """Counts a call, and says which of its equals it is."""
+        """Counts a call, and returns how many equal calls the script has now made."""
         self._calls[digest] += 1
         return self._calls[digest]
 
@@ -102,16 +108,16 @@ class Reuse:
     def withdraw(self, timer: TimerFired) -> None:
         self._held[_digest(timer)].pop(timer.timer, None)
 
-    def observe(self, entry: Entry) -> None:
+    def observe(self, entry: CallEnded | TimerFired) -> None:
         """Takes each entry that the script is given, so that a replay comes to the same state."""
         if entry.origin:
             self._used.add(entry.origin)
-        if entry.ends_reuse:
+        if isinstance(entry, CallEnded) and entry.ends_reuse:
             self._indexes.clear()
             self._candidates.clear()
 
     def take_matches(self) -> list[tuple[Pending, OldResult]]:
-        """The next match, and any after it that no call made in between could come before."""
+        """Returns the next match, and any after it that no new call could come before."""
         matches: list[tuple[Pending, OldResult]] = []
         while self._candidates:
             result = self._results[index := self._candidates[0]]
@@ -128,12 +134,11 @@ class Reuse:
         return matches
 
     def take_unmatched(self) -> list[ScheduleCall]:
-        """The calls that must start fresh. Timers are running already."""
+        """Returns the calls that must start afresh. Timers are running already."""
         held, self._held = self._held, defaultdict(dict)
-        orders = (item for equals in held.values() for item in equals.values())
-        return sorted(
-            (o for o in orders if isinstance(o, ScheduleCall)), key=lambda order: order.seq
-        )
+        pending = (item for equals in held.values() for item in equals.values())
+        calls = (item for item in pending if isinstance(item, ScheduleCall))
+        return sorted(calls, key=lambda call: call.seq)
 
     def _nominate(self, digest: str) -> None:
         indexes = self._indexes.get(digest)

@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from workflow_engine.store.records import TimerFired
+from workflow_engine.store.entries import TimerFired
 
 _MAX_CLOCK_MS = 9 * 10**13  # the ledger's numbers have 14 digits
 
@@ -37,7 +37,7 @@ class Timers:
         return due
 
     def skip_to_next(self) -> list[TimerFired]:
-        """The next timer, if there is one, with the time at which it would have fired."""
+        """Returns the next timer, if there is one, with the time at which it would have fired."""
         if self.seconds_to_next() is None:
             return []
         due_ms, timer = self._by_due_time[0]

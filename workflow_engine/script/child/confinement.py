@@ -20,7 +20,7 @@ if sys.platform == "linux":
 
 
 def confine_server() -> None:
-    """Every script process inherits this. No file can be read afterwards, so import first."""
+    """Confines the fork server and its children. No file can be read afterwards."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # The time limit is this signal, which the worker might have blocked or ignored.
     signal.signal(signal.SIGPROF, signal.SIG_DFL)

@@ -18,7 +18,7 @@ _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 class Interpreter:
-    """Built once, in the fork server. Each script process then uses its own copy."""
+    """Runs one script. The fork server builds it once, and each script process uses a copy."""
 
     def __init__(self) -> None:
         self._context = Context()
@@ -97,7 +97,7 @@ class Interpreter:
             return self._threw(f"the script's engine failed: {cause}", None)
 
     def _compile(self, text: str, name: str, parameters: str) -> object:
-        """A function that gives the script's function, or why the script does not parse."""
+        """Returns a function that makes the script's function, or why the script does not parse."""
         body = body_of(text)
         try:
             code = self._context.compile(f"({parameters}) => {as_function(body)}", f"script/{name}")
@@ -121,6 +121,6 @@ def _peak_bytes() -> int:
 
 
 def _usable_stack() -> int:
-    """The engine's guard must fire before the real stack ends."""
+    """Returns a stack size at which QuickJS's guard fires before the real stack ends."""
     real, _ = resource.getrlimit(resource.RLIMIT_STACK)
     return _STACK_BYTES if real == resource.RLIM_INFINITY else min(_STACK_BYTES, real * 2 // 3)

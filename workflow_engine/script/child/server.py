@@ -53,7 +53,7 @@ def _fork(channel: int, worker: socket.socket, interpreter: Interpreter) -> int:
 
 
 def _reap(pid: int) -> int:
-    """Nothing is reaped unasked, so a pid that the worker holds is never another process's."""
+    """Kills and reaps a process. Only this reaps, so no pid that the worker holds is reused."""
     os.kill(pid, signal.SIGKILL)
     return os.waitpid(pid, 0)[1]
 

@@ -9,7 +9,7 @@ const MAX_NAME_LENGTH = 1024;
 const MAX_TIMEOUT_MS = 2 ** 48;
 const POOL_NAME = /^[\w-]{1,64}$/;
 
-// A rule takes an option's value and gives it back as JSON text, or throws.
+// A rule takes an option's value and returns it as JSON text, or throws.
 
 function caption(value, option) {
   if (typeof value !== "string") throw wrongType(option, "a string", value);

@@ -26,7 +26,7 @@ function hooksOf(scope) {
   };
 }
 
-/** `source` as a function of the names in `parameters`, which gives the script's async function. */
+/** `source` as a function of the names in `parameters`, which returns the script's async function. */
 function compile({ text, name = "workflow" }, scope, parameters) {
   const script = python("compile", text, name, parameters);
   if (typeof script === "string") throw workflowError("SCRIPT_PARSE", script);

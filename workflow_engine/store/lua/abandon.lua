@@ -8,14 +8,14 @@ return each_request(function(request)
       stop(edit_run(run_id), outcome)
     end
   end
-  for worker_id, offer in hash_items(OFFERS) do
-    if cjson.decode(offer).pool == request.pool then
+  for worker_id, info in hash_items(WORKER_INFO) do
+    if cjson.decode(info).pool == request.pool then
       remove_worker(worker_id, request.cause, false)
     end
   end
   for _, queue in ipairs(request.queues) do
     redis.call('DEL', queue)
     redis.call('HDEL', QUEUES, queue)
-    redis.call('HDEL', LAST_OFFERS, queue)
+    redis.call('HDEL', LAST_WORKERS, queue)
   end
 end)

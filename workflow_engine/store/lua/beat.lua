@@ -1,5 +1,5 @@
 -- A worker's heartbeat. Every beat may also sweep: queue the jobs of dead workers again, and
--- send lost messages again. Replies with whether the worker had to join, and then any notices.
+-- send lost messages again. Replies with whether the worker had to join, and then any events.
 --
 -- A worker is dead once its subscription has been gone for ABSENCE, as after kill -9,
 -- or once it has been silent for LEASE, as when it is frozen or cut off.
@@ -8,16 +8,16 @@ local SWEEP_EVERY = 100
 local ABSENCE = 600
 local LEASE = 10000
 local OUTAGE = 1500 -- no sweep for this long means that nobody could reach Redis
-local ANNOUNCED_WITHIN = 2000 -- of an ending, by its own worker
-local MAX_NOTICES = 1000
+local ANNOUNCED_WITHIN = 2000 -- of an result, by its own worker
+local MAX_TASK_EVENTS = 1000
 local CLAIM_WITHIN = 2000 -- of a message leaving its queue
 
 local function join(request)
-  local offer = cjson.decode(request.offer)
-  redis.call('HSET', OFFERS, request.workerId, request.offer)
-  count_slots(offer, 1)
-  for queue in pairs(offer.slots) do
-    redis.call('HSET', LAST_OFFERS, queue, request.offer)
+  local info = cjson.decode(request.info)
+  redis.call('HSET', WORKER_INFO, request.workerId, request.info)
+  count_slots(info, 1)
+  for queue in pairs(info.slots) do
+    redis.call('HSET', LAST_WORKERS, queue, request.info)
   end
   for _, run_id in ipairs(redis.call('HKEYS', ACTIVE)) do
     admit(edit_run(run_id))
@@ -99,26 +99,26 @@ local function sweep(request)
   for queue, mark in hash_items(QUEUES) do
     resend_lost(queue, cjson.decode(mark), reaped)
   end
-  for _, gate_id in ipairs(redis.call('HKEYS', GATES)) do
-    unpark(gate_id)
+  for _, limit_id in ipairs(redis.call('HKEYS', RATE_LIMITS)) do
+    unpark(limit_id)
   end
 end
 
-local function take_notices(worker_id)
+local function take_task_events(worker_id)
   redis.call('ZREMRANGEBYSCORE', endings_key(worker_id), 0, now - ANNOUNCED_WITHIN)
-  local notices = redis.call('ZRANGEBYSCORE', NOTICES, 0, now, 'LIMIT', 0, MAX_NOTICES)
-  if #notices > 0 then
-    redis.call('ZREM', NOTICES, unpack(notices))
+  local events = redis.call('ZRANGEBYSCORE', TASK_EVENTS, 0, now, 'LIMIT', 0, MAX_TASK_EVENTS)
+  if #events > 0 then
+    redis.call('ZREM', TASK_EVENTS, unpack(events))
   end
-  return notices
+  return events
 end
 
 return each_request(function(request)
   set_json(WORKERS, request.workerId, { name = request.worker, beat = now })
-  local is_new = redis.call('HEXISTS', OFFERS, request.workerId) == 0
+  local is_new = redis.call('HEXISTS', WORKER_INFO, request.workerId) == 0
   if is_new then
     join(request)
   end
   sweep(request)
-  return { is_new and 1 or 0, request.isFirst and {} or take_notices(request.workerId) }
+  return { is_new and 1 or 0, request.isFirst and {} or take_task_events(request.workerId) }
 end)

@@ -32,10 +32,10 @@ return each_request(function(request)
       save_job(run, job)
       return 'unfit'
     end
-    local gate = closed_gate(run, job, request.gate)
-    if gate then
+    local limit = full_limit(run, job, request.rateLimit)
+    if limit then
       unassign(run, job)
-      park(run, job, gate)
+      park(run, job, limit)
       return admit(run)
     end
     begin_attempt(run, job, request)

@@ -1,5 +1,5 @@
 -- Records what a run's script has done: narration, calls, timers and perhaps its outcome.
--- Notes are numbered and calls are keyed by seq, so a replay that commits them again adds nothing.
+-- Notes, calls and timers are numbered, so committing them again adds nothing.
 -- Replies with the ledger's length, or with 'fenced' or 'rewound'.
 
 local function record_note(run, note)
@@ -28,12 +28,12 @@ local function dispatch(run, job)
   redis.call('RPUSH', waiting_key(run.runId, job.queue), job.seq)
 end
 
-local function reuse(run, job, worker, ending)
-  run.head = ending.landed and ending.landed.commit or run.head
-  add_to(run.charged, ending.usage, 1)
-  job.worker, ending.outcome, ending.reused = worker, 'completed', true
+local function reuse(run, job, worker, result)
+  run.head = result.landed and result.landed.commit or run.head
+  add_to(run.charged, result.usage, 1)
+  job.worker, result.reused = worker, true
   call_entry(run, job, 'workflow/agent-start', {})
-  call_entry(run, job, 'workflow/agent-end', ending)
+  call_entry(run, job, 'workflow/agent-end', result)
 end
 
 return each_request(function(request)
@@ -60,7 +60,9 @@ return each_request(function(request)
   end
   for _, step in ipairs(request.steps) do
     if step.type == 'timer' then
-      append(run, step)
+      if redis.call('SADD', run_key(run.runId, 'timers'), step.timer) == 1 then
+        append(run, step)
+      end
     else
       local job = accept(run, step)
       if job and step.reused then

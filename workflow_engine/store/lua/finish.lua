@@ -6,7 +6,7 @@ return each_request(function(request)
     redis.call('SREM', run_key(request.runId, 'stopping'), request.token)
     return 'fenced'
   end
-  local landed, folder = request.ending.landed, request.folder
+  local landed, folder = request.result.landed, request.folder
   if landed then
     -- The edit counts from here on, wherever a worker dies, and so lands exactly once.
     if landed.parent ~= run.head then
@@ -17,10 +17,10 @@ return each_request(function(request)
   if folder and folder.time >= (run.folder and run.folder.time or 0) then
     run.folder = folder
   end
-  record_usage(run, job, request.usage)
+  record_usage(run, job, request.result.usage)
   if request.transcript then
     redis.call('HSET', run_key(run.runId, 'transcripts'), job.seq, request.transcript)
   end
-  end_call(run, job, request.ending, true)
+  end_call(run, job, request.result, true)
   move_on(run)
 end)

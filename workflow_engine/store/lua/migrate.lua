@@ -15,6 +15,18 @@ local function live_workers()
   return names
 end
 
+-- Format 1 called a rate limit a gate. A call that was parked at one asks again.
+local function leave_gates(run, job)
+  for _, gate_id in pairs(job.gates or {}) do
+    redis.call('DEL', 'wfe:model:' .. gate_id .. ':seats', 'wfe:model:' .. gate_id .. ':parked')
+  end
+  job.gates, run.parked = nil, 0
+  if job.state == 'parked' then
+    send(run, job)
+  end
+  save_job(run, job)
+end
+
 -- Format 1 kept one list of waiting calls for all of a run's queues, and no counts by queue.
 local function split_by_queue(run)
   for name in pairs(run.agentQueues) do
@@ -26,7 +38,7 @@ local function split_by_queue(run)
     if queue then
       queue.open = queue.open + 1
       queue.admitted = queue.admitted + (job.state == 'waiting' and 0 or 1)
-      queue.parked = queue.parked + (job.state == 'parked' and 1 or 0)
+      leave_gates(run, job)
     end
   end
   for _, seq in ipairs(redis.call('LRANGE', run_key(run.runId, 'waiting'), 0, -1)) do
@@ -46,6 +58,11 @@ return each_request(function()
   for _, run_id in ipairs(redis.call('HKEYS', ACTIVE)) do
     split_by_queue(edit_run(run_id))
   end
+  -- What its workers said of themselves has another shape, and their jobs are queued again.
+  for worker_id in hash_items(WORKERS) do
+    remove_worker(worker_id, 'its worker was upgraded', false)
+  end
+  redis.call('DEL', LAST_WORKERS, 'wfe:gates')
   for _, run_id in ipairs(redis.call('ZRANGE', RUNS, 0, -1)) do
     link_to_predecessor(get_json(run_key(run_id, 'run'), 'record'))
   end

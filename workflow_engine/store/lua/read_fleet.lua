@@ -2,16 +2,16 @@
 
 local views = {}
 
-function views.offers()
+function views.workers()
   local workers = {}
-  for worker_id, offer in hash_items(OFFERS) do
-    workers[#workers + 1] = { offer, redis.call('HGET', PROBLEMS, worker_id) }
+  for worker_id, info in hash_items(WORKER_INFO) do
+    workers[#workers + 1] = { info, redis.call('HGET', PROBLEMS, worker_id) }
   end
   return workers
 end
 
-function views.lastOffer(request)
-  return redis.call('HGET', LAST_OFFERS, request.queue)
+function views.lastWorker(request)
+  return redis.call('HGET', LAST_WORKERS, request.queue)
 end
 
 function views.counts()

@@ -32,7 +32,7 @@ return each_request(function(request)
   if tokens < request.tokens and run.reservations > 0 then
     return
   end
-  leave_line(run, job)
+  leave_wait_queue(run, job)
   if tokens > 0 then
     job.reserved = { outputTokens = tokens, costUsd = request.inputCost + tokens * request.tokenCost }
     add_to(run.reserved, job.reserved, 1)

@@ -2,8 +2,8 @@
 
 return each_request(function(request)
   local key = schedule_key(request.name)
-  if swap_schedule(request) and request.program then
-    redis.call('HSET', key, 'program', request.program, 'terms', request.terms)
+  if swap_schedule(request) and request.bundle then
+    redis.call('HSET', key, 'program', request.bundle, 'terms', request.config)
   end
   return redis.call('HGET', key, 'record') == request.new
 end)

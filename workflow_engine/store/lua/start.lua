@@ -17,7 +17,7 @@ return each_request(function(request)
   run.length, run.notes, run.open, run.admitted = 0, 0, 0, 0
   run.agentsStarted, run.agentsFailed, run.itemsDropped = 0, 0, 0
   redis.call('HSET', run_key(run.runId, 'run'), 'meta', request.meta,
-    'program', request.program, 'terms', request.terms)
+    'program', request.bundle, 'terms', request.config)
   runs[run.runId] = run
   link_to_predecessor(run)
   redis.call('ZADD', RUNS, time[1] .. string.format('%06d', time[2]), run.runId)

@@ -6,7 +6,7 @@ return each_request(function(request)
   if run then
     local script = not run.mustPublish and get_job(run, SCRIPT_JOB)
     if script then -- It may be busy, and so deaf to its ledger.
-      script.needsNotice = true
+      script.needsEvent = true
       save_job(run, script)
       revoke_claim(script)
     end

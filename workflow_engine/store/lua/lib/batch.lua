@@ -18,6 +18,7 @@ local function get_json(key, field)
   return text and cjson.decode(text)
 end
 
+---@param value table
 local function set_json(key, field, value)
   redis.call('HSET', key, field, cjson.encode(value))
 end
@@ -32,6 +33,7 @@ local function hash_items(key)
 end
 
 -- The run's record, or false. Changes to it are saved when the batch ends.
+---@return Run
 local function edit_run(run_id)
   runs[run_id] = runs[run_id] or get_json(run_key(run_id, 'run'), 'record')
   return runs[run_id]
@@ -93,7 +95,7 @@ local function contained(work, argument)
   if succeeded then
     return result or false
   end
-  local message = type(result) == 'table' and result.err or result
+  local message = tostring(type(result) == 'table' and result.err or result)
   if WHOLE_BATCH_ERRORS[string.match(message, '^%u+')] then
     error(redis.error_reply(message))
   end

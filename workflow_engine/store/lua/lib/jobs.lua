@@ -1,12 +1,6 @@
--- The life of a job, and the ends of calls and runs.
---
---                v-> parked, while a gate has no room
---   waiting -> queued -> running -> gone from the run's jobs
---                ^----------'  when its worker is lost or hands it back
---
--- A claim's token stays valid until another claim replaces it or the job ends. So a worker that
--- was given up for dead, and returns, keeps whatever nobody has claimed since.
+-- Claims on jobs, and the ends of calls and runs.
 
+-- Returns nothing unless the request's token holds the job.
 local function held_job(request)
   local run = edit_run(request.runId)
   local job = run and get_job(run, request.seq)
@@ -32,8 +26,8 @@ end
 
 local function end_attempt(run, job)
   unassign(run, job)
-  leave_gates(run, job)
-  leave_line(run, job)
+  leave_limits(run, job)
+  leave_wait_queue(run, job)
   end_reservation(run, job, false)
 end
 
@@ -45,8 +39,8 @@ local function call_entry(run, job, type, fields)
 end
 
 -- A call that no worker ever claimed has no start, and so gets no end.
-local function end_call(run, job, ending, is_its_own)
-  notify_end(run, job, ending.outcome, ending.error, is_its_own)
+local function end_call(run, job, result, is_its_own)
+  notify_end(run, job, result.outcome, result.error, is_its_own)
   end_attempt(run, job)
   redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
   count_calls(run, job, 'open', -1)
@@ -54,31 +48,31 @@ local function end_call(run, job, ending, is_its_own)
     count_calls(run, job, 'admitted', -1)
   end
   if job.attempts > 0 then
-    run.agentsFailed = run.agentsFailed + (ending.outcome == 'failed' and 1 or 0)
-    ending.usage, ending.endsReuse = job.usage, job.endsReuse
-    run.reuseEnded = run.reuseEnded or (ending.outcome ~= 'cancelled' and job.endsReuse) or nil
-    call_entry(run, job, 'workflow/agent-end', ending)
+    run.agentsFailed = run.agentsFailed + (result.outcome == 'failed' and 1 or 0)
+    result.usage, result.endsReuse = job.usage, job.endsReuse
+    run.reuseEnded = run.reuseEnded or (result.outcome ~= 'cancelled' and job.endsReuse) or nil
+    call_entry(run, job, 'workflow/agent-end', result)
   end
 end
 
 -- Ends a call from outside, and tells its worker to stop.
-local function abort_call(run, job, ending)
+local function abort_call(run, job, result)
   if job.state == 'running' then
     local stopping = run_key(run.runId, 'stopping')
     redis.call('SADD', stopping, job.token)
     redis.call('PEXPIRE', stopping, run.graceMs)
   end
   revoke_claim(job)
-  end_call(run, job, ending)
+  end_call(run, job, result)
 end
 
 local function settle(run)
   local script = get_job(run, SCRIPT_JOB)
   notify_end(run, script, run.stopReason, run.error, true)
   unassign(run, script)
-  redis.call('DEL', run_key(run.runId, 'jobs'))
+  redis.call('DEL', run_key(run.runId, 'jobs'), run_key(run.runId, 'timers'))
   redis.call('HDEL', ACTIVE, run.runId)
-  run.status, run.endedAt = run.interrupted and 'interrupted' or run.stopReason, now
+  run.status, run.endedAt = run.interrupted and 'interrupted' or assert(run.stopReason), now
   append(run, {
     type = 'workflow/end',
     stopReason = run.stopReason,
@@ -99,10 +93,11 @@ local function move_on(run)
   if run.status == 'running' then
     admit(run)
   elseif run.status == 'stopping' and run.open == 0 then
-    if run.mustPublish then
-      append(run, { type = 'publish' }) -- whoever does that then sends settle.lua
-    else
+    if not run.mustPublish then
       settle(run)
+    elseif not run.isPublishDue then
+      run.isPublishDue = true
+      append(run, { type = 'publish' }) -- whoever does that then sends settle.lua
     end
   end
 end

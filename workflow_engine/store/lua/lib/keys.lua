@@ -1,5 +1,4 @@
--- Every key and channel of stored format 2. A *job* is a unit of work that a worker claims:
--- a call, or the run's own script, which is job 0.
+-- Every key and channel of stored format 2.
 
 local SCRIPT_JOB = 0
 
@@ -8,11 +7,11 @@ local RUNS = 'wfe:runs' -- sorted set: run id by start time
 local ACTIVE = 'wfe:active' -- hash: id of an unsettled run -> its pool
 local START_KEYS = 'wfe:keys' -- hash: idempotency key -> run id
 local FLEET = 'wfe:fleet' -- hash: ticket, sweeps, and calls:<queue>, the count of its open calls
-local NOTICES = 'wfe:notices' -- sorted set: JSON of a task event for Flower, by when it is due
-local GATES = 'wfe:gates' -- hash: gate with parked calls -> JSON of its limits
+local TASK_EVENTS = 'wfe:notices' -- sorted set: JSON of a task event for Flower, by when it is due
+local RATE_LIMITS = 'wfe:rate-limits' -- hash: limit with parked calls -> JSON of its limits
 local WORKERS = 'wfe:workers' -- hash: worker id -> JSON of its signs of life
-local OFFERS = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers and models
-local LAST_OFFERS = 'wfe:last-offers' -- hash: queue -> the offer of its newest worker
+local WORKER_INFO = 'wfe:offers' -- hash: worker id -> JSON of its slots, providers and models
+local LAST_WORKERS = 'wfe:last-offers' -- hash: queue -> the info of its newest worker
 local PROBLEMS = 'wfe:problems' -- hash: worker id -> why it passes calls on
 local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
 local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
@@ -30,29 +29,30 @@ local function sent_key(queue)
   return 'wfe:sent:' .. queue
 end
 
--- Sorted set: the notices of the worker's last endings, by time, in case it dies unheard.
+-- Sorted set: the events of the worker's last endings, by time, in case it dies unheard.
 local function endings_key(worker_id)
   return worker_key(worker_id) .. ':endings'
 end
 
--- 'seats' is the set of names of the jobs that the gate has let in, and 'parked' the sorted set
+-- 'holders' is the set of names of the jobs that the limit has let in, and 'parked' the sorted set
 -- of those that wait. 'entry', 'request' and 'pause' are times before which no call may be let
 -- in, no request be sent, or neither; they expire.
-local function gate_key(gate_id, part)
-  return 'wfe:model:' .. gate_id .. ':' .. part
+local function limit_key(limit_id, part)
+  return 'wfe:rate-limit:' .. limit_id .. ':' .. part
 end
 
--- Hash: record (JSON that changes, with the recent fires), program, terms.
+-- Hash: record (JSON that changes, with the recent fires), and program and terms as for a run.
 local function schedule_key(name)
   return 'wfe:schedule:' .. name
 end
 
 local RUN_PARTS = {
-  'run', -- hash: record (JSON that changes), meta, program, terms, value
+  'run', -- hash: record (a Run), meta, program (its ScriptBundle), terms (its RunConfig), value
   'ledger', -- stream of JSON entries with ids 0-1, 0-2, ...; also their channel
   'calls', -- hash: seq -> JSON of the call
   'digests', -- hash: seq -> the digest by which replay and resume know the call
   'transcripts', -- hash: seq -> JSON of the steps of its last attempt
+  'timers', -- set: the timers that have fired, until the run ends
   'jobs', -- hash: seq -> JSON of a job that has not ended
   'landing', -- list: seqs in line to move the run's git head
   'reserving', -- list: seqs in line for room in the run's budget

@@ -1,6 +1,7 @@
 -- Sending jobs to Celery. The message is pushed by the transition that makes the job due,
 -- so no crash can come between the two.
 
+---@return Job
 local function get_job(run, seq)
   return get_json(run_key(run.runId, 'jobs'), seq)
 end

@@ -1,7 +1,7 @@
 -- Workers joining and leaving.
 
-local function count_slots(offer, sign)
-  for queue, slots in pairs(offer.slots) do
+local function count_slots(info, sign)
+  for queue, slots in pairs(info.slots) do
     if redis.call('HINCRBY', SLOTS, queue, sign * slots) <= 0 then
       redis.call('HDEL', SLOTS, queue)
     end
@@ -15,8 +15,8 @@ local function has_fitter_worker(job, worker_id)
   if not own then
     return false
   end
-  for other_id, offer in hash_items(OFFERS) do
-    if (job.unfit[other_id] or 0) < own and cjson.decode(offer).slots[job.queue] then
+  for other_id, info in hash_items(WORKER_INFO) do
+    if (job.unfit[other_id] or 0) < own and cjson.decode(info).slots[job.queue] then
       return true
     end
   end
@@ -35,15 +35,15 @@ local function remove_worker(worker_id, reason, is_loss)
       requeue(run, job, reason, is_loss)
     end
   end
-  local offer = get_json(OFFERS, worker_id)
-  if offer then
-    count_slots(offer, -1)
+  local info = get_json(WORKER_INFO, worker_id)
+  if info then
+    count_slots(info, -1)
   end
   if is_loss then
-    redis.call('ZUNIONSTORE', NOTICES, 2, NOTICES, endings_key(worker_id), 'AGGREGATE', 'MAX')
+    redis.call('ZUNIONSTORE', TASK_EVENTS, 2, TASK_EVENTS, endings_key(worker_id), 'AGGREGATE', 'MAX')
   end
   redis.call('DEL', worker_key(worker_id), endings_key(worker_id))
   redis.call('HDEL', WORKERS, worker_id)
-  redis.call('HDEL', OFFERS, worker_id)
+  redis.call('HDEL', WORKER_INFO, worker_id)
   redis.call('HDEL', PROBLEMS, worker_id)
 end

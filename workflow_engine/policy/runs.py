@@ -1,26 +1,28 @@
-"""Deletes runs, and whatever they have left on their remotes."""
+"""Ends runs and deletes them, which both clients and workers do."""
 
 from contextlib import suppress
 
 from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.settings import Settings
-from workflow_engine.policy.branches import Branch
+from workflow_engine.machine.git import GitError
 from workflow_engine.store.runs import RunStore
+from workflow_engine.workspace.runs import RunWorkspace
 
 
 async def delete_run(runs: RunStore, settings: Settings, run: RunSummary) -> bool:
-    """False if it is still going, or being resumed."""
+    """Deletes a run. Returns False if it is still going, or a later run needs its results."""
     may_have_leftovers = run.status != "completed" or (run.changes and run.changes.problem)
     config = await runs.config(run.run_id) if may_have_leftovers else None
     is_deleted = await runs.delete(run.run_id)
     if is_deleted and config:
-        await Branch(runs, settings, run.run_id, config).forget()
+        with suppress(GitError, OSError):
+            await RunWorkspace(config.workspace, run.run_id, settings).delete_attempts()
     return is_deleted
 
 
 async def prune(runs: RunStore, settings: Settings, older_than_seconds: float) -> list[str]:
-    """Gives the ids of the runs that it deleted."""
+    """Deletes the runs that ended longer ago than this, and returns their ids."""
     cut_off = await runs.now() - older_than_seconds * 1000
     old = [run async for run in runs.newest_first() if run.ended_at and run.ended_at <= cut_off]
     deleted = []
@@ -29,3 +31,11 @@ async def prune(runs: RunStore, settings: Settings, older_than_seconds: float) -
             if await delete_run(runs, settings, run):
                 deleted.append(run.run_id)
     return deleted
+
+
+async def publish_and_settle(runs: RunStore, workspace: RunWorkspace, run_id: str) -> None:
+    """Pushes a stopped run's branch, and ends the run. It is safe for anyone to repeat."""
+    record = await runs.record(run_id)
+    if record.status == "stopping" and not record.open:
+        changes = await workspace.publish(record.head, completed=record.stop_reason == "completed")
+        await runs.settle(run_id, changes)

@@ -18,7 +18,8 @@ from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.runtime.runs.driver import drive
 from workflow_engine.script.pool import ScriptPool
-from workflow_engine.store.records import SCRIPT_JOB, CallResult, Claim
+from workflow_engine.store.entries import CallResult
+from workflow_engine.store.records import SCRIPT_JOB, Claim
 
 SCRIPT = """
     const trace = []
@@ -38,6 +39,7 @@ SCRIPT = """
 def fleet(tmp_path_factory):
     options = ["--appendfsync", "no"]
     with Fleet(tmp_path_factory.mktemp("fleet"), redis_options=options) as fleet:
+        fleet.redis.client.hset("wfe:slots", "wfe.agents.default", 99)  # the test's own
         yield fleet
 
 

@@ -1,10 +1,15 @@
-"""Commands that run and watch a fleet."""
+"""The commands that run and watch a fleet."""
 
 from typing import Any
 
 import click
 
-from workflow_engine.cli.commands.shared import json_option, wait_for
+from workflow_engine.cli.shared import (
+    asynchronous,
+    json_option,
+    new_engine,
+)
+from workflow_engine.cli.terminal import print_json, say
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -31,18 +36,27 @@ def redis(words: tuple[str, ...]) -> None:
 @click.option("--pool", default="default", help="Serve only the calls sent to this pool.")
 def worker(role: Any, concurrency: int | None, pool: str) -> int:
     """Serve the fleet at WFE_REDIS_URL. SIGTERM hands its work over."""
-    from workflow_engine.cli import serving
+    from workflow_engine.machine.config import load_settings
+    from workflow_engine.store.store import check_store
+    from workflow_engine.worker.app import create_app, run_worker
 
-    return serving.worker(role, concurrency, pool)
+    settings = load_settings()
+    app = create_app(settings, role, pool)
+    check_store(str(settings.redis_url))  # inside Celery, a refusal would be a traceback
+    return run_worker(app, role, concurrency)
 
 
 @click.command()
 @json_option
-def workers(as_json: bool) -> int | None:
+@asynchronous
+async def workers(as_json: bool) -> None:
     """List the live workers, and what each queue holds."""
-    from workflow_engine.cli import operating
+    from workflow_engine.cli.views import print_fleet
+    from workflow_engine.client.reports import report_fleet
 
-    return wait_for(operating.workers(as_json))
+    async with new_engine() as engine:
+        report = await report_fleet(engine)
+    print_json(report.to_json()) if as_json else print_fleet(report)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -53,7 +67,6 @@ def flower(words: tuple[str, ...]) -> None:
     It takes Flower's options, such as --port=5556, and their FLOWER_* variables.
     Flower's API, and any --address beyond loopback, need FLOWER_BASIC_AUTH=USER:PASSWORD.
     """
-    from workflow_engine.cli.terminal import say
     from workflow_engine.machine.config import load_settings
     from workflow_engine.worker.flower import run_flower
 

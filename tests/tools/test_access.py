@@ -7,7 +7,7 @@ import pytest
 from tests.providers.assignments import assign
 from workflow_engine.client.agent_files import AgentFile
 from workflow_engine.core.agent_types import AgentType
-from workflow_engine.tools.access import ToolKind, access_for
+from workflow_engine.tools.access import ToolKind
 
 RIGHTS = frozenset({"write", "shell", "network", "host"})
 ALL = ~ToolKind.NONE
@@ -20,7 +20,7 @@ def agent_type(folder: Path, front_matter: str) -> AgentType:
 
 
 @pytest.mark.parametrize(
-    ("front_matter", "abilities", "mcp_tools"),
+    ("front_matter", "kinds", "mcp_tools"),
     [
         ("tools: mcp__db\ndisallowedTools: mcp__db__drop_table", ToolKind.NONE, {"db.query"}),
         ("tools: mcp__db__query\ndisallowedTools: mcp__db", ToolKind.NONE, set()),
@@ -41,7 +41,7 @@ def test_what_is_named_is_denied_and_the_rest_is_kept(
 ) -> None:
     found = agent_type(tmp_path, front_matter)
     rights, tools = found.narrow(RIGHTS), frozenset(found.tools)
-    access = access_for(assign(folder=tmp_path, rights=rights, tools=tools))
+    access = assign(folder=tmp_path, rights=rights, tools=tools).access
 
     assert access.kinds == kinds
     assert {name for name in MCP_TOOLS if access.has(*name.split("."))} == mcp_tools

@@ -1,0 +1,321 @@
+"""Each transition on its own, with the test in the place of the workers.
+
+A reply can be lost, so every request here is sent twice, and the second must change nothing.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.nodes import RedisNode
+from tests.support.specs import new_spec
+from workflow_engine import store as store_package
+from workflow_engine.core.results import Usage
+from workflow_engine.core.runs import new_id
+from workflow_engine.core.schedules import Schedule
+from workflow_engine.core.settings import Settings
+from workflow_engine.core.timing import Interval
+from workflow_engine.core.workers import WorkerInfo
+from workflow_engine.core.workspaces import GitWorkspace, Landed
+from workflow_engine.policy.eligibility import capabilities_of
+from workflow_engine.store.entries import CallResult, TimerFired
+from workflow_engine.store.jobs import FencedError, UnfitError
+from workflow_engine.store.records import (
+    Claim,
+    CommitBase,
+    Note,
+    RateLimit,
+    Reservation,
+    RunOutcome,
+    ScheduleCall,
+)
+from workflow_engine.store.schedules import ScheduleDraft
+from workflow_engine.store.store import Store
+from workflow_engine.store.transitions import Transitions
+
+AGENTS = "wfe.agents.default"
+A, B = "a" * 40, "b" * 40
+# A repeat of these only costs a duplicate message, a later turn, or a newer time.
+MAY_CHANGE = {
+    "requeue": {"wfe:fleet", AGENTS, f"wfe:sent:{AGENTS}"},
+    "throttle": {"wfe:rate-limit:m:request", "wfe:rate-limit:m:pause"},
+    "beat": {"wfe:workers", "wfe:fleet", "wfe:queues"},
+}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    node = RedisNode(tmp_path_factory.mktemp("redis"), "--appendonly", "no").start()
+    yield node
+    node.kill()
+
+
+def contents(redis):
+    def read(key):
+        if redis.type(key) != b"hash":
+            return redis.dump(key)
+        return {k: json.loads(v) if v[:1] == b"{" else v for k, v in redis.hgetall(key).items()}
+
+    return {key.decode(): read(key) for key in redis.keys("*")}
+
+
+@pytest.fixture
+async def store(server, monkeypatch):
+    send = Transitions.send
+
+    async def send_twice(self, name, request):
+        reply = await send(self, name, request)
+        before = contents(server.client)
+        await send(self, name, request)
+        after = contents(server.client)
+        changed = {key for key in before | after if before.get(key) != after.get(key)}
+        assert changed <= MAY_CHANGE.get(name, set()), name
+        return reply
+
+    server.client.flushall()
+    monkeypatch.setattr(Transitions, "send", send_twice)
+    async with Store(server.url) as store:
+        yield store
+
+
+async def join(store, name="w", slots=2):
+    capabilities = capabilities_of(Settings())
+    info = WorkerInfo(name=name, pool="default", slots={AGENTS: slots}, capabilities=capabilities)
+    return await store.fleet.beat(name, info, is_first=True)
+
+
+class Stage:
+    """A run whose script is claimed, and has made some calls."""
+
+    @classmethod
+    async def open(cls, store, server, calls=1, **config):
+        self = cls()
+        self.store, self.redis, self.id = store, server.client, new_id()
+        await join(store)
+        await store.runs.start(self.id, new_spec(**config), pool="default")
+        self.script = self.new_claim(0)
+        await store.jobs.claim_run(self.script)
+        await self.commit(*(self.call(seq + 1) for seq in range(calls)))
+        return self
+
+    def new_claim(self, seq, worker="w"):
+        return Claim(run_id=self.id, seq=seq, token=new_id(), worker_id=worker, worker=worker)
+
+    def call(self, seq):
+        text = json.dumps({"seq": seq, "prompt": "p", "label": "l"})
+        return ScheduleCall(seq=seq, label="l", call=text, digest=f"d{seq}", queue=AGENTS)
+
+    async def commit(self, *steps, notes=(), outcome=None):
+        base = CommitBase(position=0, time=0, calls=0, notes=0)
+        return await self.store.jobs.commit(self.script, base, notes, steps, outcome)
+
+    async def claim(self, seq=1, worker="w", limit=None):
+        claim = self.new_claim(seq, worker)
+        return claim if await self.store.jobs.claim_call(claim, limit) else None
+
+    def states(self):
+        jobs = sorted(self.redis.hgetall(f"wfe:{{{self.id}}}:jobs").items())
+        return [json.loads(job)["state"] for seq, job in jobs if seq != b"0"]
+
+    async def entries(self):
+        return [type(entry).__name__ async for entry in self.store.runs.entries(self.id)][1:]
+
+    async def record(self):
+        return await self.store.runs.record(self.id)
+
+
+@pytest.fixture
+def stage(store, server):
+    return lambda *args, **config: Stage.open(store, server, *args, **config)
+
+
+DONE = CallResult(outcome="completed", value='"x"')
+WRITABLE = GitWorkspace(url="file:///r", base=A, writable=True)
+
+
+def test_every_transition_has_a_test():
+    names = {path.stem for path in Path(store_package.__file__).with_name("lua").glob("*.lua")}
+    tests = [name for name in globals() if name.startswith("test_")]
+    untested = {name for name in names if not any(f"test_{name}_" in test for test in tests)}
+    assert {name for name in untested if not name.startswith("read_")} == set()
+
+
+async def test_hello_stamps_the_format(store, server):
+    assert server.client.get("wfe:format") == b"2"
+
+
+async def test_migrate_changes_format_1_once(store, server):
+    server.client.set("wfe:format", 1)
+    async with Store(server.url):
+        assert server.client.get("wfe:format") == b"2"
+
+
+async def test_start_returns_the_run_that_has_the_key(store, server):
+    first = await store.runs.start(new_id(), new_spec(), pool="default", key="k")
+    assert await store.runs.start(new_id(), new_spec(), pool="default", key="k") == first
+    assert server.client.llen("wfe.runs.default") == 1
+
+
+async def test_commit_queues_as_many_calls_as_there_are_slots(stage):
+    run = await stage(3)
+    assert run.states() == ["queued", "queued", "waiting"]
+
+
+async def test_commit_records_notes_and_timers_once(stage):
+    run = await stage(0)
+    note = Note(ordinal=1, entry={"type": "workflow/log", "message": "m"})
+    await run.commit(TimerFired(timer=1, delay_ms=5), notes=[note])
+    assert await run.entries() == ["Logged", "TimerFired"]
+
+
+async def test_claim_gives_a_call_to_one_worker(stage):
+    run = await stage()
+    assert await run.claim() and not await run.claim(worker="other")
+    assert (run.states(), await run.entries()) == (["running"], ["CallStarted"])
+
+
+async def test_claim_parks_a_call_until_its_rate_limit_has_room(stage, store):
+    run, limit = await stage(2), RateLimit(id="m", max_concurrent=1, gap_ms=0)
+    first = await run.claim(1, limit=limit)
+    assert not await run.claim(2, limit=limit) and run.states() == ["running", "parked"]
+    await store.jobs.finish(first, DONE)
+    assert run.states() == ["queued"]
+
+
+async def test_finish_ends_a_call_and_admits_the_next(stage, store):
+    run = await stage(3)
+    await store.jobs.finish(await run.claim(), DONE)
+    assert (run.states(), await run.entries()) == (["queued"] * 2, ["CallStarted", "CallEnded"])
+
+
+async def test_release_queues_a_call_again_and_fences_its_claim(stage, store):
+    run = await stage()
+    await store.jobs.release(claim := await run.claim(), "why", is_loss=True)
+    assert run.states() == ["queued"]
+    with pytest.raises(FencedError):
+        await store.jobs.finish(claim, DONE)
+
+
+async def test_requeue_sends_a_queued_call_again(stage, store, server):
+    run = await stage()
+    await store.jobs.requeue(run.id, 1)
+    assert run.states() == ["queued"] and server.client.llen(AGENTS) > 1
+
+
+async def test_decline_hands_a_call_on_until_nobody_is_left(stage, store):
+    run = await stage()
+    await join(store, "other")
+    assert await store.jobs.decline(await run.claim(), "no key")
+    with pytest.raises(UnfitError):
+        await run.claim()
+    assert not await store.jobs.decline(await run.claim(worker="other"), "no key")
+
+
+async def test_set_problem_shows_with_the_worker(store):
+    await join(store)
+    await store.fleet.set_problem("w", "no key")
+    assert [worker.problem for worker in await store.fleet.workers()] == ["no key"]
+
+
+async def test_fail_call_gives_a_waiting_call_a_start_and_an_end(stage, store):
+    run = await stage(3)
+    await store.jobs.fail_call(run.id, 3, "revoked", "w")
+    assert await run.entries() == ["CallStarted", "CallEnded"]
+
+
+async def test_report_counts_a_running_total_once(stage, store):
+    run = await stage()
+    claim = await run.claim()
+    for total in (5, 8):
+        await store.jobs.report(claim, Usage(output_tokens=total))
+    assert (await run.record()).usage.output_tokens == 8
+
+
+async def test_reserve_grants_what_the_budget_has_left(stage, store):
+    run = await stage(budget=100)
+    wanted = Reservation(tokens=500, input_cost=0, token_cost=0)
+    assert await store.jobs.reserve(await run.claim(), wanted) == 100
+
+
+async def test_throttle_spaces_requests(store, server):
+    await store.jobs.throttle(RateLimit(id="m", max_concurrent=0, gap_ms=60_000))
+    assert server.client.pttl("wfe:rate-limit:m:request") > 30_000
+
+
+async def test_take_turn_lets_an_edit_move_the_head(stage, store):
+    run = await stage(workspace=WRITABLE)
+    claim = await run.claim()
+    assert await store.jobs.take_turn(claim) == A
+    await store.jobs.finish(
+        claim, CallResult(outcome="completed", landed=Landed(commit=B, parent=A))
+    )
+    assert (await run.record()).head == B
+
+
+async def test_stop_cancels_calls_and_keeps_the_first_outcome(stage, store):
+    run = await stage(3)
+    await run.claim()
+    assert await store.runs.stop(run.id, RunOutcome.cancelled("first"))
+    await store.runs.stop(run.id, RunOutcome(stop_reason="error"))
+    assert await run.entries() == ["CallStarted", "CallEnded", "RunEnded"]
+    assert (await run.record()).status == "cancelled"
+
+
+async def test_settle_ends_a_run_whose_branch_is_published(stage, store):
+    run = await stage(0, workspace=WRITABLE)
+    assert not await store.runs.stop(run.id, RunOutcome.cancelled("why"))
+    await store.runs.settle(run.id, None)
+    assert await run.entries() == ["PublishDue", "RunEnded"]
+
+
+async def test_delete_takes_only_a_run_that_has_ended(stage, store, server):
+    run = await stage(0)
+    assert not await store.runs.delete(run.id)
+    await run.commit(outcome=RunOutcome(stop_reason="completed", value="1"))
+    assert await store.runs.delete(run.id) and not server.client.keys(f"*{run.id}*")
+
+
+async def test_beat_adds_a_workers_slots_once(store, server):
+    assert [(await join(store))[0] for _ in range(2)] == [True, False]
+    assert server.client.hget("wfe:slots", AGENTS) == b"2"
+
+
+async def test_leave_queues_a_workers_calls_again(stage, store):
+    run = await stage()
+    await run.claim()
+    await store.fleet.leave("w")
+    assert (run.states(), await store.fleet.workers()) == (["queued"], [])
+
+
+async def test_abandon_interrupts_the_runs_of_a_pool(stage, store):
+    run = await stage()
+    await store.fleet.abandon("default", "its process is gone")
+    assert (await run.record()).status == "interrupted"
+
+
+async def add_schedule(store):
+    timing = Interval(every="1h", since=0)
+    schedule = Schedule(
+        name="s", workflow="w", timing=timing, overlap="skip", added_at=0, next_time=1
+    )
+    return await store.schedules.add(ScheduleDraft(schedule, 1), new_spec())
+
+
+async def test_save_schedule_refuses_a_stale_draft(store):
+    assert await add_schedule(store)
+    first, second = [await store.schedules.read("s") for _ in range(2)]
+    first.schedule.pause()
+    second.schedule.overlap = "queue"
+    assert [await store.schedules.save(draft) for draft in (first, second)] == [True, False]
+
+
+async def test_hold_schedule_gives_a_due_one_to_one_worker(store):
+    await add_schedule(store)
+    assert [await store.schedules.hold("s") for _ in range(2)] == [True, False]
+
+
+async def test_remove_schedule_leaves_nothing(store, server):
+    await add_schedule(store)
+    await store.schedules.remove("s")
+    assert server.client.keys("wfe:schedule*") == []

@@ -1,0 +1,119 @@
+"""What the commands share: flags made from the run options, and the engine.
+
+Commands import the engine only when they run, so that `wfe --help` is instant.
+"""
+
+import json
+from collections.abc import Callable, Collection, Coroutine
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast, get_args
+
+import click
+
+from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+from workflow_engine.core.options import Option, StartOptions
+
+if TYPE_CHECKING:
+    from workflow_engine.api import Engine
+    from workflow_engine.core.limits import Limits
+
+Flags = dict[str, Any]
+
+_LIMITS = ("max_concurrent_agents", "max_total_agents")  # a flag may also raise these
+_ROOM_FOR_INDENTS = 8
+_MAX_DIGITS = 100  # Python reads no huge integer. One this long is refused later, by its path.
+
+file_type = click.Path(path_type=Path, readable=False)
+run_id_argument = click.argument("run_id", metavar="RUN")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def flags_of(options: type, without: Collection[str] = ()) -> Callable[[Any], Any]:
+    """Returns a decorator that gives a command the flags of `RunDefaults` or `StartOptions`."""
+
+    def add(command: Any) -> Any:
+        for name, annotation in reversed(options.__annotations__.items()):
+            if name == "args":
+                help_text = "A JSON file that holds the args."
+                command = click.option("--args-file", type=file_type, help=help_text)(command)
+            kind, option = get_args(annotation)
+            if option.flag and name not in without:
+                command = _flag(name, {kind, *get_args(kind)}, option)(command)
+        return command
+
+    return add
+
+
+def _flag(name: str, types: set[object], option: Option) -> Callable[[Any], Any]:
+    flag, _, metavar = str(option.flag).partition(" ")
+    kind = click.IntRange(option.rules["ge"]) if int in types else float if float in types else None
+    return click.option(
+        flag, name, type=kind, is_flag=not metavar, metavar=metavar or None, help=option.description
+    )
+
+
+def asynchronous(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Callable[..., Any]:
+    @wraps(command)
+    def run(**arguments: Any) -> int | None:
+        import asyncio
+
+        return asyncio.run(command(**arguments))
+
+    return run
+
+
+def new_engine(flags: Flags | None = None) -> "Engine":
+    from workflow_engine.api import Engine
+
+    return Engine(**{name: flags[name] for name in _LIMITS} if flags else {})
+
+
+def options_from(flags: Flags, limits: "Limits", file: Path | None = None) -> StartOptions:
+    """Returns the run options that the flags stand for. The engine checks them."""
+    options = {
+        name: value for name, value in flags.items() if value is not None and name not in _LIMITS
+    }
+    if "allow" in options:
+        options["allow"] = options["allow"].replace(",", " ").split()
+    if "meta" in options:
+        options["meta"] = _parse(options["meta"], "invalid meta: --meta", ErrorCode.META_INVALID)
+    if args_file := options.pop("args_file", None):
+        if "args" in options:
+            raise invalid_argument("give --args or --args-file, not both")
+        options["args"] = _parse(_read_args(args_file, limits), str(args_file))
+        options["inputs"] = [args_file]
+    elif "args" in options:
+        options["args"] = _parse(options["args"], "--args")
+    return cast(StartOptions, options | ({"file": file} if file else {}))
+
+
+def find_script(engine: "Engine", name: str) -> tuple[str, Path]:
+    """Returns the text and the path of a file or a saved workflow."""
+    from workflow_engine.client.catalog import Catalog
+
+    return Catalog(engine.settings.limits).find(name)
+
+
+def _read_args(path: Path, limits: "Limits") -> str:
+    from workflow_engine.machine.files import read_text
+
+    limit = limits.max_value_bytes * _ROOM_FOR_INDENTS
+    text = read_text(path, "args file", limit=limit)
+    if len(text) == limit:
+        raise WorkflowError(
+            ErrorCode.RESOURCE_LIMIT,
+            f"{path} is far over the limit of {limits.max_value_bytes:,} bytes for args; "
+            "make it smaller or raise limits.max_value_bytes",
+        )
+    return text
+
+
+def _parse(text: str, source: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT) -> object:
+    try:
+        return json.loads(text, parse_int=lambda digits: int(digits[:_MAX_DIGITS]))
+    except RecursionError:
+        raise WorkflowError(code, f"{source} is nested far past limits.max_value_depth") from None
+    except ValueError as error:
+        hint = 'write JSON such as {"files": ["a.py"]}, with strings in double quotes'
+        raise WorkflowError(code, f"{source} is not JSON ({error}); {hint}") from None

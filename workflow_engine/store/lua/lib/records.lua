@@ -1,0 +1,97 @@
+-- The records that the transitions keep, and how a job moves between its states.
+-- Every transition is this library followed by one file of ../, and runs atomically.
+--
+-- A *job* is a unit of work that a worker claims: a call, or the run's own script, which is job 0.
+--
+--   transition    | waiting | queued            | parked  | running
+--   --------------+---------+-------------------+---------+---------------------------------
+--   start, commit | (a new script is queued; a new call is waiting, or ends at once if reused)
+--   a free slot   | queued  |                   |         |
+--   claim         |         | running or parked |         | running, for the same token
+--   limit has room|         |                   | queued  |
+--   requeue       |         | sent again        |         |
+--   beat          |         | sent again if lost|         | queued, if its worker is dead
+--   release, leave|         |                   |         | queued, or ended after max_attempts
+--   decline       |         |                   |         | queued, if another worker is fitter
+--   finish        |         | ended, same token |         | ended
+--   fail_call     | ended   | ended             | ended   | ended
+--   stop, abandon | ended   | ended             | ended   | ended, or left to finish in a drain
+--
+-- An empty cell changes nothing. A job that has ended is deleted, and its end is in the ledger.
+-- A run is queued, then running once its script is claimed, then stopping once it has an outcome.
+-- It takes its stop reason as its status when its calls have ended and its branch is published.
+--
+-- Every transition may be sent twice, since a reply can be lost, and the second changes nothing.
+-- A claim's token stays valid until another claim replaces it or the job ends. So a worker that
+-- was taken for dead, and returns, keeps whatever nobody has claimed since.
+
+---@alias Amounts table<string, number> by unit: inputTokens, outputTokens, costUsd
+
+---@class QueueCounts
+---@field open integer calls that have not ended
+---@field admitted integer those of them that are no longer waiting
+---@field parked integer
+
+---@class Run: QueueCounts
+---@field runId string
+---@field name string
+---@field pool string the pool of its script, which is private if the run is embedded
+---@field parent? string the caller's own id
+---@field key? string its idempotency key
+---@field digest? string of its script and args, if it has a key
+---@field dryRun? boolean
+---@field status string
+---@field startedAt integer
+---@field endedAt? integer
+---@field stopReason? string set once, by the first outcome
+---@field error? string
+---@field errorCode? string
+---@field interrupted? boolean whether its embedded process went away
+---@field resumedFrom? string
+---@field resumedBy? table<string, integer> the start of each run that resumed it
+---@field reuseEnded? boolean whether it has stopped reusing the results of `resumedFrom`
+---@field length integer entries in its ledger
+---@field notes integer phases, logs and dropped items in its ledger
+---@field agentsStarted integer
+---@field agentsFailed integer
+---@field itemsDropped integer
+---@field agentQueues table<string, QueueCounts>
+---@field places? table<string, number> its last place in line at each rate limit
+---@field maxConcurrent integer 0 for the slots of the live workers
+---@field maxAttempts integer
+---@field graceMs integer how long cancelled attempts are waited for
+---@field budget? integer
+---@field maxCost? number
+---@field usage Amounts what it has paid for
+---@field charged Amounts what counts against its budget: also reused calls and lost responses
+---@field reserved Amounts what requests in flight may still cost
+---@field reservations integer
+---@field head? string the commit that its edits have reached
+---@field mustPublish? boolean whether it has a branch to push before it ends
+---@field isPublishDue? boolean
+---@field changes? table
+---@field folder? { fingerprint: string, time: integer }
+
+---@class Job
+---@field seq integer
+---@field queue string
+---@field state 'waiting'|'queued'|'parked'|'running'
+---@field label? string
+---@field phase? string
+---@field model? string the model that it names, '' for the run's, or nil for shell()
+---@field endsReuse? boolean
+---@field attempts integer claims so far
+---@field losses integer attempts that were lost, which count towards maxAttempts
+---@field lengthAtLoss? integer the ledger's length when the script was last lost
+---@field reason? string why it was last queued again
+---@field token? string of its latest claim
+---@field workerId? string
+---@field worker? string that worker's name
+---@field unfit? table<string, integer> how unfit for it each worker has found itself
+---@field usage Amounts of all its attempts
+---@field reported? Amounts of its latest attempt
+---@field reserved? Amounts for the request that is in flight
+---@field limits? table<string, string> by kind, each rate limit that it holds or is parked at
+---@field line? string the wait queue that it is in
+---@field needsEvent? boolean whether Flower must hear of its end from another worker
+
