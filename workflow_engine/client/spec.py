@@ -23,6 +23,7 @@ from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Works
 from workflow_engine.machine.config import FILE_NAME
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.policy.eligibility import find_sandbox
+from workflow_engine.policy.pull_requests import check_pull_request
 from workflow_engine.script.source import is_saved
 from workflow_engine.store.records import FolderState, RunRecord
 from workflow_engine.workspace import fingerprint, resolve_workspace
@@ -63,6 +64,8 @@ async def build_spec(
     )
     if error := workers.refusal(spec.config):
         raise error
+    if config.pr and not config.dry_run:
+        await check_pull_request(spec.config, settings, workers.runs)
     for problem in problems:  # A bare body may mean to catch these.
         logger.warning("warning: %s", problem)
     return spec
@@ -96,6 +99,7 @@ def resolve_config(
         budget=options.get("budget") or kept.budget,
         max_cost=options.get("max_cost") or kept.max_cost,
         dry_run=is_dry_run,
+        pr=options.get("pr") or kept.pr,
         rights=kept.rights if allowed is None else with_implied(allowed),
     )
 

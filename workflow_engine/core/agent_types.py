@@ -26,6 +26,7 @@ def is_denied(tool: str, tools: Collection[str]) -> bool:
 class AgentType(JsonModel):
     instructions: str | None = None
     model: str | None = None
+    skills: list[str] | None = None
     tools: list[str] | None = None
     """In Claude Code's names, with `!` before one that is denied. None narrows nothing."""
 

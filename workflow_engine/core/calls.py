@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from workflow_engine.core.options import Permission
 
+FailureKind = Literal["timeout", "limit", "invalid", "refused", "verify", "conflict"]
+
 
 def with_implied(rights: Iterable[Permission]) -> list[Permission]:
     """Returns the rights in order, with `shell` added wherever `host` is."""
@@ -40,3 +42,11 @@ class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True
     agent_type: str | None = None
     timeout_ms: int | None = None
     pool: str | None = None
+    allow: list[Permission] | None = None
+    """Narrows the run's rights for this call."""
+    verify: str | None = None
+    """A command that must succeed on the call's edits before they land."""
+    attempts: int | None = None
+    max_turns: int | None = None
+    max_cost: float | None = None
+    stall_ms: int | None = None

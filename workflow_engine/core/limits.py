@@ -23,6 +23,7 @@ class Limits(SettingsTable):
     agent_timeout_ms: Count = 3_600_000
     max_attempts: Count = 5
     """How often one call, or one run's script, may lose its process."""
+    max_turns: Count = 200
     max_script_bytes: Count = MIB
     max_value_bytes: int = Field(16 * MIB, gt=0, le=64 * MIB)
     """Escaped at worst sixfold, a value stays under the 512 MiB that Redis takes in one piece."""

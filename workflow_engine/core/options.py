@@ -78,6 +78,7 @@ class RunDefaults(TypedDict, total=False):
     branch: Annotated[
         str | None, _text("Go on from this branch, and fast-forward it.", "--branch B")
     ]
+    pr: Annotated[bool, Option("Open a pull request, or update the one that is open.", "--pr")]
     allow: Annotated[
         list[Permission] | None,
         Option("Beyond reading: any of write, shell, network and host.", "--allow RIGHTS"),

@@ -8,6 +8,7 @@ from workflow_engine.core.models import JsonModel
 from workflow_engine.core.workspaces import Changes
 
 _MAX_AMOUNT = 10**9
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 StopReason = Literal["completed", "error", "cancelled"]
 
@@ -19,6 +20,9 @@ process is gone. `stopping` has its outcome, and waits for calls or for its work
 class Usage(JsonModel):
     input_tokens: int = 0
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    """These two are the parts of `input_tokens` that a vendor's cache was used for."""
     cost_usd: float | None = None
     """None where no price is known."""
 
@@ -27,8 +31,7 @@ class Usage(JsonModel):
         usages = list(usages)
         costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
         return cls(
-            input_tokens=sum(usage.input_tokens for usage in usages),
-            output_tokens=sum(usage.output_tokens for usage in usages),
+            **{name: sum(getattr(usage, name) for usage in usages) for name in _COUNTS},
             cost_usd=sum(costs) if costs else None,
         )
 
@@ -36,8 +39,7 @@ class Usage(JsonModel):
         """Returns counts that can be stored and summed, whatever a server or a plug-in reports."""
         cost = self.cost_usd
         return Usage(
-            input_tokens=min(max(self.input_tokens, 0), _MAX_AMOUNT),
-            output_tokens=min(max(self.output_tokens, 0), _MAX_AMOUNT),
+            **{name: min(max(getattr(self, name), 0), _MAX_AMOUNT) for name in _COUNTS},
             cost_usd=min(cost, _MAX_AMOUNT) if cost is not None and cost >= 0 else None,
         )
 

@@ -4,10 +4,11 @@ import re
 import secrets
 from dataclasses import dataclass
 
+import msgspec
 from pydantic import ConfigDict, ValidationError
 
 from workflow_engine.core.agent_types import AgentType
-from workflow_engine.core.calls import Call
+from workflow_engine.core.calls import Call, with_implied
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.models import JsonModel, NonEmpty, violations
@@ -64,6 +65,8 @@ class ScriptBundle(JsonModel, frozen=True):
     seed: int
     clock: int | None = None
     """The script's first reading of the time, if it is that of an earlier run."""
+    rules: int = 1
+    """The version of the script's semantics, which a run keeps so that no replay changes."""
     may_repeat_edits: bool = False
     """Whether a resume was forced."""
 
@@ -81,6 +84,8 @@ class RunConfig(JsonModel, frozen=True):
     budget: int | None = None
     max_cost: float | None = None
     dry_run: bool = False
+    pr: bool = False
+    """Whether its branch gets a pull request."""
     rights: list[Permission] = []
     workspace: Workspace | None = None
     inputs: list[str] = []
@@ -106,7 +111,12 @@ class RunConfig(JsonModel, frozen=True):
         return None if call.kind == "shell" else named or ""
 
     def rights_of(self, call: Call) -> frozenset[Permission]:
-        return (self.agent_type_of(call) or _NO_TYPE).narrow(self.rights)
+        rights = (self.agent_type_of(call) or _NO_TYPE).narrow(self.rights)
+        return rights if call.allow is None else rights.intersection(with_implied(call.allow))
+
+    def with_defaults(self, call: Call) -> Call:
+        """Returns the call with the options that it leaves to its agent type or the limits."""
+        return msgspec.structs.replace(call, max_turns=call.max_turns or self.limits.max_turns)
 
 
 @dataclass(frozen=True)

@@ -5,39 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from workflow_engine.core.limits import Count, Limits
+from workflow_engine.core.forges import ForgeTable
+from workflow_engine.core.limits import Limits
+from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.core.models import NonEmpty, SettingsTable
 from workflow_engine.core.options import Permission
-
-OutputMode = Literal["tool", "native", "prompted"]
-"""How a model is asked for JSON: as a tool call, as a response format, or in words alone."""
+from workflow_engine.core.workspaces import WorkspaceTable
 
 SandboxChoice = Literal["auto", "bubblewrap", "landlock", "sandbox-exec"]
-
-
-class Prices(SettingsTable):
-    """US dollars for a million tokens."""
-
-    input: float = Field(ge=0, le=1e6)
-    output: float = Field(ge=0, le=1e6)
-
-    def cost(self, input_tokens: int, output_tokens: int) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
-
-
-class ModelAlias(SettingsTable):
-    id: NonEmpty
-    base_url: Annotated[str, Field(pattern=r"^https?://[^/\s]")] | None = None
-    api_key_env: NonEmpty | None = None
-    max_output_tokens: Count | None = None
-    max_retries: NonNegativeInt = 6
-    """How often a request that was turned away is sent again."""
-    max_concurrent: Count | None = None
-    requests_per_minute: float | None = Field(None, ge=1e-6, le=1e12)
-    """This and `max_concurrent` hold across the fleet."""
-    output_mode: OutputMode | None = None
-    tools: bool = True
-    prices: Prices | None = None
 
 
 class ProviderTable(SettingsTable):
@@ -99,6 +74,8 @@ class Settings(SettingsTable):
     """Whether a worker that grants `shell` looks for its sandbox at its start, or at first use."""
     workspaces: list[str] = []
     setup: str | None = None
+    workspace: dict[str, WorkspaceTable] = {}
+    forges: dict[str, ForgeTable] = {}
     shutdown_grace_ms: NonNegativeInt = 3_600_000
     """How long a worker that is told to stop lets its calls finish."""
     retention_days: PositiveFloat | None = None

@@ -3,10 +3,11 @@
 from typing import Self
 
 from workflow_engine.core.calls import with_implied
+from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.options import Permission
 from workflow_engine.core.runs import RunConfig
-from workflow_engine.core.settings import ModelAlias, Settings
+from workflow_engine.core.settings import Settings
 
 
 class ProviderFeatures(JsonModel, frozen=True):

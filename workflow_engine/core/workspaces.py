@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from workflow_engine.core.models import JsonModel, NonEmpty
+from workflow_engine.core.models import JsonModel, NonEmpty, SettingsTable
 
 Commit = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 
@@ -42,6 +42,12 @@ class GitWorkspace(JsonModel):
 Workspace = Annotated[FolderWorkspace | GitWorkspace, Field(discriminator="kind")]
 
 
+class WorkspaceTable(SettingsTable):
+    """A `[workspace."GLOB"]` table of wfe.toml."""
+
+    setup: str | None = None
+
+
 class Landed(JsonModel):
     """A call's edits as one commit, which becomes the run's head in place of `parent`."""
 
@@ -59,5 +65,8 @@ class Changes(JsonModel):
     """A summary such as `2 files changed, 3 insertions(+)`."""
     fast_forwarded: str | None = None
     """The run's `--branch`, if it now holds `commit`."""
+    files: list[str] | None = None
+    pull_request: str | None = None
+    """The address of its pull request's page."""
     problem: str | None = None
     """Why a branch was not moved, and where the edits are."""

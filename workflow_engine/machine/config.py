@@ -23,7 +23,7 @@ from workflow_engine.machine.folders import config_folder
 
 FILE_NAME = "wfe.toml"
 
-_TABLES = ("models", "providers", "mcp", "limits")
+_TABLES = ("models", "providers", "mcp", "limits", "workspace", "forges")
 _LISTS = ("allow", "workspaces", "sandbox_read")
 
 Layer = dict[str, Any]

@@ -13,7 +13,8 @@ from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import Capabilities
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace
-from workflow_engine.providers.models import model_fault, prices_of, resolve_model
+from workflow_engine.providers.models import model_fault, resolve_model
+from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.registry import provider_features, validate_providers
 from workflow_engine.workspace import is_allowed
 

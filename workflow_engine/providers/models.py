@@ -1,13 +1,13 @@
-"""What a model's name means and what its tokens cost.
+"""What a model's name means.
 
 This is light to import, so that names can be checked before a run exists.
 """
 
 import re
-from functools import cache
 
 from workflow_engine.core.calls import Call
-from workflow_engine.core.settings import ModelAlias, Prices, Settings
+from workflow_engine.core.model_settings import ModelAlias
+from workflow_engine.core.settings import Settings
 
 _MODEL_ID = re.compile(r"[a-z][\w/-]*:\S+")
 CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
@@ -15,8 +15,6 @@ CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
 _VENDORS = frozenset(
     {"anthropic", "azure", "bedrock", "google", "groq", "ollama", "openai", "openrouter", "xai"}
 )
-
-_MILLION = 1_000_000
 
 
 def is_local(name: str) -> bool:
@@ -73,27 +71,3 @@ def model_fault(settings: Settings, name: str, vendor: str | None = None) -> str
         return f'[models.{name}] has the id {model_id!r}; write it as "vendor:model" or "local"'
     aliases = f" ({', '.join(sorted(settings.models))})" if settings.models else ""
     return f'unknown model {name!r}; use an alias from wfe.toml{aliases}, "vendor:model" or "local"'
-
-
-def prices_of(alias: ModelAlias) -> Prices | None:
-    if is_local(alias.id):
-        return alias.prices or Prices(input=0, output=0)
-    return alias.prices or _listed_prices(alias.id)
-
-
-@cache
-def _listed_prices(model_id: str) -> Prices | None:
-    from genai_prices import Usage, calc_price  # Slow to import, and a client seldom needs it.
-
-    vendor, _, name = model_id.partition(":")
-    # So long a request falls in the dearest tier, and writing to the cache is the dearest input.
-    usages = [
-        Usage(input_tokens=_MILLION, output_tokens=_MILLION, cache_write_tokens=written)
-        for written in (0, _MILLION)
-    ]
-    try:
-        costs = [calc_price(usage, name, provider_id=vendor) for usage in usages]
-    except LookupError:
-        return None
-    dearest_input = max(cost.input_price for cost in costs)
-    return Prices(input=float(dearest_input), output=float(costs[0].output_price))

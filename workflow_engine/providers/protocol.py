@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from workflow_engine.core.calls import Call
+from workflow_engine.core.calls import Call, FailureKind
+from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.core.options import Permission
 from workflow_engine.core.results import Usage
-from workflow_engine.core.settings import ModelAlias
 from workflow_engine.core.workers import ProviderFeatures as ProviderFeatures
 from workflow_engine.tools.access import ToolAccess, access_for
 
@@ -69,6 +69,8 @@ class Assignment:
 
     `*` stands for every tool, and an entry such as `!Write` denies one whatever the others say.
     """
+    skills: tuple[str, ...] = ()
+    """The skills that the call's agent type wants loaded from the start."""
     max_answer_bytes: int = 16 * 1024 * 1024
 
     @property
@@ -88,6 +90,8 @@ class Failure:
     cause: str
     raw: str | None = None
     """Whatever the child did say."""
+    kind: FailureKind = "refused"
+    """What a script that passes `throws` finds in the error's `kind`."""
 
 
 class Provider(Protocol):

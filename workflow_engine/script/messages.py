@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from workflow_engine.core.calls import Call
+from workflow_engine.core.calls import Call, FailureKind
 from workflow_engine.core.errors import ErrorCode
 
 
@@ -26,6 +26,7 @@ class Begin(Message, frozen=True):
     seed: int
     limits: dict[str, int]
     """The fields of `Limits`."""
+    rules: int = 1
     budget: int | None = None
     may_shell: bool = False
     workflows: dict[str, Source] = {}
@@ -40,6 +41,8 @@ class CallInput(Message, frozen=True):
     error_code: ErrorCode | None = None
     """If set, the hook rejects with a `WorkflowError` of this code and `error`."""
     error: str | None = None
+    kind: FailureKind | None = None
+    """Set if the call failed. With `throws`, the hook then rejects with this and `error`."""
 
 
 class TimerInput(Message, frozen=True):

@@ -6,6 +6,7 @@ their text.
 
 from msgspec import structs
 
+from workflow_engine.core.calls import FailureKind
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.events import CallOutcome
 from workflow_engine.core.results import StopReason, Usage
@@ -22,6 +23,7 @@ class CallResult(Record, kw_only=True):
     error: str | None = None
     error_code: ErrorCode | None = None
     """Set if the script gets an error for this call, instead of null."""
+    kind: FailureKind | None = None
     raw: str | None = None
     """Whatever the agent did say, if the call failed."""
     usage: Usage | None = None

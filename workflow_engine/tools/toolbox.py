@@ -1,6 +1,7 @@
 """Chooses the tools of each call."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -40,6 +41,16 @@ class Toolbox:
     ) -> list[AbstractToolset[None]]:
         bound_tools = await self.bound_tools(folder, access)
         return [Toolset(bound_tools)] if bound_tools else []
+
+    async def system_prompt(
+        self,
+        folder: Path | None,
+        access: ToolAccess,
+        instructions: str | None,
+        skills: Sequence[str],
+    ) -> str | None:
+        """Returns what an agent is told before its task. `instructions` are its agent type's."""
+        return instructions
 
     async def bound_tools(self, folder: Path | None, access: ToolAccess) -> list[BoundTool]:
         bound_tools = []

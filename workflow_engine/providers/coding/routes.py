@@ -10,8 +10,9 @@ from typing import Annotated
 from pydantic import Field
 
 from workflow_engine.core.errors import cannot_start
+from workflow_engine.core.model_settings import ModelAlias, Prices
 from workflow_engine.core.models import NonEmpty, SettingsTable
-from workflow_engine.core.settings import ModelAlias, Prices, Settings
+from workflow_engine.core.settings import Settings
 from workflow_engine.machine.secrets import read_key
 from workflow_engine.providers.models import CLAUDE_FAMILIES, is_local, resolve_model
 from workflow_engine.providers.protocol import Assignment

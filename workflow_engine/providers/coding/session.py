@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
+from workflow_engine.core.model_settings import Prices
 from workflow_engine.core.results import Usage
-from workflow_engine.core.settings import Prices
 from workflow_engine.providers.coding.faults import ProgramError
 from workflow_engine.providers.coding.routes import Route
 from workflow_engine.providers.protocol import Recorder

@@ -8,7 +8,8 @@ from pydantic_ai import ModelSettings, UserError
 from pydantic_ai.models import Model, infer_model
 
 from workflow_engine.core.errors import cannot_start
-from workflow_engine.core.settings import ModelAlias, Prices, Settings
+from workflow_engine.core.model_settings import ModelAlias, Prices
+from workflow_engine.core.settings import Settings
 from workflow_engine.machine.secrets import command_environment
 from workflow_engine.providers.local.server import LocalServer
 from workflow_engine.providers.model.http import HttpClient

@@ -6,7 +6,7 @@ from pydantic_ai import ModelResponse
 from pydantic_core import to_json
 
 from workflow_engine.core.results import Usage
-from workflow_engine.providers.models import prices_of
+from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Demand
 
 

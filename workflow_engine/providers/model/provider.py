@@ -22,7 +22,8 @@ from pydantic_ai.agent import AgentRetries
 from pydantic_ai.settings import ThinkingEffort, ThinkingLevel
 
 from workflow_engine.core.errors import cannot_start
-from workflow_engine.core.settings import OutputMode, Settings
+from workflow_engine.core.model_settings import OutputMode
+from workflow_engine.core.settings import Settings
 from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
 from workflow_engine.providers.model.faults import cause_of_failure
 from workflow_engine.providers.model.output_schemas import OutputSchema
@@ -81,7 +82,9 @@ class ModelProvider:
             result = await agent.run(
                 call.prompt,
                 model=requests,
-                instructions=assignment.instructions,
+                instructions=await self._toolbox.system_prompt(
+                    assignment.folder, assignment.access, assignment.instructions, assignment.skills
+                ),
                 model_settings=_settings(call.effort, many_turns=bool(toolsets)),
                 toolsets=toolsets,
                 usage_limits=_UNLIMITED,

@@ -8,7 +8,7 @@ from pydantic_ai import ModelSettings
 from pydantic_ai.models import Model
 from pydantic_ai.providers import Provider, infer_provider_class
 
-from workflow_engine.core.settings import ModelAlias
+from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.machine.secrets import read_key
 from workflow_engine.providers.model.http import PATIENCE_SECONDS, HttpClient
 

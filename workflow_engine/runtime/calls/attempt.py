@@ -60,7 +60,7 @@ class Attempt:
     ) -> None:
         self._context = context
         self._active = active
-        self._call = claimed.call
+        self._call = config.with_defaults(claimed.call)
         self._head = claimed.head
         self._config = config
         self._rights = config.rights_of(claimed.call)
@@ -151,7 +151,7 @@ class Attempt:
             edit, await self._context.jobs.take_turn(self._active.claim)
         )
         if isinstance(landed, Conflict):
-            return failed(landed.explanation, result.value)
+            return failed(landed.explanation, result.value, "conflict")
         result.landed = landed
         return result
 
@@ -167,7 +167,7 @@ class Attempt:
         except Exception as error:
             if deadline.expired():
                 setting = "timeoutMs" if timeout_ms == call.timeout_ms else "agent_timeout_ms"
-                return failed(f"timed out after {timeout_ms:,} ms ({setting})")
+                return failed(f"timed out after {timeout_ms:,} ms ({setting})", kind="timeout")
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise cannot_start(f"{error}; make room") from None
             logger.exception("the provider raised")
@@ -208,6 +208,7 @@ class Attempt:
             rights=self._rights,
             instructions=agent_type.instructions,
             tools=None if agent_type.tools is None else frozenset(agent_type.tools),
+            skills=tuple(agent_type.skills or ()),
             max_answer_bytes=config.limits.max_value_bytes,
         )
         return await provider.answer(assignment)

@@ -8,7 +8,7 @@ from workflow_engine.core.errors import budget_exceeded, cannot_start
 from workflow_engine.core.results import Usage
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.values import well_formed
-from workflow_engine.providers.models import prices_of
+from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Demand
 from workflow_engine.store.jobs import JobStore
 from workflow_engine.store.records import Claim, RateLimit, RequestCost, Reservation, TranscriptStep

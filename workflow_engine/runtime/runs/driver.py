@@ -102,6 +102,7 @@ class _Driver:
             source=_as_source(bundle.script),
             args=bundle.args,
             seed=bundle.seed,
+            rules=bundle.rules,
             limits=config.limits.model_dump(),
             budget=config.budget,
             may_shell=config.may_shell,
@@ -189,7 +190,8 @@ def _as_input(entry: _Input) -> messages.Input:
         value=entry.value or "null",
         output_tokens=entry.usage.output_tokens if entry.usage else 0,
         error_code=entry.error_code,
-        error=entry.error if entry.error_code else None,
+        error=entry.error,
+        kind=(entry.kind or "refused") if entry.outcome == "failed" else None,
     )
 
 
