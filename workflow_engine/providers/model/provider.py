@@ -24,10 +24,10 @@ from pydantic_ai.settings import ThinkingEffort, ThinkingLevel
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.model_settings import OutputMode
 from workflow_engine.core.settings import Settings
+from workflow_engine.providers.model.conversation import Conversation, Unfinished
 from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
 from workflow_engine.providers.model.faults import cause_of_failure
 from workflow_engine.providers.model.output_schemas import OutputSchema
-from workflow_engine.providers.model.requests import Requests, Unfinished
 from workflow_engine.providers.models import vendor_fault
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 from workflow_engine.tools.toolbox import Toolbox
@@ -77,11 +77,11 @@ class ModelProvider:
             if alias.tools
             else []
         )
-        requests = Requests(endpoint, assignment.recorder, output)
+        conversation = Conversation(endpoint, assignment, output)
         try:
             result = await agent.run(
                 call.prompt,
-                model=requests,
+                model=conversation,
                 instructions=await self._toolbox.system_prompt(
                     assignment.folder, assignment.access, assignment.instructions, assignment.skills
                 ),
@@ -90,13 +90,13 @@ class ModelProvider:
                 usage_limits=_UNLIMITED,
             )
         except ModelAPIError as error:
-            return Failure(cause_of_failure(error, endpoint), requests.transcript.raw)
+            return Failure(cause_of_failure(error, endpoint), conversation.transcript.raw)
         except Unfinished as error:
-            return Failure(str(error), requests.transcript.raw)
+            return Failure(str(error), conversation.transcript.raw)
         # A draft that holds half of a surrogate pair cannot be sent back to be corrected.
         except (AgentRunError, UserError, UnicodeEncodeError) as error:
             cause = endpoint.redact(str(error.__cause__ or error))
-            return Failure(f"the model gave no valid answer: {cause}", requests.transcript.raw)
+            return Failure(f"the model gave no valid answer: {cause}", conversation.transcript.raw)
         if output is None and not result.output.strip():
             return Failure("the answer is empty")
         return Answer(result.output)

@@ -12,27 +12,19 @@ from workflow_engine.core.errors import budget_exceeded
 from workflow_engine.providers.model.endpoints import Endpoint
 from workflow_engine.providers.model.faults import may_be_paid, pause_before_retry
 from workflow_engine.providers.model.metering import max_tokens_in, usage_of
-from workflow_engine.providers.model.output_schemas import OutputSchema
-from workflow_engine.providers.model.transcript import Transcript
-from workflow_engine.providers.protocol import Demand, Recorder
+from workflow_engine.providers.protocol import Assignment, Demand
 
 _TOO_FEW_TOKENS = 1024  # Vendors refuse a request with little room, some below 16 and some here.
 _MAX_LOST = 3  # Each may be paid for, and a gateway loses a slow request's response every time.
 
 
-class Unfinished(Exception):
-    """The model stopped before the end of its answer, which pydantic-ai would let pass."""
-
-
 class Requests(WrapperModel):
     """Sends one attempt's requests to an endpoint's model, and retries and meters them."""
 
-    def __init__(self, endpoint: Endpoint, recorder: Recorder, output: OutputSchema | None) -> None:
+    def __init__(self, endpoint: Endpoint, assignment: Assignment) -> None:
         super().__init__(endpoint.model)
         self._endpoint = endpoint
-        self._recorder = recorder
-        self._output = output
-        self.transcript = Transcript(recorder)
+        self._recorder = assignment.recorder
 
     async def request(
         self,
@@ -40,24 +32,8 @@ class Requests(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        parameters = model_request_parameters
-        if self._output:
-            parameters = self._output.ask(parameters, self.system)
         settings = self._endpoint.settings | (model_settings or {})
-        self.transcript.sending(messages)
-        response = await self._send_until_taken(messages, settings, parameters)
-        self.transcript.received(response, {tool.name for tool in parameters.output_tools})
-        match response.finish_reason:
-            case "length":
-                raise Unfinished(
-                    f"the answer was cut off; the model may write {settings['max_tokens']} tokens "
-                    "(max_output_tokens), if its context has room"
-                )
-            case "content_filter":
-                raise Unfinished("the answer was stopped by the vendor's content filter")
-            case "error" if self.transcript.raw:  # If it said nothing, pydantic-ai asks again.
-                raise Unfinished("the model stopped with an error")
-        return response
+        return await self._send_until_taken(messages, settings, model_request_parameters)
 
     async def _send_until_taken(
         self,
