@@ -97,6 +97,7 @@ class McpClient:
             parameters_json_schema=tool.input_schema,
             strict=False,
             sequential=not (tool.annotations and tool.annotations.read_only_hint),
+            metadata={"effect": "external"},
         )
 
     async def _use(self, tool: str, arguments: dict[str, Any]) -> str:

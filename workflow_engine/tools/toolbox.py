@@ -11,14 +11,14 @@ from pydantic_ai import AbstractToolset, ToolDefinition
 
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.secrets import mask_secrets
-from workflow_engine.tools.access import READING, ToolAccess
+from workflow_engine.tools.access import READING, ToolAccess, ToolKind
 from workflow_engine.tools.bounds import ToolError
 from workflow_engine.tools.commands import RunCommand
 from workflow_engine.tools.history import GitDiff, GitLog, GitShow
 from workflow_engine.tools.path_guard import PathGuard
 from workflow_engine.tools.reading import ListFiles, ReadFile, SearchFiles
 from workflow_engine.tools.tool import Tool, ToolContext
-from workflow_engine.tools.toolset import BoundTool, Toolset
+from workflow_engine.tools.toolset import BoundTool, Effect, Toolset
 from workflow_engine.tools.writing import EditFile, WriteFile
 
 if TYPE_CHECKING:
@@ -89,7 +89,14 @@ def _definition(tool: type[Tool]) -> ToolDefinition:
         parameters_json_schema=schema,
         strict=False,
         sequential=tool.needs not in READING,  # One turn may edit a file and then run its tests.
+        metadata={"effect": _effect(tool.needs)},
     )
+
+
+def _effect(kind: ToolKind) -> Effect:
+    if kind in READING:
+        return "read"
+    return "edit" if kind in ToolKind.EDIT | ToolKind.WRITE else "external"
 
 
 async def _use(kind: type[Tool], context: ToolContext, arguments: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from pydantic_ai import AbstractToolset, RunContext, ToolDefinition, ToolsetTool
@@ -13,6 +13,10 @@ from pydantic_core import SchemaValidator, core_schema
 from workflow_engine.core.models import violations
 from workflow_engine.core.values import well_formed
 from workflow_engine.tools.bounds import MAX_OUTPUT, shortened
+
+Effect = Literal["read", "edit", "external"]
+"""What a tool's `metadata["effect"]` says: it only reads the workspace, it changes the file that
+its `path` names, or it may do anything."""
 
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 """Tools check their own arguments."""

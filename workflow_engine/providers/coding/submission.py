@@ -47,6 +47,7 @@ class Submission:
                 "properties": {"value": value | {"description": "The answer."}},
                 "required": ["value"],
             },
+            metadata={"effect": "external"},
         )
         return BoundTool(definition, self._submit)
 
