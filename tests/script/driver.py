@@ -10,6 +10,7 @@ import pytest
 
 from workflow_engine.core.calls import Call
 from workflow_engine.core.limits import Limits
+from workflow_engine.core.runs import SCRIPT_RULES
 from workflow_engine.script.messages import (
     Begin,
     Called,
@@ -35,7 +36,7 @@ HEADER = "export const meta = {name: 'saved', description: 'A saved script'}\n"
 
 def begin(text: str, *, args: object = None, limits: dict[str, int] | None = None, **rest) -> Begin:
     return Begin(
-        **{"clock": CLOCK, "seed": 1} | rest,
+        **{"clock": CLOCK, "seed": 1, "rules": SCRIPT_RULES} | rest,
         source=Source(text, "main.js"),
         args=None if args is None else json.dumps(args),
         limits=Limits(**limits or {}).model_dump(),

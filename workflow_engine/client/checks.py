@@ -18,7 +18,7 @@ from workflow_engine.script.source import check_syntax, read_header
 if TYPE_CHECKING:
     from workflow_engine.script.analysis import Analysis, Use
 
-_MAY_CALL = re.compile(r"\b(agent|shell|workflow)\b")
+_MAY_CALL = re.compile(r"\b(agent|shell|ask|workflow)\b")
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,12 @@ class ScriptChecker:
             return
         found = _analyse(script.text)
         self.problems += [Problem(script.file, f.line, f.code, f.message) for f in found.faults]
-        if found.shell_line and not self.may_shell:
-            message = "shell() needs --allow shell"
-            self.problems.append(
-                Problem(script.file, found.shell_line, ErrorCode.INVALID_ARGUMENT, message)
-            )
+        for what, line in (("shell()", found.shell_line), ("`verify`", found.verify_line)):
+            if line and not self.may_shell:
+                message = f"{what} needs --allow shell"
+                self.problems.append(
+                    Problem(script.file, line, ErrorCode.INVALID_ARGUMENT, message)
+                )
         checks: list[tuple[list[Use], Callable[[str], object]]] = [
             (found.models, self._check_model),
             (found.agent_types, lambda name: self._check_model(self._add_agent_type(name).model)),

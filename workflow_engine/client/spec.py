@@ -16,7 +16,14 @@ from workflow_engine.core.calls import can_edit, needs_sandbox, with_implied
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.options import StartOptions
-from workflow_engine.core.runs import RunConfig, RunSpec, Script, ScriptBundle, validate_meta
+from workflow_engine.core.runs import (
+    SCRIPT_RULES,
+    RunConfig,
+    RunSpec,
+    Script,
+    ScriptBundle,
+    validate_meta,
+)
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import encode_value, well_formed
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
@@ -138,6 +145,7 @@ def _bundle(
         args=earlier.args if earlier and args is None else args,
         seed=earlier.seed if earlier else secrets.randbits(53),
         clock=earlier.clock if earlier else None,
+        rules=SCRIPT_RULES,
     )
 
 

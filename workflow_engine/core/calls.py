@@ -1,4 +1,4 @@
-"""What a script asks for with `agent()` or `shell()`, and the rights that a call can have."""
+"""What a script asks for with `agent()`, `shell()` or `ask()`, and the rights of a call."""
 
 from collections.abc import Collection, Iterable
 from typing import Any, Literal
@@ -28,9 +28,9 @@ def can_edit(rights: Collection[Permission] | None) -> bool:
 
 class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
     seq: int
-    kind: Literal["agent", "shell"] = "agent"
+    kind: Literal["agent", "shell", "ask"] = "agent"
     prompt: str
-    """For `shell()`, the command."""
+    """For `shell()`, the command, and for `ask()`, the question."""
     label: str
     phase: str | None = None
     schema: dict[str, Any] | bool | None = None

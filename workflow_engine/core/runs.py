@@ -21,6 +21,9 @@ _STRICT = ConfigDict(extra="forbid", str_min_length=0)
 
 _NO_TYPE = AgentType()
 
+SCRIPT_RULES = 2
+"""The `ScriptBundle.rules` of new runs."""
+
 
 class Phase(JsonModel):
     model_config = _STRICT
@@ -105,10 +108,10 @@ class RunConfig(JsonModel, frozen=True):
 
     def model_asked_by(self, call: Call) -> str | None:
         """Returns the model that a call or its type names, "" if neither does, or None for
-        `shell()`.
+        `shell()` and `ask()`.
         """
         named = call.model or (self.agent_type_of(call) or _NO_TYPE).model
-        return None if call.kind == "shell" else named or ""
+        return (named or "") if call.kind == "agent" else None
 
     def rights_of(self, call: Call) -> frozenset[Permission]:
         rights = (self.agent_type_of(call) or _NO_TYPE).narrow(self.rights)

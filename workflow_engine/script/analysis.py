@@ -35,7 +35,7 @@ class Analysis:
     """Facts about every call written in a script, whether or not a run would reach it."""
 
     faults: list[OptionError] = field(default_factory=list)
-    """The faults in the options of `agent()` and `shell()`."""
+    """The faults in the options of `agent()`, `shell()` and `ask()`."""
     models: list[Use] = field(default_factory=list)
     agent_types: list[Use] = field(default_factory=list)
     pools: list[Use] = field(default_factory=list)
@@ -47,6 +47,8 @@ class Analysis:
     """A run may use workflows that `workflows` and `script_paths` lack."""
     shell_line: int | None = None
     """The line of a call of `shell()`, if there is one."""
+    verify_line: int | None = None
+    """The line of a `verify` option that is sure to be given, if there is one."""
 
 
 def analyse(text: str) -> Analysis:
@@ -122,6 +124,8 @@ class _Analyser:
         uses = {"model": found.models, "agentType": found.agent_types, "pool": found.pools}
         if fault := json.loads(self._option_fault(json.dumps(question))):
             found.faults.append(OptionError(line, ErrorCode(fault["code"]), fault["message"]))
+        elif key == "verify" and (isinstance(value, str) or node.type == "template_string"):
+            found.verify_line = found.verify_line or line
         elif key in uses and isinstance(value, str):
             uses[key].append(Use(line, value))
 

@@ -27,6 +27,34 @@ interface AgentOptions extends CallOptions {
   isolation?: "worktree";
   /** The name of an agent definition, which gives instructions, tools and a model. */
   agentType?: string;
+  /** A command that must succeed on this call's edits before they land. Needs `--allow shell`. */
+  verify?: string;
+  /** How often `verify` may run. The default is 3. */
+  attempts?: number;
+  /** Narrows the run's rights for this call. */
+  allow?: readonly ("write" | "shell" | "network" | "host")[];
+  /** The call fails after this many turns. */
+  maxTurns?: number;
+  /** The call fails once it has cost this many dollars. */
+  maxCost?: number;
+  /** A response that is silent for this long is dropped, and its request is sent again. */
+  stallMs?: number;
+  /** A failure rejects with an `AgentFailure`, in place of `null`. */
+  throws?: boolean;
+}
+
+/** What `agent()` rejects with when it has `throws: true`. */
+interface AgentFailure extends Error {
+  kind: "timeout" | "limit" | "invalid" | "refused" | "verify" | "conflict";
+}
+
+interface AskOptions {
+  /** The answer is a value that fits this JSON Schema, instead of text. */
+  schema?: JsonSchema;
+  /** The question returns `null` after this long. */
+  timeoutMs?: number;
+  /** Shown in progress. By default, the first line of the question. */
+  label?: string;
 }
 
 interface ShellResult {
@@ -74,6 +102,9 @@ declare function agent(prompt: string, options?: AgentOptions): Promise<string |
 
 /** Runs a command in the workspace, with no model. The run needs `--allow shell`. */
 declare function shell(command: string, options?: CallOptions): Promise<ShellResult | null>;
+
+/** Waits for a person's answer. Returns `null` at the timeout. */
+declare function ask<T = any>(question: string, options?: AskOptions): Promise<T | null>;
 
 /** Runs functions together and keeps their order. One that throws returns `null`. */
 declare function parallel<const Thunks extends readonly (() => unknown)[]>(

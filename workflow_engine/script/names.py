@@ -7,7 +7,7 @@ from tree_sitter import Node, Query, QueryCursor
 
 from workflow_engine.script import syntax_tree as tree
 
-HOOKS = ("agent", "shell", "workflow")
+HOOKS = ("agent", "shell", "ask", "workflow")
 """The hooks that take options."""
 
 _NAMES = Query(

@@ -7,8 +7,8 @@ const { ruleFor } = require("options");
 exports.optionFault = (question) => {
   const { hook, key, value, limits } = JSON.parse(question);
   try {
-    const rule = ruleFor(hook, key);
-    if (value !== undefined) rule(value, { limits, lenient: false });
+    const rule = ruleFor(hook, key, { limits, lenient: false });
+    if (value !== undefined) rule(value);
     return "null";
   } catch (error) {
     if (!fatalOf(error)) throw error;

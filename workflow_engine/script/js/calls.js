@@ -1,6 +1,6 @@
-// agent(), shell() and budget: the calls that leave the script, and their results.
+// agent(), shell(), ask() and budget: the calls that leave the script, and their results.
 
-const { Promise, indexOf, parse, slice, stringify, toWellFormed } = require("builtins");
+const { Error, Promise, indexOf, parse, slice, stringify, toWellFormed } = require("builtins");
 const { here, invalidArgument, kindOf, overLimit, workflowError } = require("errors");
 const { readOptions } = require("options");
 const { run, sendJson } = require("run");
@@ -26,6 +26,9 @@ const budget = Object.freeze({
 function agent(scope, prompt, options) {
   checkText("agent", "prompt", prompt);
   const fields = readOptions("agent", options, scope);
+  if (fields.verify && !run.begin.mayShell) {
+    throw invalidArgument('agent() option "verify" runs a command; start the run with --allow shell');
+  }
   if (budget.remaining() === 0) {
     const cause = `agent() has no output tokens left: ${spent} of ${budget.total} are spent`;
     throw workflowError("BUDGET_EXCEEDED", `${cause}; raise --budget to allow more`);
@@ -39,6 +42,11 @@ function shell(scope, command, options) {
   }
   checkText("shell", "command", command);
   return accept("shell", scope, command, readOptions("shell", options, scope));
+}
+
+function ask(scope, question, options) {
+  checkText("ask", "question", question);
+  return accept("ask", scope, question, readOptions("ask", options, scope));
 }
 
 function checkText(hook, name, text) {
@@ -61,13 +69,15 @@ function accept(kind, scope, prompt, fields) {
   fields.prompt = stringify(toWellFormed(prompt));
   fields.label ??= stringify(defaultLabel(prompt));
   if (scope.phase !== null) fields.phase ??= stringify(scope.phase);
+  const throws = fields.throws === "true";
+  delete fields.throws;
   let members = "";
   for (const key in fields) members += `,"${key}":${fields[key]}`;
 
   const stack = here();
   // A full stack can throw at any call, so the number is taken only after the last of them.
   const seq = accepted + 1;
-  const call = { stack, resolve: null, reject: null };
+  const call = { stack, throws, resolve: null, reject: null };
   const result = new Promise((resolve, reject) => {
     call.resolve = resolve;
     call.reject = reject;
@@ -86,14 +96,23 @@ function defaultLabel(prompt) {
   return clip(slice(prompt, 0, end), MAX_DEFAULT_LABEL_LENGTH);
 }
 
-function callEnded({ seq, value = "null", outputTokens = 0, errorCode, error }) {
+function callEnded({ seq, value = "null", outputTokens = 0, errorCode, error, kind }) {
   const call = open[seq];
   if (!call) return;
   delete open[seq];
   run.awaited--;
   spent += outputTokens;
   if (errorCode) call.reject(workflowError(errorCode, error ?? errorCode, call.stack));
+  else if (kind && call.throws) call.reject(failure(kind, error, call.stack));
   else call.resolve(parse(value));
 }
 
-Object.assign(exports, { agent, shell, budget, callEnded });
+/** An ordinary error, unlike a WorkflowError, so that it costs parallel() only its own item. */
+function failure(kind, message, stack) {
+  const error = new Error(message ?? kind);
+  error.kind = kind;
+  error.stack = stack;
+  return error;
+}
+
+Object.assign(exports, { agent, ask, shell, budget, callEnded });

@@ -39,6 +39,8 @@ Object.assign(globalThis, hooksOf(scope), {
 async function begin(input) {
   run.begin = { __proto__: null, ...input };
   run.limits = scope.limits = input.limits;
+  run.rules = scope.rules = input.rules ?? 1;
+  if (run.rules < 2) delete globalThis.ask;
   try {
     if (input.args !== null) globalThis.args = parse(input.args);
     const script = compile(input.source, scope, "")();

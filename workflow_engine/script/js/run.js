@@ -10,6 +10,8 @@ const run = {
   /** The Begin message, and its `limits`. */
   begin: null,
   limits: null,
+  /** The version of the semantics. What could change a replay applies only from its own on. */
+  rules: Infinity,
   /** The clock of the input in hand, and that input's index in its step. */
   clock: 0,
   input: 0,

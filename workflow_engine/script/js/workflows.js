@@ -1,7 +1,7 @@
 // A script with its own hooks and args: the run's main one, or one that workflow() starts.
 
 const { Error, Proxy, hasOwn, join, keys, parse, stringify } = require("builtins");
-const { agent, shell } = require("calls");
+const { agent, ask, shell } = require("calls");
 const { describe, fatalOf, here, invalidArgument, kindOf, workflowError } = require("errors");
 const { isPlainObject, toJson } = require("json");
 const { phase } = require("narration");
@@ -13,7 +13,7 @@ const realGlobal = globalThis;
 
 /** What the hooks of one script know about it. */
 function newScope(depth, phase) {
-  return { depth, phase, limits: run.limits, lenient: false };
+  return { depth, phase, limits: run.limits, rules: run.rules, lenient: false };
 }
 
 /** The hooks that depend on which script calls them. */
@@ -23,6 +23,7 @@ function hooksOf(scope) {
     shell: rejecting((command, options) => shell(scope, command, options)),
     workflow: rejecting((target, args) => workflow(scope, target, args)),
     phase: (title) => phase(scope, title),
+    ...(scope.rules > 1 && { ask: rejecting((question, options) => ask(scope, question, options)) }),
   };
 }
 
