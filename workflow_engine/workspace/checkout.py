@@ -3,6 +3,7 @@
     <n>.lock              held by whoever uses it; its time is the last use
     <n>/tree/             the files, with a `.git` that is made anew for each call
     <n>/index             the engine's own index
+    <n>/checkpoints/      the index and objects of the present call's checkpoints
     <n>/exclude           what `setup` left that git does not ignore
     <n>/set-up            which `setup` last succeeded here, and for which base
     <n>/setup-files       the state of every file that it left
@@ -28,6 +29,7 @@ from workflow_engine.machine.files import remove_folder
 from workflow_engine.machine.git import AUTHOR_EMAIL, AUTHOR_NAME, Git, GitError
 from workflow_engine.machine.processes import run_process
 from workflow_engine.machine.secrets import command_environment
+from workflow_engine.workspace.checkpoints import Checkpoints
 from workflow_engine.workspace.file_states import (
     compare_untracked,
     load_states,
@@ -114,6 +116,10 @@ class Checkout:
             else:
                 await self._start_empty(commit)
         self._written_by.write_text(run_id)
+
+    def checkpoints(self, commit: str) -> Checkpoints:
+        """Starts a series of checkpoints from `commit`, which it was just prepared for."""
+        return Checkpoints(self._git, self._home / "checkpoints", commit)
 
     async def snapshot(self) -> str:
         """Stores the files as they are now, and returns their tree."""

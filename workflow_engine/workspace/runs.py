@@ -161,7 +161,8 @@ class RunWorkspace:
         checkout = await holding.enter_async_context(private_checkout(mirror, self._run_id))
         await checkout.prepare_for_writing(commit, self._run_id, base, self._settings)
         folder = checkout.subfolder(inside)
-        return PrivateWorkDir(folder, checkout, mirror, commit, call, self._run_id)
+        checkpoints = checkout.checkpoints(commit)
+        return PrivateWorkDir(folder, checkout, mirror, commit, call, self._run_id, checkpoints)
 
     async def _check_push(self, mirror: Mirror, remote: Remote, commit: str) -> None:
         """Checks that this worker may push, or it would pay for call after call and lose each."""

@@ -1,11 +1,13 @@
 """What an attempt is given to work in, and the commit that it leaves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from workflow_engine.core.calls import Call
 from workflow_engine.machine.git import GitError
 from workflow_engine.workspace.checkout import Checkout
+from workflow_engine.workspace.checkpoints import Checkpoints
 from workflow_engine.workspace.mirror import Mirror
 
 
@@ -27,6 +29,17 @@ class WorkDir:
     async def commit(self) -> Edit | None:
         return None
 
+    async def checkpoint(self, paths: Sequence[str] | None) -> bytes | None:
+        """Returns a binary patch from the last checkpoint, or the commit, to the present files.
+
+        `paths` are the only files that can have changed, and None stands for all that git does not
+        ignore. The result is None if nothing changed, or if the folder is shared.
+        """
+        return None
+
+    async def restore(self, patches: Sequence[bytes]) -> None:
+        """Applies checkpoints, in order, to a fresh checkout of the commit that they began at."""
+
 
 @dataclass(frozen=True)
 class PrivateWorkDir(WorkDir):
@@ -35,6 +48,16 @@ class PrivateWorkDir(WorkDir):
     parent: str
     call: Call
     run_id: str
+    checkpoints: Checkpoints
+
+    async def checkpoint(self, paths: Sequence[str] | None) -> bytes | None:
+        assert self.folder
+        files = None if paths is None else [self.folder / path for path in paths]
+        return await self.checkpoints.save(files)
+
+    async def restore(self, patches: Sequence[bytes]) -> None:
+        if patches:
+            await self.checkpoints.restore(patches)
 
     async def commit(self) -> Edit | None:
         try:
