@@ -21,6 +21,9 @@ class Record:
     def permit(self, demand):
         return nullcontext(demand.output_tokens)
 
+    def untimed(self):
+        return nullcontext()
+
     async def slow_down(self, seconds):
         self.pauses.append(seconds)
 

@@ -21,10 +21,13 @@ from workflow_engine.core.workspaces import GitWorkspace, Landed
 from workflow_engine.policy.eligibility import capabilities_of
 from workflow_engine.store.entries import CallResult, TimerFired
 from workflow_engine.store.jobs import FencedError, UnfitError
+from workflow_engine.store.journal import JournalEntry, JournalPiece
+from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import (
     Claim,
     CommitBase,
     Note,
+    Parking,
     RateLimit,
     Reservation,
     RunOutcome,
@@ -136,8 +139,8 @@ WRITABLE = GitWorkspace(url="file:///r", base=A, writable=True)
 
 def test_every_transition_has_a_test():
     names = {path.stem for path in Path(store_package.__file__).with_name("lua").glob("*.lua")}
-    tests = [name for name in globals() if name.startswith("test_")]
-    untested = {name for name in names if not any(f"test_{name}_" in test for test in tests)}
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    untested = {name for name in names if f"def test_{name}_" not in tests}
     assert {name for name in untested if not name.startswith("read_")} == set()
 
 
@@ -235,7 +238,49 @@ async def test_report_counts_a_running_total_once(stage, store):
 async def test_reserve_grants_what_the_budget_has_left(stage, store):
     run = await stage(budget=100)
     wanted = Reservation(tokens=500, input_cost=0, token_cost=0)
-    assert await store.jobs.reserve(await run.claim(), wanted) == 100
+    assert await store.jobs.reserve(await run.claim(), wanted) == (100, Usage())
+
+
+async def test_report_appends_a_journal_once_and_a_claim_reads_it(stage, store):
+    run, entry = await stage(), JournalEntry(turn='"one"', patch=bytes(range(256)))
+    claim = await run.claim()
+    await store.jobs.report(
+        claim, None, None, JournalPiece(index=0, entries=[entry.packed()], turns=1)
+    )
+    with pytest.raises(RewoundError):
+        await store.jobs.report(claim, None, None, JournalPiece(index=2, entries=[], turns=3))
+    await store.jobs.release(claim, "lost", is_loss=True)
+    assert (await store.jobs.claim_call(run.new_claim(1))).journal == [entry]
+
+
+async def test_park_frees_a_calls_slot_and_gives_the_holdup(stage, store):
+    run = await stage(3)
+    await store.jobs.park_call(await run.claim(), Parking(holdup="why", wait_ms=10**6))
+    assert run.states() == ["parked", "queued", "queued"]
+    assert not await store.jobs.park_script(run.script, (await run.record()).length, None)
+
+
+async def test_park_keeps_a_script_until_a_call_ends(stage, store, server):
+    run = await stage()
+    await store.jobs.park_call(await run.claim(), Parking(holdup="why", wait_ms=10**6))
+    assert not await store.jobs.park_script(run.script, 1, None)
+    assert await store.jobs.park_script(run.script, 2, None)
+    server.client.delete("wfe.runs.default")
+    await store.jobs.fail_call(run.id, 1, "revoked", "w")
+    assert server.client.llen("wfe.runs.default") == 1 and not server.client.exists("wfe:wakes")
+
+
+async def test_park_gives_the_budget_to_the_call_with_the_most_turns(stage, store):
+    run, wanted = await stage(3, budget=100), Reservation(tokens=60, input_cost=0, token_cost=0)
+    await join(store, "more")
+    claims = [await run.claim(seq) for seq in (1, 2, 3)]
+    for turns, claim in enumerate(claims):
+        if not await store.jobs.reserve(claim, wanted):
+            piece = JournalPiece(index=0, entries=[], turns=turns)
+            await store.jobs.park_call(claim, Parking(holdup="budget", wants=wanted), None, piece)
+    await store.jobs.report(claims[0], Usage(output_tokens=10), "known")
+    await store.jobs.finish(claims[0], DONE)
+    assert run.states() == ["parked", "queued"]
 
 
 async def test_throttle_spaces_requests(store, server):

@@ -7,7 +7,7 @@ import sys
 from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
 from workflow_engine.cli.terminal import flush, one_line, print_json, print_value, say
-from workflow_engine.client.reports import holdups, report_run
+from workflow_engine.client.reports import report_run
 from workflow_engine.core.events import End
 
 _HOLDUP_SECONDS = 3
@@ -23,15 +23,15 @@ async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run:
 
     async with run:
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
-        exit_code = await follow(engine, run, as_json)
+        exit_code = await follow(run, as_json)
     if is_dry_run:
         for phase in (await report_run(engine, run.id)).by_phase:
             say(f"  {one_line(phase.name)}: {wording.count(phase.calls, 'call')}")
     return exit_code
 
 
-async def follow(engine: Engine, run: Run, as_json: bool) -> int:
-    explaining = asyncio.create_task(_explain_holdups(engine, run))
+async def follow(run: Run, as_json: bool) -> int:
+    explaining = asyncio.create_task(_explain_holdups(run))
     try:
         await _show_progress(run)
     finally:
@@ -50,15 +50,13 @@ async def _show_progress(run: Run) -> None:
                 say(wording.event_line(event))
 
 
-async def _explain_holdups(engine: Engine, run: Run) -> None:
-    said: list[str] = []
+async def _explain_holdups(run: Run) -> None:
+    said = None
     while True:
         await asyncio.sleep(_HOLDUP_SECONDS)
-        reasons = await holdups(engine, run.id)
-        for reason in reasons:
-            if reason not in said:
-                say(f"waiting: {reason}")
-        said = reasons
+        if (holdup := (await run.status()).holdup) and holdup != said:
+            say(f"waiting: {holdup}")
+        said = holdup
 
 
 def conclude(result: RunResult, as_json: bool) -> int:

@@ -23,7 +23,7 @@ async def watch(run_id: str, as_json: bool) -> int:
     from workflow_engine.cli.following import follow
 
     async with new_engine() as engine:
-        return await follow(engine, await engine.attach(run_id), as_json)
+        return await follow(await engine.attach(run_id), as_json)
 
 
 @click.command()
@@ -74,8 +74,6 @@ async def show_run(run_id: str, seq: int | None, as_json: bool) -> None:
             views.print_call(await reports.report_call(engine, run_id, seq), as_json)
             return
         report = await reports.report_run(engine, run_id)
-        for reason in await reports.holdups(engine, run_id):
-            say(f"waiting: {reason}")
     print_json(report.to_json()) if as_json else views.print_run(report)
 
 

@@ -13,7 +13,7 @@ from workflow_engine.core.workers import WorkerInfo
 
 def print_runs(runs: list[RunSummary]) -> None:
     if runs:
-        heading = ["RUN", "NAME", "STATUS", "STARTED", "TOOK", "AGENTS", "FAILED"]
+        heading = ["RUN", "NAME", "STATUS", "STARTED", "TOOK", "AGENTS", "FAILED", ""]
         print_table([heading, *map(_run_row, runs)])
     else:
         say("No runs yet. Start one with `wfe run SCRIPT`.")
@@ -26,6 +26,8 @@ def print_run(report: RunReport) -> None:
     )
     show(wording.workspace_line(report))
     show(wording.ending(report, report.status))
+    if report.holdup:
+        show(f"waiting: {report.holdup}")
     if report.calls:
         show("")
         heading = ["SEQ", "PHASE", "LABEL", "OUTCOME", "TOOK", "TOKENS", "WORKER"]
@@ -115,6 +117,7 @@ def _run_row(run: RunSummary) -> list[str]:
         wording.duration(run.ended_at - run.started_at) if run.ended_at else "",
         str(run.agents_started),
         str(run.agents_failed),
+        one_line(run.holdup or ""),
     ]
 
 

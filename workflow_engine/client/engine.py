@@ -105,10 +105,17 @@ class BaseEngine:
     ) -> Run:
         """Starts a new run that reuses the results of a settled or interrupted one.
 
-        `force` goes on in a folder that has changed, and lets an edit be made there again.
+        Without `script`, a run that was resumed before goes on from its newest successor, and if
+        that is still going, it is returned. `force` goes on in a folder that has changed, and lets
+        an edit be made there again.
         """
         checked = check_options(options)
         record = await self._runs.record(check_run_id(run_id))
+        if script is None and record.resumed_by:
+            record = await self._runs.newest_successor(run_id)
+            if not record.settled and not checked.get("dry_run"):
+                return await self.attach(record.run_id)
+            run_id = record.run_id
         if not record.settled:
             raise invalid_argument(
                 f"run {run_id} is still {record.status}; wait for it, or `wfe cancel {run_id}`"
@@ -123,7 +130,7 @@ class BaseEngine:
         spec = await build_spec(script, checked, self.settings, self._host, earlier, force=force)
         if not force:
             await check_unchanged(spec.config, earlier.config, record)
-        return await self._queue(spec, checked, resumed_from=run_id)
+        return await self._queue(spec, checked, resumed_from=run_id, is_sole=script is None)
 
     async def check(self, script: str, **options: Unpack[StartOptions]) -> list[Problem]:
         """Returns the problems that `start` would find. Bad syntax or meta raises, as there."""
@@ -154,7 +161,12 @@ class BaseEngine:
         return self.store.runs
 
     async def _queue(
-        self, spec: RunSpec, options: StartOptions, resumed_from: str | None = None
+        self,
+        spec: RunSpec,
+        options: StartOptions,
+        resumed_from: str | None = None,
+        *,
+        is_sole: bool = False,
     ) -> Run:
         signal, key, detach = options.get("signal"), options.get("key"), bool(options.get("detach"))
         await self._host.accept(spec.config, detach=detach)
@@ -166,11 +178,16 @@ class BaseEngine:
             concurrency=self._host.default_concurrency,
             key=key,
             resumed_from=resumed_from,
+            is_sole_successor=is_sole and not spec.config.dry_run,
             folder=await look_at_folder(spec.config),
             outcome=RunOutcome.cancelled(_SIGNALLED) if is_signalled else None,
         )
         run_id = await self._undone_if_cancelled(asyncio.ensure_future(starting), fresh_id)
-        if run_id != fresh_id and (await self._runs.record(run_id)).digest != digest_of(spec):
+        if (
+            key
+            and run_id != fresh_id
+            and (await self._runs.record(run_id)).digest != digest_of(spec)
+        ):
             raise invalid_argument(
                 f"the key {key!r} belongs to run {run_id}, which has another script or "
                 "other args; use a new key"

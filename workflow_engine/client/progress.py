@@ -7,7 +7,7 @@ from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import Usage
 from workflow_engine.store.entries import Entry
 
-_RESULT_FIELDS = ("outcome", "usage", "model", "error", "branch")
+_RESULT_FIELDS = ("outcome", "usage", "model", "error", "branch", "continued")
 
 
 class CallSummary(JsonModel):
@@ -25,6 +25,7 @@ class CallSummary(JsonModel):
     model: str | None = None
     error: str | None = None
     reused: bool = False
+    continued: bool | None = None
     branch: str | None = None
 
     @property

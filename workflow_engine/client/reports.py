@@ -1,7 +1,8 @@
 """Reports on a run, on one of its calls, and on the fleet."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import msgspec
@@ -12,12 +13,13 @@ from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import Event
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.options import Permission
-from workflow_engine.core.queues import DEFAULT_POOL, queue_name, unserved
+from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunSummary, Usage
 from workflow_engine.core.runs import check_run_id
 from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.core.workspaces import Workspace
 from workflow_engine.store.entries import CallEnded, CallRetried, CallStarted, ItemDropped
+from workflow_engine.store.journal import JournalEntry
 
 
 class Subtotal(JsonModel):
@@ -81,8 +83,22 @@ async def report_call(engine: BaseEngine, run_id: str, seq: int) -> CallReport:
         options={name: asked[name] for name in asked.keys() - {"seq", "prompt", "label", "phase"}},
         answer=end.value if end else None,
         raw=end.raw if end else None,
-        transcript=msgspec.to_builtins(await runs.transcript(run_id, seq)),
+        transcript=[
+            {"role": role, "text": text} for role, text in _steps(await runs.journal(run_id, seq))
+        ],
     )
+
+
+def _steps(journal: list[JournalEntry]) -> Iterator[tuple[str, str]]:
+    from workflow_engine.providers.model.transcript import steps_of
+
+    for entry in journal:
+        if entry.step:
+            yield entry.step.role, entry.step.text
+        elif entry.feedback:
+            yield "engine", entry.feedback
+        elif entry.turn and not (entry.is_answer and entry is journal[-1]):
+            yield from steps_of(json.loads(entry.turn))
 
 
 def _subtotals(
@@ -123,13 +139,3 @@ async def report_fleet(engine: BaseEngine) -> FleetReport:
         for name in sorted({*slots, *depths})
     ]
     return FleetReport(workers=workers, queues=queues)
-
-
-async def holdups(engine: BaseEngine, run_id: str) -> list[str]:
-    """Returns a message for each queue that the run needs and no live worker serves."""
-    record = await engine.store.runs.record(run_id)
-    if record.settled or record.pool != DEFAULT_POOL:
-        return []
-    states = {queue.name: queue for queue in (await report_fleet(engine)).queues}
-    needed = [queue_name("runs", DEFAULT_POOL), *(record.agent_queues if record.open else ())]
-    return [unserved(name) for name in needed if name in states and not states[name].slots]

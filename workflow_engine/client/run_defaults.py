@@ -19,14 +19,19 @@ async def default_config(engine: BaseEngine, defaults: StartOptions) -> RunConfi
     return (await engine.plan("agent('x')", **options)).config
 
 
-async def resume_options(engine: BaseEngine, run_id: str, defaults: StartOptions) -> StartOptions:
+async def resume_options(
+    engine: BaseEngine, run_id: str, defaults: StartOptions, *, has_script: bool
+) -> StartOptions:
     """Returns the options for resuming a run through a server, or refuses.
 
     A resumed run inherits its config, which may hold more than the server grants. Narrowing its
     rights would pay again for every call, and changing its provider could run as commands what was
     written for a model.
     """
-    earlier = await engine.store.runs.config(check_run_id(run_id))
+    check_run_id(run_id)
+    if not has_script:
+        run_id = (await engine.store.runs.newest_successor(run_id)).run_id
+    earlier = await engine.store.runs.config(run_id)
     granted = await default_config(engine, defaults)
     options = defaults | StartOptions(
         allow=None,

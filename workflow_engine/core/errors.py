@@ -104,6 +104,7 @@ def provider_broken(cause: str) -> WorkflowError:
     return WorkflowError(ErrorCode.AGENT_RESULT, f"child agent run failed: {cause}")
 
 
-def budget_exceeded() -> WorkflowError:
-    message = "the run's budget is spent; resume it with a larger --budget or --max-cost"
+def budget_exceeded(shortfall: str = "") -> WorkflowError:
+    spent = f"the run's budget is spent ({shortfall})" if shortfall else "the run's budget is spent"
+    message = f"{spent}; resume it with a larger --budget or --max-cost"
     return WorkflowError(ErrorCode.BUDGET_EXCEEDED, message)

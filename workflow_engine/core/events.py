@@ -67,6 +67,8 @@ class AgentEnd(_CallEvent):
     model: str | None = None
     error: str | None = None
     reused: bool | None = None
+    continued: bool | None = None
+    """Whether it went on from the turns of an earlier run."""
     branch: str | None = None
     """Where an isolated call's edits are."""
 

@@ -85,6 +85,8 @@ class RunSummary(Totals):
     """Milliseconds since the epoch, on Redis's clock, like every time here."""
     ended_at: int | None = None
     resumed_from: str | None = None
+    holdup: str | None = None
+    """Why the run is not moving, if it is not."""
 
     @property
     def settled(self) -> bool:

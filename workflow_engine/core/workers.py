@@ -19,6 +19,8 @@ class ProviderFeatures(JsonModel, frozen=True):
     """Whether a call without rights changes no file, and so can share a read-only checkout."""
     uses_aliases: bool = False
     """Whether a call's model must be an alias or a model id, which is checked before the run."""
+    saves_turns: bool = False
+    """Whether it saves its turns, and goes on from `recorder.saved`."""
     calls_model: bool = True
     """Whether the rate limits of a call's model apply to it."""
 

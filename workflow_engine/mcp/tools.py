@@ -197,7 +197,9 @@ class WorkflowTools:
 
     async def _resume(self, request: requests.ResumeInput) -> Run:
         run_id = request.run_id
-        granted = await resume_options(self._engine, run_id, self._defaults)
+        granted = await resume_options(
+            self._engine, run_id, self._defaults, has_script=request.script is not None
+        )
         options = granted | self._options(request)
         return await self._engine.resume(run_id, request.script, force=request.force, **options)
 

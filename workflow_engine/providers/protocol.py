@@ -4,8 +4,8 @@ A child's failure is a value. A broken provider is a `WorkflowError`, from `cann
 `provider_broken`. Cancellation, a deadline's too, is the cancellation of the task.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -30,8 +30,38 @@ class Demand:
     """Whether a request that ends in this error was surely not paid for."""
 
 
+@dataclass(frozen=True)
+class Feedback:
+    """What the engine has to tell an agent, such as the output of a check that failed."""
+
+    text: str
+
+
 class Recorder(Protocol):
     """Takes an attempt's costs and steps as they happen, so that they outlive its failure."""
+
+    @property
+    def saved(self) -> Sequence[Any]:
+        """Returns the turns that attempts at this call have saved, and any `Feedback`, in order."""
+
+    async def save(
+        self, turn: Any, *, paths: Sequence[str] = (), acted: bool = False, is_answer: bool = False
+    ) -> None:
+        """Stores a JSON value with the files as they are now, for any worker to go on from.
+
+        `paths` are the files that the turn changed, and `acted` says that it ran a command or
+        another tool with effects. The final answer is kept only if its call may yet have to wait.
+        """
+
+    async def park(self, reason: str, seconds: float, *, is_timed: bool = False) -> None:
+        """Waits, if possible by raising an error that frees the worker until then.
+
+        The call then starts again from `saved`. With `is_timed`, the wait counts against its
+        `timeoutMs`. `permit` may raise the same error, which must not be caught.
+        """
+
+    def untimed(self) -> AbstractContextManager[None]:
+        """Stops the call's deadline, as while a client is loaded."""
 
     def spend(self, model: str | None, usage: Usage) -> None: ...
 

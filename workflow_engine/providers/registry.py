@@ -29,7 +29,9 @@ _BUILT_IN = {
 }
 # Built-in providers declare their features here, so that a client need not import them.
 _FEATURES = {
-    "model": ProviderFeatures(reports_cost=True, obeys_rights=True, uses_aliases=True),
+    "model": ProviderFeatures(
+        reports_cost=True, obeys_rights=True, uses_aliases=True, saves_turns=True
+    ),
     "echo": ProviderFeatures(reports_cost=True, obeys_rights=True, calls_model=False),
     "command": ProviderFeatures(),
     "claude-code": ProviderFeatures(reports_cost=True, obeys_rights=True),

@@ -23,7 +23,7 @@ from workflow_engine.runtime.fleet.scheduler import Scheduler
 from workflow_engine.runtime.runs.driver import drive
 from workflow_engine.script.pool import ScriptPool, ScriptProcessDied
 from workflow_engine.store.entries import CallResult, RunEnded
-from workflow_engine.store.jobs import FencedError, UnfitError
+from workflow_engine.store.jobs import FencedError, ParkedError, UnfitError
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import SCRIPT_JOB, Claim, RunOutcome, TaskEvent
 from workflow_engine.store.store import Store
@@ -65,14 +65,16 @@ class Runtime:
         self._settings = settings
         self._scripts = scripts
         self._providers = Providers(settings)
-        self._context = WorkerContext(settings, info.capabilities, self._providers, self.store.jobs)
+        self._is_stopping = asyncio.Event()
+        self._context = WorkerContext(
+            settings, info.capabilities, self._providers, self.store.jobs, self._is_stopping
+        )
         self._router = Router(self.store, worker_id, info)
         self._claims = Claims(self.store, worker_id, info.name)
         self._heartbeat = Heartbeat(url, worker_id, info, self._on_revoked, observer.ended)
         self._observer = observer
         self._name = info.name
         self._in_doubt = asyncio.Event()
-        self._is_stopping = False
         self._resources = AsyncExitStack()
 
     async def start(self) -> None:
@@ -87,8 +89,8 @@ class Runtime:
         self._resources.callback(asyncio.create_task(_maintain(self.store, self._settings)).cancel)
 
     async def stop(self, must_hurry: Callable[[], bool]) -> None:
-        """Hands runs over at once, and calls only if they outlast the grace period."""
-        self._is_stopping = True
+        """Hands runs over at once, and calls at their next turn or after the grace period."""
+        self._is_stopping.set()
         for active in self._claims:
             if active.claim.seq == SCRIPT_JOB:
                 active.revoke()
@@ -114,7 +116,7 @@ class Runtime:
             self._observer.began(
                 run_id, SCRIPT_JOB, {"name": run.record.name, "parent": run.config.parent}
             )
-            if self._is_stopping:
+            if self._is_stopping.is_set():
                 active.revoke()
             work = partial(drive, self.store, self._scripts, self._settings, active.claim, run)
             return await self._releasing_on_failure(active.claim, active.until_revoked(work))
@@ -145,7 +147,7 @@ class Runtime:
             self._observer.began(run_id, seq, facts)
             attempt = Attempt(self._context, active, claimed, config, rate_limit)
             work = self._see_through(attempt, active.claim, eligibility, model)
-            return await self._releasing_on_failure(active.claim, work)
+            return await self._releasing_on_failure(active.claim, work, attempt)
 
     async def revoke(self, run_id: str, seq: int) -> None:
         """Cancels a run, or fails one of its calls."""
@@ -177,7 +179,11 @@ class Runtime:
         self, attempt: Attempt, claim: Claim, eligibility: Eligibility, model: str | None
     ) -> CallResult | None:
         """Makes the attempt, and ends its call unless another worker may do better."""
-        result = await attempt.make(eligibility.refusal)
+        try:
+            result = await attempt.make(eligibility.refusal)
+        except ParkedError as parked:
+            await attempt.park(parked.parking)
+            return None
         fault = result.error if attempt.is_workers_fault else None
         if fault or result.outcome == "completed":
             await self._router.note_outcome(eligibility.config, model, fault)
@@ -188,7 +194,9 @@ class Runtime:
             result.error = self._router.signed(fault)
         return await attempt.finish(result)
 
-    async def _releasing_on_failure(self, claim: Claim, work: Awaitable[_T]) -> _T:
+    async def _releasing_on_failure(
+        self, claim: Claim, work: Awaitable[_T], attempt: Attempt | None = None
+    ) -> _T:
         try:
             return await work
         except (RevokedError, FencedError, RewoundError):
@@ -198,7 +206,8 @@ class Runtime:
         except Exception as error:
             logger.exception("the worker failed")
             reason, is_loss = f"its worker failed with {error!r}", True
-        await self.store.jobs.release(claim, reason, is_loss=is_loss)
+        folder = await attempt.folder_state() if attempt else None
+        await self.store.jobs.release(claim, reason, is_loss=is_loss, folder=folder)
         raise RevokedError(reason)
 
     def _on_revoked(self, token: str | None) -> None:

@@ -28,6 +28,11 @@ def as_text(value: object) -> str:
     return encode(value).decode()
 
 
+def as_binary(data: bytes) -> msgspec.Raw:
+    """Returns bytes as a MessagePack string, since Redis's Lua cannot unpack the binary type."""
+    return msgspec.Raw(b"\xdb" + len(data).to_bytes(4) + data)
+
+
 def decode(text: bytes, kind: type[_T]) -> _T:
     return msgspec.json.decode(text, type=kind, dec_hook=build_model)
 

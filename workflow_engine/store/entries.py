@@ -33,6 +33,8 @@ class CallResult(Record, kw_only=True):
     """Where an isolated call's edits are."""
     wrote: bool = False
     """Whether a folder workspace changed while the call ran."""
+    acted: bool | None = None
+    """Whether it edited a file or used a tool with effects, or None if its provider cannot say."""
     origin: str | None = None
     """For a reused result, the entry of the earlier run that it comes from."""
     clock: int | None = None
@@ -74,9 +76,18 @@ class CallEnded(CallResult, kw_only=True, tag="workflow/agent-end"):
     seq: int
     ends_reuse: bool = False
     """Whether later calls may depend on this result, and so cannot be reused."""
+    turns: int = 0
+    head: str | None = None
+    """The commit that the edits in its journal start from."""
     time: int = 0  # A struct cannot inherit fields from two classes, so those of _Entry follow.
     position: int = 0
     text: bytes = b""
+
+    @property
+    def can_continue(self) -> bool:
+        """Returns whether the call was stopped from outside, with turns to go on from."""
+        was_stopped = self.outcome == "cancelled" or self.error_code or self.kind == "timeout"
+        return bool(self.turns and was_stopped)
 
     def as_reused(self, origin: str) -> CallResult:
         result = CallResult(**{name: getattr(self, name) for name in CallResult.__struct_fields__})

@@ -1,14 +1,25 @@
 """Workers: who is alive, and what becomes of the work of those who are not."""
 
+import json
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from workflow_engine.core.queues import Role, queue_name
 from workflow_engine.core.workers import WorkerInfo
+from workflow_engine.machine.liveness import this_process
 from workflow_engine.store import codec
 from workflow_engine.store.link import Link
 from workflow_engine.store.pubsub import Subscriber
 from workflow_engine.store.records import Claim, TaskEvent
+
+
+class Beat(NamedTuple):
+    has_joined: bool
+    """Whether the worker is new to the fleet, or had been taken for dead."""
+    task_events: list[TaskEvent]
+    absent: dict[str, str]
+    """The process of each worker whose subscription is gone."""
 
 
 class FleetStore:
@@ -16,18 +27,22 @@ class FleetStore:
         self._link = link
 
     async def beat(
-        self, worker_id: str, info: WorkerInfo, *, is_first: bool
-    ) -> tuple[bool, list[TaskEvent]]:
-        """Returns whether the worker had to join the fleet, and the task events for it to send."""
+        self, worker_id: str, info: WorkerInfo, *, is_first: bool, dead: Iterable[str] = ()
+    ) -> Beat:
+        """Reports that a worker is alive, and that the workers `dead` on its machine are not."""
         request = {
             "workerId": worker_id,
             "worker": info.name,
             "info": codec.as_text(info),
             "isFirst": is_first,
+            "process": this_process(),
+            "dead": dict.fromkeys(dead, True),
             **self._link.signs_of_restart(),
         }
-        has_joined, events = await self._link.call_with_retry("beat", request)
-        return bool(has_joined), [codec.decode(text, TaskEvent) for text in events]
+        has_joined, events, absent = await self._link.call_with_retry("beat", request)
+        return Beat(
+            bool(has_joined), [codec.decode(text, TaskEvent) for text in events], json.loads(absent)
+        )
 
     def present(self, worker_id: str, on_revoked: Subscriber) -> AbstractContextManager[None]:
         """Subscribes to the worker's revoked claims. The subscription shows that it is alive."""

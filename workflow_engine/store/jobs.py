@@ -13,6 +13,7 @@ from workflow_engine.core.results import Usage
 from workflow_engine.core.runs import RunConfig, ScriptBundle
 from workflow_engine.store import codec
 from workflow_engine.store.entries import CallResult, TimerFired
+from workflow_engine.store.journal import JournalEntry, JournalPiece, read_journal, unpack_entry
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.link import Link
 from workflow_engine.store.pubsub import run_channel
@@ -21,13 +22,13 @@ from workflow_engine.store.records import (
     CommitBase,
     FolderState,
     Note,
+    Parking,
     RateLimit,
     RequestCost,
     Reservation,
     RunOutcome,
     RunRecord,
     ScheduleCall,
-    TranscriptStep,
     Unfitness,
 )
 
@@ -38,6 +39,14 @@ class FencedError(Exception):
 
 class HeadMovedError(Exception):
     """Another edit has landed since this one was merged."""
+
+
+class ParkedError(Exception):
+    """Ends the work on a job that is to be parked."""
+
+    def __init__(self, parking: Parking) -> None:
+        super().__init__(parking.holdup)
+        self.parking = parking
 
 
 class UnfitError(Exception):
@@ -65,6 +74,8 @@ class ClaimedRun:
 class ClaimedCall:
     call: Call
     head: str | None
+    journal: Sequence[JournalEntry] = ()
+    elapsed_ms: int = 0
 
 
 class JobStore:
@@ -88,8 +99,12 @@ class JobStore:
     ) -> ClaimedCall | None:
         """Claims a call. Returns None if another worker has it, or a rate limit has parked it."""
         match await self._write("claim", claim, rateLimit=rate_limit, unfitness=unfitness):
-            case [call, *head]:
-                return ClaimedCall(codec.decode(call, Call), head[0].decode() if head else None)
+            case [call, head, turns, elapsed_ms]:
+                journal = await read_journal(self._link, claim.run_id, claim.seq) if turns else []
+                entries = list(map(unpack_entry, journal))
+                return ClaimedCall(
+                    codec.decode(call, Call), head and head.decode(), entries, elapsed_ms
+                )
         return None
 
     async def requeue(self, run_id: str, seq: int) -> None:
@@ -121,8 +136,10 @@ class JobStore:
         """Takes the job back if it was queued again and nobody has claimed it since."""
         return bool(await self._write("claim", claim, renewal=True))
 
-    async def release(self, claim: Claim, reason: str, *, is_loss: bool) -> None:
-        await self._write("release", claim, reason=reason, isLoss=is_loss)
+    async def release(
+        self, claim: Claim, reason: str, *, is_loss: bool, folder: FolderState | None = None
+    ) -> None:
+        await self._write("release", claim, reason=reason, isLoss=is_loss, folder=folder)
 
     async def commit(
         self,
@@ -139,14 +156,35 @@ class JobStore:
         return int(reply)
 
     async def report(
-        self, claim: Claim, usage: Usage | None, cost: RequestCost | None = None
+        self,
+        claim: Claim,
+        usage: Usage | None,
+        cost: RequestCost | None = None,
+        journal: JournalPiece | None = None,
     ) -> None:
-        """Records an attempt's usage so far. With `cost`, it also ends the reservation."""
-        await self._write("report", claim, usage=usage, cost=cost)
+        """Records an attempt's usage and journal so far. With `cost`, its request has ended."""
+        await self._write("report", claim, usage=usage, cost=cost, journal=journal)
 
-    async def reserve(self, claim: Claim, reservation: Reservation) -> int:
-        """Waits for room in the budget. Returns the output tokens granted, or 0 if it is spent."""
-        return int(await self._in_turn("reserve", claim, **msgspec.to_builtins(reservation)))
+    async def reserve(self, claim: Claim, wanted: Reservation) -> tuple[int, Usage] | None:
+        """Returns the output tokens granted and the run's charges, or None if it must wait."""
+        reply = await self._write("reserve", claim, wanted=wanted)
+        return (reply[0], Usage.model_validate_json(reply[1])) if reply else None
+
+    async def park_call(
+        self,
+        claim: Claim,
+        parking: Parking,
+        usage: Usage | None = None,
+        journal: JournalPiece | None = None,
+        folder: FolderState | None = None,
+    ) -> None:
+        fields = msgspec.to_builtins(parking)
+        await self._write("park", claim, **fields, usage=usage, journal=journal, folder=folder)
+
+    async def park_script(self, claim: Claim, length: int, wake_at: int | None) -> bool:
+        """Parks a script that has seen `length` entries, unless something is still moving."""
+        holdup = "its script has nothing to do for now"
+        return bool(await self._write("park", claim, holdup=holdup, length=length, wakeAt=wake_at))
 
     async def take_turn(self, claim: Claim) -> str:
         """Waits until this attempt alone may land an edit, and returns the head to land it on."""
@@ -157,11 +195,10 @@ class JobStore:
         self,
         claim: Claim,
         result: CallResult,
-        transcript: Sequence[TranscriptStep] = (),
+        journal: JournalPiece | None = None,
         folder: FolderState | None = None,
     ) -> None:
-        steps = codec.as_text(transcript) if transcript else None
-        await self._write("finish", claim, result=result, transcript=steps, folder=folder)
+        await self._write("finish", claim, result=result, journal=journal, folder=folder)
 
     async def _in_turn(self, transition: str, claim: Claim, **fields: object) -> Any:
         if (reply := await self._write(transition, claim, **fields)) is not None:

@@ -1,10 +1,14 @@
 """What goes into the transitions and comes out of them."""
 
+from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Literal, Self
 
+from pydantic import model_validator
+
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.models import JsonModel
+from workflow_engine.core.queues import unserved
 from workflow_engine.core.results import RunSummary, StopReason
 from workflow_engine.core.values import well_formed
 from workflow_engine.store.codec import Record
@@ -36,6 +40,20 @@ class RunRecord(RunSummary):
     digest: str | None = None
     """A hash of the script and args, if the run has a key."""
 
+    resumed_by: dict[str, int] = {}
+    """When each run that resumed this one started."""
+    unserved: list[str] = []
+    wake_at: int | None = None
+
+    @model_validator(mode="after")
+    def _word_holdup(self) -> Self:
+        if self.unserved:
+            self.holdup = "; ".join(map(unserved, sorted(self.unserved)))
+        elif self.wake_at and not self.holdup:
+            due = datetime.fromtimestamp(self.wake_at / 1000, UTC)
+            self.holdup = f"its script is sleeping until {due:%Y-%m-%d %H:%M:%S} UTC"
+        return self
+
     def summary(self) -> RunSummary:
         return RunSummary.model_validate(dict(self))
 
@@ -66,6 +84,15 @@ class RunOutcome(Record, kw_only=True):
         return cls(stop_reason="cancelled", error=error, error_code=ErrorCode.CANCELLED)
 
 
+class UnfinishedCall(Record, kw_only=True):
+    """A call of an earlier run whose journal a resumed run can go on from."""
+
+    run_id: str
+    seq: int
+    turns: int
+    head: str | None = None
+
+
 class ScheduleCall(Record, kw_only=True, tag="call"):
     """A call to record, and either to dispatch or to answer with an old result."""
 
@@ -78,6 +105,8 @@ class ScheduleCall(Record, kw_only=True, tag="call"):
     model: str | None = None
     """The model that it names, "" for the run's, or None for `shell()`."""
     ends_reuse: bool = False
+    may_act: bool = False
+    continues: UnfinishedCall | None = None
     reused: CallResult | None = None
 
 
@@ -106,6 +135,16 @@ class Reservation(Record, kw_only=True):
     token_cost: float
     is_only_check: bool = False
     """Asks whether anything is left, and takes none of it."""
+
+
+class Parking(Record, kw_only=True):
+    """Why a job gives up its worker, and what wakes it: a time, or room in the budget."""
+
+    holdup: str
+    wait_ms: int | None = None
+    wants: Reservation | None = None
+    elapsed_ms: int = 0
+    """How much of the call's deadline is used."""
 
 
 RequestCost = Literal["known", "unknown"]

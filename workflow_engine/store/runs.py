@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
 from workflow_engine.core.calls import Call
+from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Meta, RunConfig, RunSpec, ScriptBundle, run_not_found
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store import codec
 from workflow_engine.store.entries import Entry, RunEnded
+from workflow_engine.store.journal import JournalEntry, read_journal, unpack_entry
 from workflow_engine.store.ledger import LedgerReader, RewoundError
 from workflow_engine.store.link import Link
 from workflow_engine.store.pubsub import run_channel
@@ -43,6 +45,7 @@ class RunStore:
         concurrency: int = 0,
         key: str | None = None,
         resumed_from: str | None = None,
+        is_sole_successor: bool = False,
         folder: FolderState | None = None,
         outcome: RunOutcome | None = None,
         fired: ScheduleDraft | None = None,
@@ -89,6 +92,7 @@ class RunStore:
             ),
             "queue": queue_name("runs", pool),
             "outcome": outcome,
+            "isSoleSuccessor": is_sole_successor,
             "fired": fired and fired.as_swap(),
         }
         started: bytes = await self._link.request("start", request)
@@ -115,7 +119,18 @@ class RunStore:
         return int(await self._link.request("read_schedules", {"view": "now"}))
 
     async def record(self, run_id: str) -> RunRecord:
-        return RunRecord.model_validate_json(await self._field(run_id, "record"))
+        [text] = await self._link.request("read_runs", {"runId": run_id})
+        if text is None:
+            raise run_not_found(run_id)
+        return RunRecord.model_validate_json(text)
+
+    async def newest_successor(self, run_id: str) -> RunRecord:
+        """Follows a run's resumes to the last that still exists, which may be the run itself."""
+        record = await self.record(run_id)
+        for successor in sorted(record.resumed_by, key=record.resumed_by.__getitem__, reverse=True):
+            with suppress(RunNotFoundError):
+                return await self.newest_successor(successor)
+        return record
 
     async def meta(self, run_id: str) -> Meta:
         return Meta.model_validate_json(await self._field(run_id, "meta"))
@@ -156,16 +171,20 @@ class RunStore:
         request = {"limit": _RUNS_A_PAGE, "before": before}
         while page := await self._link.request("read_runs", request):
             for text in page:
-                yield (record := RunSummary.model_validate_json(text))
+                yield (record := RunRecord.model_validate_json(text).summary())
             request["before"] = record.run_id
 
     async def call(self, run_id: str, seq: int) -> Call | None:
         [text] = await self._fields(run_id, "calls", seq)
         return codec.decode(text, Call) if text else None
 
-    async def transcript(self, run_id: str, seq: int) -> list[TranscriptStep]:
-        [text] = await self._fields(run_id, "transcripts", seq)
-        return codec.decode(text, list[TranscriptStep]) if text else []
+    async def journal(self, run_id: str, seq: int) -> list[JournalEntry]:
+        if packed := await read_journal(self._link, run_id, seq):
+            return list(map(unpack_entry, packed))
+        [text] = await self._fields(run_id, "transcripts", seq)  # as format 1 kept them
+        return [
+            JournalEntry(step=step) for step in codec.decode(text or b"[]", list[TranscriptStep])
+        ]
 
     async def digests(self, run_id: str) -> dict[int, str]:
         flat = await self._link.request("read_run", {"runId": run_id, "part": "digests"})

@@ -34,6 +34,8 @@ _LIBRARY = (
     "keys",
     "batch",
     "queue",
+    "parking",
+    "journal",
     "wait_queues",
     "spending",
     "rate_limits",

@@ -55,7 +55,9 @@ async def resume_run(
 ) -> JsonReply:
     """Starts a run that reuses this one's results. 403 if this had more than the server grants."""
     body = body or ResumeBody()
-    granted = await resume_options(site.engine, run_id, site.defaults)
+    granted = await resume_options(
+        site.engine, run_id, site.defaults, has_script=body.script is not None
+    )
     options = granted | body.options() | StartOptions(key=key)
     return await _created(
         await site.engine.resume(run_id, body.script, force=body.force, **options)

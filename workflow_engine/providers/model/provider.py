@@ -59,7 +59,8 @@ class ModelProvider:
             )
         if fault := vendor_fault(self._settings, assignment.model, assignment.call):
             raise cannot_start(fault)
-        endpoint = await self._endpoints.get(assignment.model, assignment.call.provider)
+        with assignment.recorder.untimed():
+            endpoint = await self._endpoints.get(assignment.model, assignment.call.provider)
         if assignment.call.schema is False:
             return Failure("no answer can fit the schema `false`")
         return await self._ask(endpoint, assignment)

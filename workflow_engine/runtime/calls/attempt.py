@@ -1,6 +1,5 @@
 """One attempt at one call: from its claim to its fenced finish."""
 
-import asyncio
 import errno
 import logging
 import shutil
@@ -31,8 +30,9 @@ from workflow_engine.runtime.calls.recorder import AttemptRecorder
 from workflow_engine.runtime.calls.results import failed, fatal, result_of
 from workflow_engine.runtime.fleet.claims import ActiveClaim
 from workflow_engine.store.entries import CallResult
-from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError
-from workflow_engine.store.records import FolderState, RateLimit
+from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError, ParkedError
+from workflow_engine.store.ledger import RewoundError
+from workflow_engine.store.records import FolderState, Parking, RateLimit
 from workflow_engine.tools.commands import run_shell
 from workflow_engine.workspace import (
     Conflict,
@@ -47,6 +47,7 @@ logger = logging.getLogger(__name__)
 
 _MIN_FREE_BYTES = 16 * 1024 * 1024
 _MAX_SHELL_JSON_BYTES = 384 * MIB  # under the 512 MiB that Redis takes in one piece
+_INTERRUPTIONS = (FencedError, RewoundError, ParkedError)
 
 
 class Attempt:
@@ -61,11 +62,11 @@ class Attempt:
         self._context = context
         self._active = active
         self._call = config.with_defaults(claimed.call)
-        self._head = claimed.head
         self._config = config
         self._rights = config.rights_of(claimed.call)
         self._workspace = RunWorkspace(config.workspace, active.claim.run_id, context.settings)
-        self._recorder = AttemptRecorder(context.jobs, active.claim, config, rate_limit)
+        self._recorder = AttemptRecorder(context, active.claim, claimed, config, rate_limit)
+        self._journal = self._recorder.journal
         self.is_workers_fault = False
         """Whether it failed in a way that another worker might not, as with a wrong key."""
         self._edit: Edit | None = None
@@ -86,6 +87,19 @@ class Attempt:
             with suppress(HeadMovedError):
                 return await self._finish(result)
 
+    async def park(self, parking: Parking) -> None:
+        claim, piece = self._active.claim, self._journal.unsent()
+        await self._context.jobs.park_call(
+            claim, parking, self.usage, piece, await self.folder_state()
+        )
+
+    async def folder_state(self) -> FolderState | None:
+        """Returns a folder workspace as this call leaves it, if its journal accounts for that."""
+        if self._recorder.saves_turns and self._journal.has_acted:
+            await self._look_at_folder()
+            return self._folder
+        return None
+
     def _fatal(self, error: WorkflowError) -> CallResult:
         self.is_workers_fault = not isinstance(error, LimitExceededError)
         return fatal(error)
@@ -96,7 +110,7 @@ class Attempt:
             result = await (self._work_in(workspace) if workspace else self._within_deadline(None))
         except WorkflowError as error:
             return self._fatal(error)
-        except FencedError:
+        except _INTERRUPTIONS:
             raise
         except Exception as error:  # Another attempt would be paid for, and fail in the same way.
             self._edit = None
@@ -120,10 +134,14 @@ class Attempt:
         has_checkout = not isinstance(workspace, FolderWorkspace) or self._call.isolation
         if has_checkout and (full := _full_disk(self._context.settings)):
             raise full
-        async with self._workspace.open(self._call, self._head, writes=writes) as work_dir:
+        async with self._workspace.open(self._call, self._journal.head, writes=writes) as work_dir:
+            await self._journal.restore(work_dir)
+            had_acted = self._journal.has_acted
             before = await self._look_at_folder() if writes else None
             result = await self._within_deadline(work_dir.folder)
-            result.wrote = before is not None and before != await self._look_at_folder()
+            result.wrote = before is not None and (
+                before != await self._look_at_folder() or had_acted
+            )
             if result.outcome == "completed":
                 self._edit = await work_dir.commit()
         return result
@@ -138,8 +156,10 @@ class Attempt:
                 result = failed(f"its edits could not be pushed: {error}", result.value)
         recorder = self._recorder
         result.model, result.usage = recorder.model, recorder.usage
+        if recorder.saves_turns and result.kind != "timeout":  # which may have cut a tool off
+            result.acted = self._journal.has_acted
         await self._context.jobs.finish(
-            self._active.claim, result, recorder.transcript, self._folder
+            self._active.claim, result, self._journal.unsent(), self._folder
         )
         return result
 
@@ -158,11 +178,11 @@ class Attempt:
     async def _within_deadline(self, folder: Path | None) -> CallResult:
         call, limits = self._call, self._config.limits
         timeout_ms = min(filter(None, [call.timeout_ms, limits.agent_timeout_ms]))
-        self._recorder.deadline = deadline = asyncio.timeout(timeout_ms / 1000)
+        deadline = self._recorder.start_deadline(timeout_ms)
         try:
             async with deadline:
                 reply = await (self._run(folder) if call.kind == "shell" else self._ask(folder))
-        except (WorkflowError, FencedError):
+        except (WorkflowError, *_INTERRUPTIONS):
             raise
         except Exception as error:
             if deadline.expired():
@@ -195,7 +215,8 @@ class Attempt:
             raise cannot_start(f"unknown agent type {call.agent_type!r}; define it in .wfe/agents/")
         if config.force_model or capabilities.force_model:
             call = msgspec.structs.replace(call, provider=None)
-        provider = await self._context.providers.get(config.provider or capabilities.provider)
+        with self._recorder.untimed():
+            provider = await self._context.providers.get(config.provider or capabilities.provider)
         await self._recorder.check_budget()
         assignment = Assignment(
             call=call,

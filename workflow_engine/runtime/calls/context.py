@@ -1,5 +1,6 @@
 """What a worker brings to each of its attempts."""
 
+import asyncio
 import hashlib
 import math
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ class WorkerContext:
     capabilities: Capabilities
     providers: Providers
     jobs: JobStore
+    is_stopping: asyncio.Event
 
     def rate_limit_for(self, config: RunConfig, asked: str | None) -> RateLimit | None:
         """Returns a model's rate limit. Aliases of one model at one endpoint share it."""

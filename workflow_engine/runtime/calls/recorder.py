@@ -1,8 +1,12 @@
-"""What one attempt spends and says, and what its run's budget lets it spend."""
+"""What one attempt spends and saves, and when it must wait or give up its worker."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+import math
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from typing import Any
+
+import msgspec
 
 from workflow_engine.core.errors import budget_exceeded, cannot_start
 from workflow_engine.core.results import Usage
@@ -10,85 +14,156 @@ from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.values import well_formed
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Demand
-from workflow_engine.store.jobs import JobStore
-from workflow_engine.store.records import Claim, RateLimit, RequestCost, Reservation, TranscriptStep
+from workflow_engine.runtime.calls.context import WorkerContext
+from workflow_engine.runtime.calls.journal import Journal
+from workflow_engine.store.jobs import ClaimedCall, FencedError, ParkedError
+from workflow_engine.store.ledger import RewoundError
+from workflow_engine.store.records import Claim, Parking, RateLimit, RequestCost, Reservation
 
 _REPORT_AFTER_SECONDS = 0.1
+_BUDGET_POLL_SECONDS = 0.1
 _MAX_PAUSE_SECONDS = 60
-_MAX_STEP_LENGTH = 20_000
-_MAX_TRANSCRIPT_LENGTH = 1_000_000
+_HANDOVER = Parking(holdup="its worker is shutting down", wait_ms=0)
 
 
 class AttemptRecorder:
     def __init__(
-        self, jobs: JobStore, claim: Claim, config: RunConfig, rate_limit: RateLimit | None
+        self,
+        context: WorkerContext,
+        claim: Claim,
+        claimed: ClaimedCall,
+        config: RunConfig,
+        rate_limit: RateLimit | None,
     ) -> None:
         self.model: str | None = None
         self.usage: Usage | None = None
-        self.transcript: list[TranscriptStep] = []
-        self.deadline: asyncio.Timeout | None = None
-        self._jobs = jobs
+        self.journal = Journal(claimed.journal, claimed.head)
+        self.saves_turns = (
+            claimed.call.kind != "shell" and context.capabilities.features_for(config).saves_turns
+        )
+        self._jobs = context.jobs
+        self._is_stopping = context.is_stopping
+        self._claim = claim
+        self._call = claimed.call
         self._config = config
         self._rate_limit = rate_limit
         self._is_capped = bool(config.budget or config.max_cost)
-        self._claim = claim
-        self._room = _MAX_TRANSCRIPT_LENGTH
+        self._saved_usage: Usage | None = None
+        self._elapsed_ms = claimed.elapsed_ms
+        self._timeout_ms = 0
+        self._seconds_left = 0.0
+        self._deadline: asyncio.Timeout | None = None
         self._reporter: asyncio.Task[None] | None = None
+
+    @property
+    def saved(self) -> Sequence[Any]:
+        return self.journal.saved
+
+    def start_deadline(self, timeout_ms: int) -> asyncio.Timeout:
+        """Returns the deadline for one answer, less the time used before the call was parked."""
+        self._deadline = asyncio.timeout((timeout_ms - self._elapsed_ms) / 1000)
+        self._timeout_ms, self._elapsed_ms = timeout_ms, 0
+        return self._deadline
 
     def spend(self, model: str | None, usage: Usage) -> None:
         self.model = model or self.model
         self.usage = self.usage + usage.bounded() if self.usage else usage.bounded()
-        if self._reporter is None or self._reporter.done():
-            self._reporter = asyncio.create_task(self._report())
+        self._report_soon()
+
+    def note(self, role: str, text: str) -> None:
+        self.journal.add_step(role, text)
+        self._report_soon()
+
+    async def save(
+        self, turn: Any, *, paths: Sequence[str] = (), acted: bool = False, is_answer: bool = False
+    ) -> None:
+        if is_answer and not (self.journal.has_acted or self._call.verify):
+            return  # The call's end follows at once, and holds the answer.
+        with self.untimed():
+            await self.journal.add_turn(turn, paths, acted, is_answer)
+            await self._report()
+        self._saved_usage = self.usage
 
     async def check_budget(self) -> None:
-        """Refuses the call if the budget is spent.
-
-        This is the only check on unmetered providers.
-        """
-        check = Reservation(tokens=1, input_cost=0, token_cost=0, is_only_check=True)
-        if self._is_capped and not await self._jobs.reserve(self._claim, check):
-            raise budget_exceeded()
+        """Refuses the call if the budget is spent. Unmetered providers have no other check."""
+        if self._is_capped and not self.saves_turns:
+            await self._reserve(
+                Reservation(tokens=1, input_cost=0, token_cost=0, is_only_check=True)
+            )
 
     @asynccontextmanager
     async def permit(self, demand: Demand) -> AsyncIterator[int]:
+        if self._is_stopping.is_set():
+            self._park_if_possible(_HANDOVER)
         tokens = demand.output_tokens
-        with self._clock_stopped():
+        with self.untimed():
             if self._is_capped:
-                tokens = await self._jobs.reserve(self._claim, self._reservation(demand))
-            if not tokens:
-                raise budget_exceeded()
+                tokens = await self._reserve(self._reservation(demand))
             if self._rate_limit:
                 await self._jobs.throttle(self._rate_limit)
         # A request that is cancelled keeps its reservation, which is then charged in full.
         try:
             yield tokens
+        except ParkedError:
+            raise
         except Exception as error:
             await self._end_request("known" if demand.is_free(error) else "unknown")
             raise
         await self._end_request("known")
 
+    async def park(self, reason: str, seconds: float, *, is_timed: bool = False) -> None:
+        counts = is_timed and self._call.timeout_ms is not None
+        wait_ms = math.ceil(seconds * 1000)
+        if counts:
+            wait_ms = min(wait_ms, max(self._timeout_ms - self._used_ms(), 0))
+        self._park_if_possible(
+            Parking(holdup=well_formed(reason), wait_ms=wait_ms, elapsed_ms=wait_ms * counts)
+        )
+        with nullcontext() if counts else self.untimed():
+            await asyncio.sleep(seconds)
+
     async def slow_down(self, seconds: float) -> None:
         if self._rate_limit:
             await self._jobs.pause(self._rate_limit, min(seconds, _MAX_PAUSE_SECONDS))
 
-    def note(self, role: str, text: str) -> None:
-        if self._room <= 0:
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        deadline, clock = self._deadline, asyncio.get_running_loop().time
+        if deadline is None or deadline.expired() or (due := deadline.when()) is None:
+            yield
             return
-        if len(text) > _MAX_STEP_LENGTH:
-            text = f"{text[:_MAX_STEP_LENGTH]}… ({len(text) - _MAX_STEP_LENGTH:,} more characters)"
-        self.transcript.append(TranscriptStep(role=role, text=well_formed(text)))
-        self._room -= len(role) + len(text)
-        if self._room <= 0:
-            self.transcript.append(TranscriptStep(role="engine", text="Later steps were not kept."))
+        self._seconds_left = due - clock()
+        deadline.reschedule(None)
+        try:
+            yield
+        finally:
+            deadline.reschedule(clock() + self._seconds_left)
 
     def close(self) -> None:
         if self._reporter:
             self._reporter.cancel()
 
-    async def _end_request(self, cost: RequestCost) -> None:
-        if self._is_capped:
-            await self._jobs.report(self._claim, self.usage, cost)
+    def _used_ms(self) -> int:
+        due = self._deadline.when() if self._deadline else None
+        left = self._seconds_left if due is None else due - asyncio.get_running_loop().time()
+        return max(round(self._timeout_ms - left * 1000), 0)
+
+    def _park_if_possible(self, parking: Parking) -> None:
+        """Parks the call, unless that would throw away something that has been paid for."""
+        if self.saves_turns and self.journal.is_whole and self.usage is self._saved_usage:
+            elapsed_ms = parking.elapsed_ms + self._used_ms()
+            raise ParkedError(msgspec.structs.replace(parking, elapsed_ms=elapsed_ms))
+
+    async def _reserve(self, wanted: Reservation) -> int:
+        while (granted := await self._jobs.reserve(self._claim, wanted)) is None:
+            self._park_if_possible(
+                Parking(holdup="its calls are waiting for room in its budget", wants=wanted)
+            )
+            await asyncio.sleep(_BUDGET_POLL_SECONDS)
+        tokens, charged = granted
+        if not tokens:
+            raise budget_exceeded(_shortfall(self._config, charged, wanted))
+        return tokens
 
     def _reservation(self, demand: Demand) -> Reservation:
         if not self._config.max_cost:
@@ -104,24 +179,32 @@ class AttemptRecorder:
             token_cost=prices.cost(0, 1),
         )
 
-    @contextmanager
-    def _clock_stopped(self) -> Iterator[None]:
-        """Stops the call's deadline while it waits behind other calls."""
-        deadline, clock = self.deadline, asyncio.get_running_loop().time
-        if deadline is None or deadline.expired() or (due := deadline.when()) is None:
-            yield
-            return
-        left = due - clock()
-        deadline.reschedule(None)
-        try:
-            yield
-        finally:
-            deadline.reschedule(clock() + left)
+    async def _end_request(self, cost: RequestCost) -> None:
+        if self._is_capped:
+            await self._report(cost)
 
-    async def _report(self) -> None:
-        # Most calls end with their first answer, and then their ending carries the usage.
-        reported = None
-        while reported is not self.usage:
-            await asyncio.sleep(_REPORT_AFTER_SECONDS)
-            if reported := self.usage:
-                await self._jobs.report(self._claim, reported)
+    async def _report(self, cost: RequestCost | None = None) -> None:
+        piece = self.journal.unsent()
+        await self._jobs.report(self._claim, self.usage, cost, piece)
+        self.journal.mark_sent(piece)
+
+    def _report_soon(self) -> None:
+        if self._reporter is None:
+            self._reporter = asyncio.create_task(self._report_later())
+
+    async def _report_later(self) -> None:
+        # Most calls end with their first answer, and then their end carries all of this.
+        await asyncio.sleep(_REPORT_AFTER_SECONDS)
+        self._reporter = None
+        with suppress(FencedError, RewoundError):  # the attempt's next write finds that out too
+            await self._report()
+
+
+def _shortfall(config: RunConfig, charged: Usage, wanted: Reservation) -> str:
+    if config.max_cost and (config.budget or math.inf) > charged.output_tokens:
+        left = max(config.max_cost - (charged.cost_usd or 0), 0)
+        needed = f", and the next request needs over ${wanted.input_cost:,.4f}" * bool(
+            wanted.input_cost
+        )
+        return f"${left:,.4f} of ${config.max_cost:,.4f} is left{needed}"
+    return f"{charged.output_tokens:,} of {config.budget:,} output tokens are used"

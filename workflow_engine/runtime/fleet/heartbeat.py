@@ -5,13 +5,14 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import uvloop
 from redis import RedisError
 
 from workflow_engine.core.workers import WorkerInfo
+from workflow_engine.machine.liveness import has_died
 from workflow_engine.store.records import TaskEvent
 from workflow_engine.store.store import Store
 
@@ -88,14 +89,15 @@ class Heartbeat:
             while self._turned_at == turned_at:  # noqa: ASYNC110 (another thread sets it)
                 await asyncio.sleep(_BEAT_SECONDS)
 
-    async def _beat_once(self) -> None:
-        fleet = self._store.fleet
-        was_thought_dead, events = await fleet.beat(self._worker_id, self._info, is_first=False)
+    async def _beat_once(self, dead: Sequence[str] = ()) -> None:
+        beat = await self._store.fleet.beat(self._worker_id, self._info, is_first=False, dead=dead)
         Heartbeat.accepted_at = time.monotonic()
-        if was_thought_dead:
+        if beat.has_joined:
             self._tell(None)
-        for event in events:
+        for event in beat.task_events:
             self._worker_loop.call_soon_threadsafe(self._on_task_event, event)
+        if found := [worker_id for worker_id, process in beat.absent.items() if has_died(process)]:
+            await self._beat_once(found)
 
     def _tell(self, token: bytes | None) -> None:
         self._worker_loop.call_soon_threadsafe(self._on_revoked, token.decode() if token else None)

@@ -5,6 +5,7 @@ begun on a ledger that is empty or not.
 """
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
@@ -33,13 +34,16 @@ _Input = CallEnded | TimerFired
 
 # Redis does nothing else during a commit, so a large one goes in pieces, with claims in between.
 _MAX_ITEMS = 100
+_IDLE_SECONDS = 2
+_IDLE_SECONDS_AN_ENTRY = 0.005  # waking replays the ledger, so a long one is parked later
+_MAX_SECONDS_BETWEEN_TRIES = 30
 _MAX_BYTES = 4 * 1024 * 1024
 
 
 async def drive(
     store: Store, scripts: ScriptPool, settings: Settings, claim: Claim, run: ClaimedRun
-) -> RunEnded:
-    """Runs the script to the run's end, and returns that entry."""
+) -> RunEnded | None:
+    """Runs the script to the run's end and returns that entry, or None once it is parked."""
     recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
     history = await load_history(store.runs, run.record.resumed_from)
     workspace = RunWorkspace(run.config.workspace, claim.run_id, settings)
@@ -76,15 +80,20 @@ class _Driver:
         self._up_to_date_at = run.record.length if run.record.length > 1 else 0
         self._is_live = run.record.stop_reason is None
         self._has_died = False
+        self._open_calls = run.record.agents_started
+        self._length = run.record.length
+        self._idle_since = self._tried_parking_at = time.monotonic()
         script.on_death(self._on_death)
 
-    async def run(self) -> RunEnded:
+    async def run(self) -> RunEnded | None:
         start = RunStarted(time=self._run.record.started_at)
         await self._give([self._begin()], [start])
         must_check = False
         while True:
             if self._ledger.seen.position >= self._up_to_date_at:
                 await self._commit(must_check)
+                if await self._park_if_idle():
+                    return None
             entries = await self._next_entries()
             if entries and isinstance(last := entries[-1], RunEnded):
                 return last
@@ -93,6 +102,7 @@ class _Driver:
                 await publish_and_settle(self._store.runs, self._workspace, self._claim.run_id)
             if causes := [self._on_time(entry) for entry in entries if isinstance(entry, _Input)]:
                 await self._give([_as_input(entry) for entry in causes], causes)
+            self._open_calls -= sum(isinstance(entry, CallEnded) for entry in causes)
             must_check = not entries  # after a reconnection, Redis may have lost some commits
 
     def _begin(self) -> messages.Begin:
@@ -123,12 +133,36 @@ class _Driver:
             self._is_live = False
             self._script.close()
 
-    async def _next_entries(self) -> list[Entry]:
-        seconds = self._outbox.timers.seconds_to_next() if self._is_live else None
-        alarm = None
+    def _seconds_until_parking(self) -> float | None:
+        """Returns when to try to park the script, or None while a timer is due too soon."""
+        patience = _IDLE_SECONDS + _IDLE_SECONDS_AN_ENTRY * self._ledger.seen.position
+        timer = self._outbox.timers.seconds_to_next()
+        if self._ledger.seen.position < self._length or (timer is not None and timer < patience):
+            return None
+        waited = self._tried_parking_at - self._idle_since
+        if timer is not None and not self._open_calls and waited <= 0:
+            return 0
+        pause = max(patience, min(waited, _MAX_SECONDS_BETWEEN_TRIES))
+        return max(self._tried_parking_at, self._idle_since) + pause - time.monotonic()
+
+    async def _park_if_idle(self) -> bool:
+        seconds = self._seconds_until_parking() if self._may_wait() else None
+        if seconds is None or seconds > 0:
+            return False
+        self._tried_parking_at = time.monotonic()
+        position, wake_at = self._ledger.seen.position, self._outbox.timers.next_due_ms()
+        return await self._store.jobs.park_script(self._claim, position, wake_at)
+
+    def _may_wait(self) -> bool:
         is_up_to_date = self._ledger.seen.position >= self._up_to_date_at
-        if seconds is not None and is_up_to_date and not self._run.config.dry_run:
-            alarm = asyncio.get_running_loop().call_later(seconds, self._ledger.wake)
+        return self._is_live and is_up_to_date and not self._run.config.dry_run
+
+    async def _next_entries(self) -> list[Entry]:
+        alarm = None
+        if self._may_wait():
+            times = (self._outbox.timers.seconds_to_next(), self._seconds_until_parking())
+            if (seconds := min((t for t in times if t is not None), default=None)) is not None:
+                alarm = asyncio.get_running_loop().call_later(seconds, self._ledger.wake)
         try:
             entries = await self._ledger.next_entries()
         finally:
@@ -136,6 +170,8 @@ class _Driver:
                 alarm.cancel()
         if self._has_died and self._is_live:
             raise ScriptProcessDied
+        if entries:
+            self._idle_since = time.monotonic()
         return entries
 
     async def _commit(self, even_if_empty: bool) -> None:
@@ -149,11 +185,18 @@ class _Driver:
             return
         for notes, steps in [*pieces, last]:
             outcome = self._outbox.outcome if steps is last[1] else None
-            position, time = self._ledger.seen.position, self._ledger.seen.time
-            seen = CommitBase(position=position, time=time, calls=self._calls, notes=self._notes)
+            last_seen = self._ledger.seen
+            seen = CommitBase(
+                position=last_seen.position,
+                time=last_seen.time,
+                calls=self._calls,
+                notes=self._notes,
+            )
             length = await self._store.jobs.commit(self._claim, seen, notes, steps, outcome)
             self._notes += len(notes)
-            self._calls += sum(isinstance(step, ScheduleCall) for step in steps)
+            calls = sum(isinstance(step, ScheduleCall) for step in steps)
+            self._calls, self._open_calls = self._calls + calls, self._open_calls + calls
+        self._length = length
         if are_reused:
             self._up_to_date_at = length
 

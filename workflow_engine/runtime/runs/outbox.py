@@ -32,7 +32,7 @@ class Outbox:
         self.timers = Timers(run.now)
         self._run = run
         self._recorded = recorded
-        self._reuse = Reuse(history)
+        self._reuse = Reuse(history, run.config.workspace.base if run.config.workspace else None)
         self._notes: list[Note] = []
         self._note_count = 0
         self._awaited = 0
@@ -121,7 +121,7 @@ class Outbox:
             if recorded != digest:
                 self._diverge(f"call {call.seq} ({call.label}) is not the one it made before")
             return
-        may_matter = can_edit(self._run.config.rights_of(call)) or self._reuse.is_new(digest, rank)
+        is_resumed = self._run.record.resumed_from is not None
         scheduled = ScheduleCall(
             seq=call.seq,
             label=call.label,
@@ -130,7 +130,8 @@ class Outbox:
             digest=digest,
             queue=queue_name("agents", self._pool_of(call)),
             model=self._run.config.model_asked_by(call),
-            ends_reuse=may_matter and self._run.record.resumed_from is not None,
+            ends_reuse=is_resumed and self._reuse.is_new(digest, rank),
+            may_act=is_resumed and can_edit(self._run.config.rights_of(call)),
         )
         self._reuse.hold(scheduled, rank)
 

@@ -2,7 +2,8 @@
 
 The script gets the earliest unused old result that something pending matches. When nothing
 matches, whatever is pending starts fresh. Reuse ends once the script is given a fresh result
-that later calls may depend on: that of a call that is new, or that could have side effects.
+that later calls may depend on: that of a call that is new, or that did edit a file or use
+a tool with effects. Until then, a call that was stopped part-way goes on from its journal.
 """
 
 import heapq
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field
 
 from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.store.entries import CallEnded, TimerFired
-from workflow_engine.store.records import ScheduleCall
+from workflow_engine.store.records import ScheduleCall, UnfinishedCall
 from workflow_engine.store.runs import RunStore
 
 
@@ -30,6 +31,8 @@ class History:
     results: list[OldResult] = field(default_factory=list)
     calls: Counter[str] = field(default_factory=Counter)
     """How often each call was made, whatever became of it."""
+    unfinished: dict[tuple[str, int], UnfinishedCall | None] = field(default_factory=dict)
+    """By digest and rank, the latest of each call that did not complete, if it can be continued."""
     heads: list[str] = field(default_factory=list)
     """The git commits that hold the results' edits."""
 
@@ -58,6 +61,12 @@ async def load_history(runs: RunStore, run_id: str | None) -> History:
                 else:
                     is_reusing &= not (entry.ends_reuse and entry.outcome != "cancelled")
                     if entry.outcome != "completed":
+                        call = UnfinishedCall(
+                            run_id=run_id, seq=entry.seq, turns=entry.turns, head=entry.head
+                        )
+                        history.unfinished.setdefault(
+                            ranks[entry.seq], call if entry.can_continue else None
+                        )
                         continue
                     old = OldResult(origin, *ranks[entry.seq], entry)
                 if origin not in used:
@@ -72,7 +81,9 @@ Pending = ScheduleCall | TimerFired
 
 
 class Reuse:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, base: str | None = None) -> None:
+        self._unfinished = dict(history.unfinished)
+        self._heads = {None, base}
         self._results = history.results
         self._old_calls = history.calls
         self._calls = Counter[str]()
@@ -112,9 +123,12 @@ class Reuse:
         """Takes each entry that the script is given, so that a replay comes to the same state."""
         if entry.origin:
             self._used.add(entry.origin)
+            if isinstance(entry, CallEnded) and entry.landed:
+                self._heads.add(entry.landed.commit)
         if isinstance(entry, CallEnded) and entry.ends_reuse:
             self._indexes.clear()
             self._candidates.clear()
+            self._unfinished.clear()
 
     def take_matches(self) -> list[tuple[Pending, OldResult]]:
         """Returns the next match, and any after it that no new call could come before."""
@@ -136,9 +150,18 @@ class Reuse:
     def take_unmatched(self) -> list[ScheduleCall]:
         """Returns the calls that must start afresh. Timers are running already."""
         held, self._held = self._held, defaultdict(dict)
-        pending = (item for equals in held.values() for item in equals.values())
-        calls = (item for item in pending if isinstance(item, ScheduleCall))
+        calls = []
+        for digest, equals in held.items():
+            for rank, call in equals.items():
+                if isinstance(call, ScheduleCall):
+                    call.continues = self._continuable(digest, rank)
+                    calls.append(call)
         return sorted(calls, key=lambda call: call.seq)
+
+    def _continuable(self, digest: str, rank: int) -> UnfinishedCall | None:
+        """Returns the same call of the earlier run, if this run has the commit it started from."""
+        old = self._unfinished.get((digest, rank))
+        return old if old and (old.head in self._heads or self._heads == {None}) else None
 
     def _nominate(self, digest: str) -> None:
         indexes = self._indexes.get(digest)

@@ -23,12 +23,14 @@ class Timers:
     def clear(self, timer: int) -> TimerFired | None:
         return self._pending.pop(timer, None)
 
-    def seconds_to_next(self) -> float | None:
+    def next_due_ms(self) -> int | None:
         while self._by_due_time and self._by_due_time[0][1] not in self._pending:
             heapq.heappop(self._by_due_time)
-        if not self._by_due_time:
-            return None
-        return (self._by_due_time[0][0] - self._offset_ms) / 1000 - time.monotonic()
+        return self._by_due_time[0][0] if self._by_due_time else None
+
+    def seconds_to_next(self) -> float | None:
+        due_ms = self.next_due_ms()
+        return None if due_ms is None else (due_ms - self._offset_ms) / 1000 - time.monotonic()
 
     def take_due(self) -> list[TimerFired]:
         due = []

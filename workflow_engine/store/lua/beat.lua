@@ -1,15 +1,19 @@
--- A worker's heartbeat. Every beat may also sweep: queue the jobs of dead workers again, and
--- send lost messages again. Replies with whether the worker had to join, and then any events.
+-- A worker's heartbeat. Every beat may also sweep: queue the jobs of dead workers again, send lost
+-- messages again, and wake parked jobs. Replies with whether the worker had to join, any task
+-- events for it to send, and the processes of the workers whose subscriptions are gone.
 --
--- A worker is dead once its subscription has been gone for ABSENCE, as after kill -9,
--- or once it has been silent for LEASE, as when it is frozen or cut off.
+-- From here, a worker that was killed looks like one that is briefly cut off, whose requests are
+-- being paid for. So a worker is dead at once only if another on its machine says that its
+-- process is gone. Otherwise it is dead when its subscription has been gone for ABSENCE, or it has
+-- been silent for LEASE, as when it is frozen.
 
 local SWEEP_EVERY = 100
-local ABSENCE = 600
+local ABSENCE = 5000
 local LEASE = 10000
 local OUTAGE = 1500 -- no sweep for this long means that nobody could reach Redis
 local ANNOUNCED_WITHIN = 2000 -- of an result, by its own worker
 local MAX_TASK_EVENTS = 1000
+local MAX_WAKES = 200 -- in one sweep, so that new runs are not buried
 local CLAIM_WITHIN = 2000 -- of a message leaving its queue
 
 local function join(request)
@@ -28,7 +32,11 @@ local function is_dead(worker_id, signs, sweeps)
   if now - math.max(signs.beat, sweeps.steadySince) > LEASE then
     return true
   end
-  if now < sweeps.calmUntil or redis.call('PUBSUB', 'NUMSUB', worker_key(worker_id))[2] > 0 then
+  if redis.call('PUBSUB', 'NUMSUB', worker_key(worker_id))[2] > 0 then
+    return false
+  end
+  sweeps.absent[worker_id] = signs.process
+  if now < sweeps.calmUntil then
     return false
   end
   if not signs.absentSince or signs.absentSince < sweeps.steadySince then
@@ -38,11 +46,13 @@ local function is_dead(worker_id, signs, sweeps)
   return now - signs.absentSince >= ABSENCE
 end
 
-local function reap(sweeps)
+local function reap(sweeps, known_dead)
   local reaped = false
+  sweeps.absent = {}
   for worker_id, text in hash_items(WORKERS) do
     local signs = cjson.decode(text)
-    if is_dead(worker_id, signs, sweeps) then
+    if known_dead[worker_id] or is_dead(worker_id, signs, sweeps) then
+      sweeps.absent[worker_id] = nil
       remove_worker(worker_id, 'worker ' .. signs.name .. ' was lost', true)
       reaped = true
     end
@@ -81,8 +91,8 @@ local function sweep(request)
   local sweeps = get_json(FLEET, 'sweeps') or { last = 0, calmUntil = 0 }
   local server = request.server or sweeps.server
   local restarted = request.hasReconnected or (sweeps.server and sweeps.server ~= server)
-  if math.abs(now - sweeps.last) < SWEEP_EVERY and server == sweeps.server and not restarted then
-    return
+  if math.abs(now - sweeps.last) < SWEEP_EVERY and server == sweeps.server and not restarted and not next(request.dead) then
+    return sweeps
   end
   if restarted or now - sweeps.last > OUTAGE then
     sweeps.steadySince = now
@@ -92,16 +102,22 @@ local function sweep(request)
     end
   end
   sweeps.last, sweeps.server = now, server
-  set_json(FLEET, 'sweeps', sweeps)
 
   -- A worker that died may have taken messages with it that it had not yet claimed.
-  local reaped = reap(sweeps)
+  local reaped = reap(sweeps, request.dead)
+  set_json(FLEET, 'sweeps', sweeps)
   for queue, mark in hash_items(QUEUES) do
     resend_lost(queue, cjson.decode(mark), reaped)
   end
   for _, limit_id in ipairs(redis.call('HKEYS', RATE_LIMITS)) do
-    unpark(limit_id)
+    wake_at_limit(limit_id)
   end
+  for _, name in ipairs(redis.call('ZRANGEBYSCORE', WAKES, 0, now, 'LIMIT', 0, MAX_WAKES)) do
+    local run_id, seq = split_job_name(name)
+    local run = edit_run(run_id)
+    wake(run, get_job(run, seq))
+  end
+  return sweeps
 end
 
 local function take_task_events(worker_id)
@@ -114,11 +130,11 @@ local function take_task_events(worker_id)
 end
 
 return each_request(function(request)
-  set_json(WORKERS, request.workerId, { name = request.worker, beat = now })
+  set_json(WORKERS, request.workerId, { name = request.worker, beat = now, process = request.process })
   local is_new = redis.call('HEXISTS', WORKER_INFO, request.workerId) == 0
   if is_new then
     join(request)
   end
-  sweep(request)
-  return { is_new and 1 or 0, request.isFirst and {} or take_task_events(request.workerId) }
+  local absent = cjson.encode(sweep(request).absent or {})
+  return { is_new and 1 or 0, request.isFirst and {} or take_task_events(request.workerId), absent }
 end)

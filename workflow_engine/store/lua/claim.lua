@@ -1,11 +1,16 @@
 -- Gives a queued job to the worker that got its message. A second message finds it taken.
--- Replies with the call and the git head, or with the time and what is stored of the run;
+-- Replies with the call, the git head, its saved turns and the time that it has taken, or with the time and what is stored of the run;
 -- or with 'unfit', if the worker should pass the job on; or with nothing.
 
 local function begin_attempt(run, job, request)
   revoke_claim(job)
   job.token, job.workerId, job.worker = request.token, request.workerId, request.worker
-  job.attempts, job.reported = job.attempts + 1, {}
+  job.reported = {}
+  if job.isContinuing then -- a call that was parked is still in the same attempt
+    job.isContinuing = nil
+    return
+  end
+  job.attempts = job.attempts + 1
   if job.seq == SCRIPT_JOB then
     run.status = run.status == 'queued' and 'running' or run.status
   elseif job.attempts == 1 then
@@ -35,8 +40,11 @@ return each_request(function(request)
     local limit = full_limit(run, job, request.rateLimit)
     if limit then
       unassign(run, job)
-      park(run, job, limit)
+      park_at_limit(run, job, limit)
       return admit(run)
+    end
+    if job.turns == 0 then -- it has only the steps of an attempt that cannot be continued
+      redis.call('UNLINK', journal_key(run.runId, job.seq))
     end
     begin_attempt(run, job, request)
   else
@@ -55,5 +63,6 @@ return each_request(function(request)
     local stored = redis.call('HMGET', run_key(run.runId, 'run'), 'program', 'terms')
     return { now, cjson.encode(run), stored[1], stored[2] }
   end
-  return { redis.call('HGET', run_key(run.runId, 'calls'), job.seq), run.head }
+  local call = redis.call('HGET', run_key(run.runId, 'calls'), job.seq)
+  return { call, run.head or false, job.turns or 0, job.elapsedMs or 0 }
 end)

@@ -11,13 +11,16 @@ local function record_note(run, note)
 end
 
 -- The call's job, or nothing if the call is known already.
-local function accept(run, order)
-  if redis.call('HSETNX', run_key(run.runId, 'digests'), order.seq, order.digest) == 1 then
-    redis.call('HSET', run_key(run.runId, 'calls'), order.seq, order.call)
+local function accept(run, call)
+  if redis.call('HSETNX', run_key(run.runId, 'digests'), call.seq, call.digest) == 1 then
+    redis.call('HSET', run_key(run.runId, 'calls'), call.seq, call.call)
     run.agentsStarted = run.agentsStarted + 1
-    local job = new_job(order.seq, order.queue)
-    job.label, job.phase, job.endsReuse = order.label, order.phase, order.endsReuse
-    job.model = order.model
+    local job = new_job(call.seq, call.queue)
+    job.label, job.phase, job.endsReuse = call.label, call.phase, call.endsReuse
+    job.model, job.mayAct = call.model, call.mayAct
+    if call.continues then
+      inherit_journal(run, job, call.continues)
+    end
     return job
   end
 end
@@ -30,7 +33,6 @@ end
 
 local function reuse(run, job, worker, result)
   run.head = result.landed and result.landed.commit or run.head
-  add_to(run.charged, result.usage, 1)
   job.worker, result.reused = worker, true
   call_entry(run, job, 'workflow/agent-start', {})
   call_entry(run, job, 'workflow/agent-end', result)

@@ -20,6 +20,9 @@ return each_request(function(request)
   if not run or not run.endedAt or is_needed(run) then
     return
   end
+  for _, seq in ipairs(redis.call('SMEMBERS', run_key(run.runId, 'journals'))) do
+    redis.call('UNLINK', journal_key(run.runId, seq))
+  end
   for _, part in ipairs(RUN_PARTS) do
     redis.call('UNLINK', run_key(run.runId, part))
   end

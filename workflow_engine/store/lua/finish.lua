@@ -6,7 +6,7 @@ return each_request(function(request)
     redis.call('SREM', run_key(request.runId, 'stopping'), request.token)
     return 'fenced'
   end
-  local landed, folder = request.result.landed, request.folder
+  local landed = request.result.landed
   if landed then
     -- The edit counts from here on, wherever a worker dies, and so lands exactly once.
     if landed.parent ~= run.head then
@@ -14,13 +14,9 @@ return each_request(function(request)
     end
     run.head = landed.commit
   end
-  if folder and folder.time >= (run.folder and run.folder.time or 0) then
-    run.folder = folder
-  end
+  note_folder(run, request.folder)
   record_usage(run, job, request.result.usage)
-  if request.transcript then
-    redis.call('HSET', run_key(run.runId, 'transcripts'), job.seq, request.transcript)
-  end
+  extend_journal(run, job, request.journal)
   end_call(run, job, request.result, true)
   move_on(run)
 end)

@@ -21,6 +21,8 @@ local function leave_gates(run, job)
     redis.call('DEL', 'wfe:model:' .. gate_id .. ':seats', 'wfe:model:' .. gate_id .. ':parked')
   end
   job.gates, run.parked = nil, 0
+  job.isRequesting = job.reserved and true
+  job.line = job.line == 'landing' and job.line or nil
   if job.state == 'parked' then
     send(run, job)
   end
@@ -44,7 +46,7 @@ local function split_by_queue(run)
   for _, seq in ipairs(redis.call('LRANGE', run_key(run.runId, 'waiting'), 0, -1)) do
     redis.call('RPUSH', waiting_key(run.runId, get_job(run, seq).queue), seq)
   end
-  redis.call('UNLINK', run_key(run.runId, 'waiting'))
+  redis.call('UNLINK', run_key(run.runId, 'waiting'), run_key(run.runId, 'reserving'))
 end
 
 return each_request(function()

@@ -1,10 +1,36 @@
--- Replies with a page of runs' records, newest first.
+-- Replies with the record of one run, or with a page of them, newest first. A run that has not
+-- ended also says which of its queues no worker serves, and keeps its holdup only while it holds.
+
+local function described(run_id)
+  local run = get_json(run_key(run_id, 'run'), 'record')
+  if not run then
+    return false
+  elseif run.endedAt or run.admitted > (run.parked or 0) or run.admitted == 0 then
+    run.holdup = nil
+  end
+  if not run.endedAt and run.pool == 'default' then
+    local queues = { ['wfe.runs.default'] = { open = 1 } }
+    for name, queue in pairs(run.agentQueues) do
+      queues[name] = queue
+    end
+    for name, queue in pairs(queues) do
+      if queue.open > 0 and redis.call('HEXISTS', SLOTS, name) == 0 then
+        run.unserved = run.unserved or {}
+        table.insert(run.unserved, name)
+      end
+    end
+  end
+  return cjson.encode(run)
+end
 
 return each_request(function(request)
+  if request.runId then
+    return { described(request.runId) }
+  end
   local first = (request.before and redis.call('ZREVRANK', RUNS, request.before) or -1) + 1
   local records = {}
   for i, run_id in ipairs(redis.call('ZREVRANGE', RUNS, first, first + request.limit - 1)) do
-    records[i] = redis.call('HGET', run_key(run_id, 'run'), 'record')
+    records[i] = described(run_id)
   end
   return records
 end)

@@ -1,12 +1,15 @@
--- Records what an attempt has spent so far, so that it counts even if the attempt is lost.
+-- Records what an attempt has spent and said so far, so that both outlive the attempt.
 
 return each_request(function(request)
   local run, job = held_job(request)
-  if job then
-    record_usage(run, job, request.usage)
-    if request.cost then
-      end_reservation(run, job, request.cost == 'known')
-    end
-    save_job(run, job)
+  if not job then
+    return 'fenced'
+  elseif not extend_journal(run, job, request.journal) then
+    return 'rewound'
   end
+  record_usage(run, job, request.usage)
+  if request.cost then
+    end_request(run, job, request.cost == 'known')
+  end
+  save_job(run, job)
 end)

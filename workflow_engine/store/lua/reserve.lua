@@ -1,43 +1,30 @@
 -- Reserves room in the run's budget for one model request. Replies with the output tokens that
--- it may ask for, which are 0 if the budget is spent; or with nothing, if it must wait.
--- It gets fewer than it wants only when no other request could leave more.
+-- it may ask for, which are 0 if the budget is spent, and with what the run has been charged;
+-- or with nothing, if it must wait.
 
-local function affordable(run, request, reserved)
-  local function free(cap, unit)
-    return cap - (run.charged[unit] or 0) - (reserved[unit] or 0)
+local function is_outranked(run, job)
+  local first = redis.call('ZRANGE', run_key(run.runId, 'reserving'), 0, 0, 'WITHSCORES')[2]
+  return first and run.reservations > 0 and -tonumber(first) > (job.turns or 0)
+end
+
+local function reserve(run, job, wanted)
+  if wanted.isOnlyCheck then
+    return affordable(run, wanted, {})
+  elseif job.isRequesting then
+    return job.reserved.outputTokens
   end
-  local tokens = request.tokens
-  if run.budget then
-    tokens = math.min(tokens, free(run.budget, 'outputTokens'))
-  end
-  if run.maxCost then
-    local dollars = free(run.maxCost, 'costUsd') - request.inputCost
-    tokens = dollars > 0 and math.min(tokens, math.floor(dollars / request.tokenCost)) or 0
-  end
-  return math.max(tokens, 0)
+  end_reservation(run, job)
+  local tokens = not is_outranked(run, job) and try_to_reserve(run, job, wanted)
+  job.isRequesting = tokens and tokens > 0 or nil
+  save_job(run, job)
+  return tokens
 end
 
 return each_request(function(request)
   local run, job = held_job(request)
   if not job then
     return 'fenced'
-  elseif job.reserved then
-    return job.reserved.outputTokens
-  elseif request.isOnlyCheck then
-    return affordable(run, request, {})
-  elseif not is_first_in(run, job, 'reserving') then
-    return
   end
-  local tokens = affordable(run, request, run.reserved)
-  if tokens < request.tokens and run.reservations > 0 then
-    return
-  end
-  leave_wait_queue(run, job)
-  if tokens > 0 then
-    job.reserved = { outputTokens = tokens, costUsd = request.inputCost + tokens * request.tokenCost }
-    add_to(run.reserved, job.reserved, 1)
-    run.reservations = run.reservations + 1
-  end
-  save_job(run, job)
-  return tokens
+  local tokens = reserve(run, job, request.wanted)
+  return tokens and { tokens, cjson.encode(run.charged) }
 end)

@@ -1,6 +1,30 @@
 -- Creates a run and queues its script. Replies with the run's id, which is an earlier
--- run's if that one was started with the same key. A schedule's run is created only together
+-- run's if that one was started with the same key, or has resumed the same run.
+-- A schedule's run is created only together
 -- with the record of its fire, and the reply is empty if another worker was first.
+
+local function newest_successor(run)
+  local newest
+  for successor_id in pairs(run.resumedBy or {}) do
+    local successor = edit_run(successor_id)
+    if successor and (not newest or successor.startedAt > newest.startedAt) then
+      newest = successor
+    end
+  end
+  return newest
+end
+
+-- A budget holds over a whole chain of resumes, so a run starts from the most that it has spent.
+local function carry_charges(run, earlier)
+  for unit, amount in pairs(earlier.charged) do
+    run.charged[unit] = math.max(run.charged[unit] or 0, amount)
+  end
+  for successor_id in pairs(earlier.resumedBy or {}) do
+    if edit_run(successor_id) then
+      carry_charges(run, edit_run(successor_id))
+    end
+  end
+end
 
 return each_request(function(request)
   local run = request.record
@@ -8,12 +32,20 @@ return each_request(function(request)
   if earlier or edit_run(run.runId) then
     return earlier or run.runId
   end
+  local predecessor = run.resumedFrom and edit_run(run.resumedFrom)
+  local successor = request.isSoleSuccessor and predecessor and newest_successor(predecessor)
+  if successor then
+    return successor.runId
+  end
   if request.fired and not swap_schedule(request.fired) then
     return ''
   end
 
   run.status, run.startedAt, run.usage, run.agentQueues = 'queued', now, {}, {}
   run.charged, run.reserved, run.reservations = {}, {}, 0
+  if predecessor and not run.dryRun then
+    carry_charges(run, predecessor)
+  end
   run.length, run.notes, run.open, run.admitted = 0, 0, 0, 0
   run.agentsStarted, run.agentsFailed, run.itemsDropped = 0, 0, 0
   redis.call('HSET', run_key(run.runId, 'run'), 'meta', request.meta,

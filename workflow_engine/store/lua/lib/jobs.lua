@@ -24,11 +24,23 @@ local function unassign(run, job)
   end
 end
 
-local function end_attempt(run, job)
+local function leave_worker(run, job)
   unassign(run, job)
   leave_limits(run, job)
   leave_wait_queue(run, job)
-  end_reservation(run, job, false)
+end
+
+local function end_attempt(run, job)
+  leave_worker(run, job)
+  leave_parking(run, job)
+  end_reservation(run, job)
+end
+
+-- Keeps the newest fingerprint of a folder workspace.
+local function note_folder(run, folder)
+  if folder and folder.time >= (run.folder and run.folder.time or 0) then
+    run.folder = folder
+  end
 end
 
 local function call_entry(run, job, type, fields)
@@ -49,8 +61,11 @@ local function end_call(run, job, result, is_its_own)
   end
   if job.attempts > 0 then
     run.agentsFailed = run.agentsFailed + (result.outcome == 'failed' and 1 or 0)
-    result.usage, result.endsReuse = job.usage, job.endsReuse
-    run.reuseEnded = run.reuseEnded or (result.outcome ~= 'cancelled' and job.endsReuse) or nil
+    local has_acted = result.acted or result.acted == nil and job.mayAct
+    result.endsReuse = job.endsReuse or run.resumedFrom and has_acted or nil
+    run.reuseEnded = run.reuseEnded or (result.outcome ~= 'cancelled' and result.endsReuse) or nil
+    result.usage, result.turns, result.head = job.usage, job.turns, job.head
+    result.continued = job.continued
     call_entry(run, job, 'workflow/agent-end', result)
   end
 end
@@ -70,6 +85,7 @@ local function settle(run)
   local script = get_job(run, SCRIPT_JOB)
   notify_end(run, script, run.stopReason, run.error, true)
   unassign(run, script)
+  leave_parking(run, script)
   redis.call('DEL', run_key(run.runId, 'jobs'), run_key(run.runId, 'timers'))
   redis.call('HDEL', ACTIVE, run.runId)
   run.status, run.endedAt = run.interrupted and 'interrupted' or assert(run.stopReason), now
@@ -92,11 +108,13 @@ end
 local function move_on(run)
   if run.status == 'running' then
     admit(run)
+    wake_script(run)
   elseif run.status == 'stopping' and run.open == 0 then
     if not run.mustPublish then
       settle(run)
     elseif not run.isPublishDue then
       run.isPublishDue = true
+      wake_script(run)
       append(run, { type = 'publish' }) -- whoever does that then sends settle.lua
     end
   end
@@ -150,6 +168,7 @@ local function requeue(run, job, reason, is_loss)
   if job.seq == SCRIPT_JOB and job.lengthAtLoss ~= run.length then
     job.losses, job.lengthAtLoss = 0, run.length
   end
+  job.isContinuing = nil
   job.reason, job.losses = reason, job.losses + (is_loss and 1 or 0)
   if job.losses >= run.maxAttempts then
     give_up(run, job, reason)

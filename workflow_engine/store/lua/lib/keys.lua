@@ -15,6 +15,7 @@ local LAST_WORKERS = 'wfe:last-offers' -- hash: queue -> the info of its newest 
 local PROBLEMS = 'wfe:problems' -- hash: worker id -> why it passes calls on
 local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
 local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
+local WAKES = 'wfe:wakes' -- sorted set: name of a parked job, by when it is queued again
 local SCHEDULES = 'wfe:schedules' -- sorted set: schedule name by when a worker should next look
 
 -- Hash: token -> job name. Also the channel that revokes the worker's claims, whose
@@ -51,11 +52,13 @@ local RUN_PARTS = {
   'ledger', -- stream of JSON entries with ids 0-1, 0-2, ...; also their channel
   'calls', -- hash: seq -> JSON of the call
   'digests', -- hash: seq -> the digest by which replay and resume know the call
-  'transcripts', -- hash: seq -> JSON of the steps of its last attempt
+  'transcripts', -- hash: seq -> where its journal is archived, or in format 1 its steps
+  'journals', -- set: the seqs that have a journal in Redis
+  'bundles', -- hash: the commits that only workers have, as git bundles
   'timers', -- set: the timers that have fired, until the run ends
   'jobs', -- hash: seq -> JSON of a job that has not ended
   'landing', -- list: seqs in line to move the run's git head
-  'reserving', -- list: seqs in line for room in the run's budget
+  'reserving', -- sorted set: seqs parked for room in the run's budget, by minus their turns
   'stopping', -- set: tokens of cancelled attempts that have not yet stopped; expires
 }
 
@@ -68,6 +71,11 @@ end
 -- List: the seqs that wait for one of the run's slots in this queue, oldest first.
 local function waiting_key(run_id, queue)
   return run_key(run_id, 'waiting:' .. queue)
+end
+
+-- List: the entries of a call's journal, each compressed.
+local function journal_key(run_id, seq)
+  return run_key(run_id, 'journal:' .. seq)
 end
 
 local function job_name(run_id, seq)

@@ -68,6 +68,9 @@ end
 -- than the workers have slots, so a huge one cannot bury a small one. Each queue is filled on
 -- its own, so that one with no worker holds up no other.
 local function admit(run)
+  if run.open == run.admitted or (run.parked or 0) > 0 and redis.call('EXISTS', run_key(run.runId, 'reserving')) == 1 then
+    return -- no call begins while begun ones wait for the budget
+  end
   for name, queue in pairs(run.agentQueues) do
     local waiting = queue.open - queue.admitted
     local count = waiting > 0 and math.min(waiting, free_slots(run, name, queue)) or 0

@@ -32,19 +32,17 @@ local function take_slot(limit, run_id, seq)
 end
 
 -- Each run's calls take places one apart, starting from the front, so runs take turns.
-local function park(run, job, limit)
+local function park_at_limit(run, job, limit)
   local parked = limit_key(limit.id, 'parked')
   local front = tonumber(redis.call('ZRANGE', parked, 0, 0, 'WITHSCORES')[2]) or 0
   run.places = run.places or {}
   run.places[limit.id] = front == 0 and 1 or math.max(front, run.places[limit.id] or 0) + 1
   redis.call('ZADD', parked, run.places[limit.id], job_name(run.runId, job.seq))
   set_json(RATE_LIMITS, limit.id, limit)
-  job.state = 'parked'
-  save_job(run, job)
-  count_calls(run, job, 'parked', 1)
+  park(run, job, 'its calls are waiting for a rate limit')
 end
 
-local function unpark(limit_id)
+local function wake_at_limit(limit_id)
   local limit, parked = get_json(RATE_LIMITS, limit_id), limit_key(limit_id, 'parked')
   while limit do
     local name = redis.call('ZRANGE', parked, 0, 0)[1]
@@ -57,9 +55,7 @@ local function unpark(limit_id)
     end
     redis.call('ZREM', parked, name)
     local run = edit_run(run_id)
-    local job = get_job(run, seq)
-    count_calls(run, job, 'parked', -1)
-    send(run, job)
+    wake(run, get_job(run, seq))
   end
 end
 
@@ -90,13 +86,10 @@ local function full_limit(run, job, model_limit)
 end
 
 local function leave_limits(run, job)
-  if job.state == 'parked' then
-    count_calls(run, job, 'parked', -1)
-  end
   for _, limit_id in pairs(job.limits or {}) do
     redis.call('ZREM', limit_key(limit_id, 'parked'), job_name(run.runId, job.seq))
     redis.call('SREM', limit_key(limit_id, 'holders'), job_name(run.runId, job.seq))
-    when_done[limit_id] = unpark
+    when_done[limit_id] = wake_at_limit
   end
   job.limits = nil
 end

@@ -8,7 +8,8 @@
 --   start, commit | (a new script is queued; a new call is waiting, or ends at once if reused)
 --   a free slot   | queued  |                   |         |
 --   claim         |         | running or parked |         | running, for the same token
---   limit has room|         |                   | queued  |
+--   park          |         |                   |         | parked
+--   its wait ends |         |                   | queued  |
 --   requeue       |         | sent again        |         |
 --   beat          |         | sent again if lost|         | queued, if its worker is dead
 --   release, leave|         |                   |         | queued, or ended after max_attempts
@@ -56,6 +57,9 @@
 ---@field agentsFailed integer
 ---@field itemsDropped integer
 ---@field agentQueues table<string, QueueCounts>
+---@field isParked? boolean whether its script is
+---@field wakeAt? integer when its parked script's next timer is due
+---@field holdup? string why the last of its calls was parked
 ---@field places? table<string, number> its last place in line at each rate limit
 ---@field maxConcurrent integer 0 for the slots of the live workers
 ---@field maxAttempts integer
@@ -63,7 +67,7 @@
 ---@field budget? integer
 ---@field maxCost? number
 ---@field usage Amounts what it has paid for
----@field charged Amounts what counts against its budget: also reused calls and lost responses
+---@field charged Amounts what counts against its budget: also earlier runs and lost responses
 ---@field reserved Amounts what requests in flight may still cost
 ---@field reservations integer
 ---@field head? string the commit that its edits have reached
@@ -79,7 +83,13 @@
 ---@field label? string
 ---@field phase? string
 ---@field model? string the model that it names, '' for the run's, or nil for shell()
----@field endsReuse? boolean
+---@field endsReuse? boolean whether it is new to a resumed run
+---@field mayAct? boolean whether it may edit or run commands
+---@field turns? integer in its journal
+---@field head? string the commit that its journal's edits start from
+---@field continued? boolean whether its journal began in an earlier run
+---@field isContinuing? boolean whether its next claim goes on with the same attempt
+---@field elapsedMs? integer of its deadline, when it was parked
 ---@field attempts integer claims so far
 ---@field losses integer attempts that were lost, which count towards maxAttempts
 ---@field lengthAtLoss? integer the ledger's length when the script was last lost
@@ -90,7 +100,9 @@
 ---@field unfit? table<string, integer> how unfit for it each worker has found itself
 ---@field usage Amounts of all its attempts
 ---@field reported? Amounts of its latest attempt
----@field reserved? Amounts for the request that is in flight
+---@field reserved? Amounts for its current or next request
+---@field isRequesting? boolean whether that request is in flight
+---@field wants? table the reservation that it is parked for
 ---@field limits? table<string, string> by kind, each rate limit that it holds or is parked at
 ---@field line? string the wait queue that it is in
 ---@field needsEvent? boolean whether Flower must hear of its end from another worker

@@ -19,17 +19,62 @@ local function record_usage(run, job, usage)
   end
 end
 
+-- A call keeps its reservation between its requests, so that calls which have not begun cannot
+-- take the room that it needs to finish. When room is short, those with the most turns get it.
+
+-- Returns the output tokens, of those wanted, that the budget has left beside `reserved`.
+local function affordable(run, wanted, reserved)
+  local function free(cap, unit)
+    return cap - (run.charged[unit] or 0) - (reserved[unit] or 0)
+  end
+  local tokens = wanted.tokens
+  if run.budget then
+    tokens = math.min(tokens, free(run.budget, 'outputTokens'))
+  end
+  if run.maxCost then
+    local dollars = free(run.maxCost, 'costUsd') - wanted.inputCost
+    tokens = dollars > 0 and math.min(tokens, math.floor(dollars / wanted.tokenCost)) or 0
+  end
+  return math.max(tokens, 0)
+end
+
+-- Returns the tokens reserved, or nothing if the job should wait. It gets fewer than it wants only
+-- when no other call could leave more.
+local function try_to_reserve(run, job, wanted)
+  local tokens = affordable(run, wanted, run.reserved)
+  if tokens == wanted.tokens or run.reservations == 0 then
+    job.reserved = { outputTokens = tokens, costUsd = wanted.inputCost + tokens * wanted.tokenCost }
+    add_to(run.reserved, job.reserved, 1)
+    run.reservations = run.reservations + 1
+    return tokens
+  end
+end
+
+local function wake_for_budget(run)
+  local seq = redis.call('ZRANGE', run_key(run.runId, 'reserving'), 0, 0)[1]
+  local job = seq and get_job(run, seq)
+  if job and try_to_reserve(run, job, job.wants) then
+    wake(run, job)
+    return wake_for_budget(run)
+  end
+end
+
 -- A request whose answer nobody saw may have been paid for in full, and so is charged in full.
-local function end_reservation(run, job, is_accounted_for)
+local function end_request(run, job, is_accounted_for)
+  if job.isRequesting and not is_accounted_for then
+    add_to(run.charged, job.reserved, 1)
+  end
+  job.isRequesting = nil
+end
+
+local function end_reservation(run, job)
   if job.reserved then
+    end_request(run, job, false)
     add_to(run.reserved, job.reserved, -1)
-    if not is_accounted_for then
-      add_to(run.charged, job.reserved, 1)
-    end
     job.reserved, run.reservations = nil, run.reservations - 1
     if run.reservations == 0 then
       run.reserved = {} -- sums of dollars leave dust
     end
-    call_next(run, 'reserving')
+    when_done[run] = wake_for_budget
   end
 end

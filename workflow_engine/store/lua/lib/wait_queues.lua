@@ -1,4 +1,4 @@
--- Lines in which a run's calls wait their turn, first in, first out. A job is in one at most.
+-- Queues in which a run's calls wait their turn, first in, first out. A job is in one at most.
 
 local function call_next(run, wait_queue)
   local seq = redis.call('LINDEX', run_key(run.runId, wait_queue), 0)

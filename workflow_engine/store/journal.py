@@ -1,0 +1,52 @@
+"""A call's journal as it is stored: its turns, their edits and its other steps, in order."""
+
+import zlib
+
+import msgspec
+
+from workflow_engine.store.codec import Record, as_binary
+from workflow_engine.store.link import Link
+from workflow_engine.store.records import TranscriptStep
+
+
+class JournalEntry(Record, kw_only=True):
+    turn: str | None = None
+    """A turn, as JSON that only its provider reads."""
+    is_answer: bool = False
+    acted: bool = False
+    """Whether the turn edited a file, or used a tool with effects of its own."""
+    may_have_ignored_files: bool = False
+    """Whether the turn may have made files that no patch holds."""
+    patch: bytes | None = None
+    """The changes to the checkout since the previous patch."""
+    head: str | None = None
+    """The commit that this and later patches apply to."""
+    feedback: str | None = None
+    step: TranscriptStep | None = None
+    is_only_for_reading: bool = False
+    """Whether it came after a patch too large to keep, so that no call can continue from it."""
+
+    def packed(self) -> msgspec.Raw:
+        return as_binary(zlib.compress(msgspec.msgpack.encode(self), 1))
+
+
+class JournalPiece(Record, kw_only=True):
+    """Entries to append. `index` is the first one's, so that a repeat appends nothing."""
+
+    index: int
+    entries: list[msgspec.Raw]
+    turns: int
+    head: str | None = None
+
+
+def unpack_entry(packed: bytes) -> JournalEntry:
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=JournalEntry)
+
+
+async def read_journal(link: Link, run_id: str, seq: int) -> list[bytes]:
+    entries: list[bytes] = []
+    while page := await link.request(
+        "read_journal", {"runId": run_id, "seq": seq, "first": len(entries)}
+    ):
+        entries += page
+    return entries

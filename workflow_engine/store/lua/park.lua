@@ -1,0 +1,47 @@
+-- Parks a running job at its own worker's wish. A script is parked only if it has seen the whole
+-- ledger and none of its calls is moving; the reply says whether it was.
+
+local function park_call(run, job, request)
+  extend_journal(run, job, request.journal)
+  record_usage(run, job, request.usage)
+  job.elapsedMs, job.wants, job.isContinuing = request.elapsedMs, request.wants, true
+  if run.stopReason then
+    end_call(run, job, { outcome = 'cancelled' })
+    return move_on(run)
+  end
+  leave_worker(run, job)
+  job.token = nil
+  if not job.isRequesting then -- as it still is, if it waits for a batch
+    end_reservation(run, job)
+  end
+  park(run, job, request.holdup, request.waitMs and now + request.waitMs)
+  if request.wants then
+    redis.call('ZADD', run_key(run.runId, 'reserving'), -(job.turns or 0), job.seq)
+    when_done[run] = wake_for_budget
+  elseif request.waitMs == 0 then
+    wake(run, job)
+  end
+  admit(run)
+end
+
+return each_request(function(request)
+  local run, job = held_job(request)
+  if not job or job.state ~= 'running' then
+    return 'fenced'
+  end
+  local is_script = job.seq == SCRIPT_JOB
+  if is_script and (run.stopReason or run.length ~= request.length or run.admitted > (run.parked or 0)) then
+    return
+  end
+  job.reason = request.holdup
+  notify_retry(run, job)
+  if is_script then
+    unassign(run, job)
+    job.token = nil
+    park(run, job, request.holdup, request.wakeAt)
+  else
+    note_folder(run, request.folder)
+    park_call(run, job, request)
+  end
+  return 1
+end)
