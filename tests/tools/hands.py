@@ -1,11 +1,13 @@
 """Uses tools as a model would."""
 
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic_ai.exceptions import ToolFailed
 
 from tests.providers.assignments import assign
 from workflow_engine.core.settings import Settings
+from workflow_engine.tools.access import access_for
 from workflow_engine.tools.toolbox import Toolbox
 from workflow_engine.tools.toolset import BoundTool
 
@@ -23,6 +25,12 @@ class Hands:
         assignment = assign(**fields)
         toolbox = toolbox or Toolbox(Settings())
         return cls(await toolbox.bound_tools(assignment.folder, assignment.access))
+
+    @classmethod
+    async def in_run(cls, folder: Path, settings: Settings | None = None, **run: Any) -> Self:
+        """The tools of a call that knows these facts about its run."""
+        access = access_for(EVERY_RIGHT, None, has_workspace=True, **run)
+        return cls(await Toolbox(settings or Settings()).bound_tools(folder, access))
 
     async def use(self, tool: str, **arguments: Any) -> str:
         return await self.bound_tools[tool].use(arguments)

@@ -84,3 +84,14 @@ async def test_the_changes_and_commands_of_one_turn_happen_in_order(folder: Path
     await Agent(FunctionModel(model)).run("Go.", toolsets=toolsets)
 
     assert (folder / "copy").read_text() == "two\n"
+
+
+async def test_every_tool_says_what_effect_it_has(folder: Path) -> None:
+    hands = await Hands.of(folder=folder, rights=EVERY_RIGHT | {"network"})
+    effects = {name: tool.definition.metadata["effect"] for name, tool in hands.bound_tools.items()}
+
+    assert effects == (
+        dict.fromkeys(READING, "read")
+        | dict.fromkeys(["edit_file", "write_file"], "edit")
+        | dict.fromkeys(["run_command", "web_fetch", "web_search"], "external")
+    )

@@ -65,6 +65,10 @@ class Settings(SettingsTable):
     models: dict[str, ModelAlias] = {}
     providers: dict[str, ProviderTable] = {}
     mcp: dict[str, McpServer] = {}
+    tools: list[NonEmpty] = []
+    """Python functions that agents get as tools, each as `package.module:function`."""
+    web_private_hosts: list[NonEmpty] = []
+    """Hosts that `web_fetch` may reach although their addresses are private."""
     limits: Limits = Limits()
     allow: list[Permission] = []
     sandbox: SandboxChoice = "auto"

@@ -24,7 +24,7 @@ from workflow_engine.machine.folders import config_folder
 FILE_NAME = "wfe.toml"
 
 _TABLES = ("models", "providers", "mcp", "limits", "workspace", "forges")
-_LISTS = ("allow", "workspaces", "sandbox_read")
+_LISTS = ("allow", "workspaces", "sandbox_read", "tools", "web_private_hosts")
 
 Layer = dict[str, Any]
 

@@ -53,6 +53,14 @@ class ToolAccess:
     names: frozenset[str]
     """The agent type's list of tools, where `*` gives all and `!NAME` denies one."""
     rights: frozenset[Permission] = frozenset()
+    project_path: str | None = None
+    """The project's absolute path as the script knows it, which stands for the workspace."""
+    run_started: float | None = None
+    """In seconds since the epoch. Git-ignored files created since then count as the run's."""
+
+    def lists(self, tool: str) -> bool:
+        """Returns whether the agent type keeps a tool, such as `WebFetch`."""
+        return not self.names.isdisjoint({"*", tool}) and not is_denied(tool, self.names)
 
     def reaches(self, server: str) -> bool:
         prefix = f"mcp__{server}__"
@@ -71,15 +79,20 @@ class ToolAccess:
 
 
 def access_for(
-    rights: frozenset[Permission], listed: frozenset[str] | None, *, has_workspace: bool
+    rights: frozenset[Permission],
+    listed: frozenset[str] | None,
+    *,
+    has_workspace: bool,
+    project_path: str | None = None,
+    run_started: float | None = None,
 ) -> ToolAccess:
     names = frozenset({"*"}) if listed is None else listed
     if not has_workspace:
-        return ToolAccess(ToolKind.NONE, names)
+        return ToolAccess(ToolKind.NONE, names, rights)
     given = READING
     for right in with_implied(rights):
         given |= _BY_RIGHT.get(right, ToolKind.NONE)
-    return ToolAccess(given & _listed(names), names, rights)
+    return ToolAccess(given & _listed(names), names, rights, project_path, run_started)
 
 
 def mcp_name(server: str, tool: str) -> str:

@@ -17,7 +17,7 @@ from workflow_engine.machine.sandbox.command import run_sandboxed
 from workflow_engine.machine.secrets import command_environment, mask_secrets
 from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import MAX_OUTPUT
-from workflow_engine.tools.tool import Tool, ToolContext
+from workflow_engine.tools.tool import ToolContext, WorkspaceTool
 
 # What shells report for a command that cannot be run, and add to the number of a fatal signal.
 _CANNOT_RUN = 126
@@ -76,7 +76,7 @@ async def _run_on_host(
         return await run_process(argv, cwd=Path(cwd), env=env, max_output_bytes=max_output_bytes)
 
 
-class RunCommand(Tool):
+class RunCommand(WorkspaceTool):
     """Run a shell command in the workspace. It has no input, and nothing it starts outlives it."""
 
     name = "run_command"

@@ -6,7 +6,7 @@ from workflow_engine.machine.git import Git
 from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import ToolError
 from workflow_engine.tools.text_files import as_text
-from workflow_engine.tools.tool import Tool, ToolContext
+from workflow_engine.tools.tool import ToolContext, WorkspaceTool
 
 # Each of these overrides a setting that would start a program or look outside the workspace.
 _DIFF = (
@@ -20,11 +20,10 @@ _DIFF = (
 _SHOW = ("show", "--diff-merges=first-parent", "--no-follow")
 
 
-class _History(Tool):
+class _History(WorkspaceTool):
     needs = ToolKind.HISTORY
 
     path: str = "."
-    """Only this file or folder, relative to the workspace."""
 
     async def _pathspec(self, context: ToolContext) -> str:
         return f":(literal){context.guard.name(await context.guard.admit(self.path))}"
@@ -32,7 +31,6 @@ class _History(Tool):
 
 class _Changes(_History):
     stat: bool = False
-    """Show only how many lines changed in each file."""
 
     async def _changes(self, context: ToolContext, git: Git, *command: str) -> str:
         """Returns what `command` prints, without the files that are off limits."""
@@ -47,12 +45,11 @@ class _Changes(_History):
 
 
 class GitDiff(_Changes):
-    """Show how tracked files differ from a commit, or how two commits differ."""
+    """Diff the working files against a commit, or a range A..B or A...B."""
 
     name = "git_diff"
 
     revision: str = "HEAD"
-    """A commit to compare the working files with, or a range: `A..B` or `A...B`."""
 
     async def run(self, context: ToolContext) -> str:
         git = await (await context.guard.repository()).without_filters()
@@ -60,31 +57,29 @@ class GitDiff(_Changes):
 
 
 class GitShow(_Changes):
-    """Show a commit's message and changes, or a file as it was in a commit."""
+    """Show a commit, or a file as COMMIT:PATH."""
 
     name = "git_show"
 
     revision: str = "HEAD"
-    """A commit, or `COMMIT:PATH` for a file."""
 
     async def run(self, context: ToolContext) -> str:
         git = await context.guard.repository()
         revision, _, file = self.revision.partition(":")
         commit = await _commit(git, revision)
         if file:
-            name = context.guard.name(await context.guard.admit(file, is_file=True))
+            name = context.guard.name(await context.guard.admit_from_history(file))
             return await _output(git, "cat-file", "blob", f"{commit}:./{name}")
         message = await _output(git, "show", "--no-patch", "--no-color", "--format=medium", commit)
         return f"{message}\n{await self._changes(context, git, *_SHOW, '--format=', commit)}"
 
 
 class GitLog(_History):
-    """List commits, newest first: hash, date, author and subject."""
+    """List commits from a revision, or in a range A..B."""
 
     name = "git_log"
 
     revision: str = "HEAD"
-    """Where to start, or a range: `A..B`."""
     limit: int = Field(30, ge=1, le=500)
 
     async def run(self, context: ToolContext) -> str:

@@ -13,6 +13,12 @@ from workflow_engine.machine.folders import cached
 from workflow_engine.machine.git import Git
 from workflow_engine.machine.secrets import CREDENTIAL_FILES
 from workflow_engine.tools.bounds import MAX_ENTRIES, ToolError
+from workflow_engine.tools.file_kinds import (
+    creation_time,
+    is_agent_configuration,
+    is_agent_file,
+    is_dependency,
+)
 
 # File systems take all of these for `.git`: any case, trailing dots, a short name, a stream.
 _PRIVATE = re.compile(
@@ -45,20 +51,72 @@ class _Rules:
 class PathGuard:
     """Checks paths as the model gave them. Its `names` are relative to the workspace."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, *, project_path: str | None = None, made_since: float | None = None
+    ) -> None:
+        """Paths under `project_path` mean the workspace's, and ignored files that were created
+        at or after `made_since` are within reach."""
         self.root = folder.resolve()
+        self._project_path = project_path
+        self._made_since = made_since
         self._found: _Rules | None = None
 
-    async def admit(self, path: str, *, is_file: bool = False) -> Path:
-        """Returns where `path` really is, or refuses it. The path need not exist."""
-        real = await asyncio.to_thread(_without_links, self.root / path)
-        if real is None or not real.is_relative_to(self.root):
-            raise ToolError(f"{path} is outside the workspace")
-        if real != self.root and not await self.visible([self.name(real)], are_files=is_file):
-            raise ToolError(
-                f"{path} is off limits: it is git-ignored, a credential file or part of .git"
-            )
+    async def admit(self, path: str) -> Path:
+        """Returns where `path` really is, or refuses to have it read. It need not exist."""
+        real = await self._locate(path)
+        if real != self.root and not await self._readable([self.name(real)]):
+            raise _off_limits(path)
         return real
+
+    async def admit_to_write(self, path: str) -> Path:
+        real = await self.admit(path)
+        name = self.name(real)
+        spelled = self._spelled(path)
+        if any(is_agent_configuration(_INVISIBLE.sub("", each)) for each in (name, spelled)):
+            raise ToolError(
+                f"{path} is off limits for writing, as are all settings, hooks, skills and agent "
+                "definitions; keep notes in a folder such as .agents/work/"
+            )
+        if is_dependency(name) and not await self.visible([name]):
+            raise ToolError(f"{path} is part of an installed dependency, which may only be read")
+        return real
+
+    async def admit_from_history(self, path: str) -> Path:
+        real = await self._locate(path)
+        if real != self.root and not await self.visible([self.name(real)], are_files=True):
+            raise _off_limits(path)
+        return real
+
+    async def _locate(self, path: str) -> Path:
+        real = await asyncio.to_thread(_without_links, self._in_workspace(path))
+        if real is None or not real.is_relative_to(self.root):
+            raise ToolError(f"{path} is outside the workspace; give a path relative to it")
+        return real
+
+    def _in_workspace(self, path: str) -> Path:
+        given, project = Path(path), self._project_path
+        # A checkout may itself be inside the project.
+        if project and given.is_relative_to(project) and not given.is_relative_to(self.root):
+            return self.root / given.relative_to(project)
+        return self.root / given
+
+    def _spelled(self, path: str) -> str:
+        """Returns the name that `path` has before links are followed."""
+        return os.path.relpath(self._in_workspace(path), self.root)
+
+    async def _readable(self, names: Sequence[str]) -> list[str]:
+        """Returns the visible names, and those of the ignored ones that are within reach."""
+        rules = await self._rules()
+        public = await asyncio.to_thread(self._public, names, rules, False)
+        ignored = await _ignored(rules.git, public)
+        closed = {name for name in ignored if not (is_dependency(name) or is_agent_file(name))}
+        if closed and self._made_since is not None:
+            # A checkout gives a new date to a file that was committed in spite of a rule.
+            committed = await rules.git.paths("ls-files", "-ci", "--exclude-standard")
+            closed -= await asyncio.to_thread(
+                _new_files, self.root, closed.difference(committed), self._made_since
+            )
+        return [name for name in public if name not in closed]
 
     async def submodule_around(self, real: Path) -> str | None:
         """Returns the name of the submodule that `real` is in, whether it is filled or empty."""
@@ -76,7 +134,10 @@ class PathGuard:
         return str(real.relative_to(self.root))
 
     async def visible(self, names: Sequence[str], *, are_files: bool = False) -> list[str]:
-        """`are_files` is for names from history, where a folder of today may have been a file."""
+        """Returns the names that are neither private nor ignored.
+
+        `are_files` is for names from history, where a folder of today may have been a file.
+        """
         rules = await self._rules()
         public = await asyncio.to_thread(self._public, names, rules, are_files)
         ignored = await _ignored(rules.git, public)
@@ -87,13 +148,16 @@ class PathGuard:
         if not await asyncio.to_thread(start.is_dir):
             await asyncio.to_thread(start.stat)
             return [self.name(start)]
+        first = self.name(start)
+        with_ignored = first != "." and (is_agent_file(first) or not await self.visible([first]))
+        keep = self._readable if with_ignored else self.visible
         # Level by level, so that an ignored folder is never entered.
         files: list[str] = []
-        folders, room = [self.name(start)], MAX_ENTRIES
+        folders, room = [first], MAX_ENTRIES
         while folders:
             is_folder = await asyncio.to_thread(self._entries, folders, room)
             room -= len(is_folder)
-            names = await self.visible(list(is_folder))
+            names = await keep(list(is_folder))
             folders = [name for name in names if is_folder[name]]
             files += [name for name in names if not is_folder[name]]
         return sorted(files)
@@ -140,6 +204,20 @@ class PathGuard:
     async def _rules(self) -> _Rules:
         self._found = self._found or await _find_rules(self.root)
         return self._found
+
+
+def _off_limits(path: str) -> ToolError:
+    return ToolError(
+        f"{path} is off limits: it is a credential file, part of .git, or git-ignored and not "
+        "made by this run"
+    )
+
+
+def _new_files(root: Path, names: set[str], since: float) -> set[str]:
+    """Also returns what does not exist yet, and folders, whose files are judged one by one."""
+    return {
+        name for name in names if not (root / name).is_file() or creation_time(root / name) >= since
+    }
 
 
 def _without_links(path: Path) -> Path | None:

@@ -17,29 +17,32 @@ from workflow_engine.core.values import well_formed
 from workflow_engine.machine.secrets import known_secrets
 from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import MAX_LINE, ToolError, shortened
+from workflow_engine.tools.media import MEDIA_SUFFIXES, read_media
 from workflow_engine.tools.text_files import as_text, is_utf8, masked, read_content
-from workflow_engine.tools.tool import OutputPage, Tool, ToolContext
+from workflow_engine.tools.tool import OutputPage, ToolContext, WorkspaceTool
+from workflow_engine.tools.toolset import ToolResult
 
 _FILES_PER_THREAD = 64
 """A search can be cancelled only between threads."""
 _NOT_UTF8 = "\n[This file is not UTF-8. Each \\xNN is one byte; write it the same way in an edit.]"
 
 
-class ReadFile(Tool):
-    """Read a text file. Each line comes after its number and a tab."""
+class ReadFile(WorkspaceTool):
+    """Read a text file, with line numbers, or an image or PDF."""
 
     name = "read_file"
     needs = ToolKind.READ
 
     path: str
-    """Relative to the workspace."""
     offset: PositiveInt = 1
-    """The first line to show."""
+    """First line."""
     limit: PositiveInt = 2000
-    """How many lines to show."""
 
-    async def run(self, context: ToolContext) -> str:
-        return await asyncio.to_thread(self._read, await context.guard.admit(self.path), context)
+    async def run(self, context: ToolContext) -> ToolResult:
+        path = await context.guard.admit(self.path)
+        if path.suffix.lower() in MEDIA_SUFFIXES:
+            return await asyncio.to_thread(read_media, path)
+        return await asyncio.to_thread(self._read, path, context)
 
     def _read(self, path: Path, context: ToolContext) -> str:
         content = read_content(path)
@@ -56,11 +59,10 @@ class ReadFile(Tool):
         return text + _NOT_UTF8 if page.lines and not is_utf8(content) else text
 
 
-class _Walk(Tool):
+class _Walk(WorkspaceTool):
     path: str = "."
-    """The folder or file to look in, relative to the workspace."""
-    glob: str | None = Field(None, max_length=1000)
-    """Only files that match, such as `*.py` (at any depth) or `src/**/*.{js,ts}`."""
+    glob: str = Field("", max_length=1000)
+    """As in *.py or src/**/*.{js,ts}"""
 
     async def _files(self, context: ToolContext) -> list[str]:
         start = await context.guard.admit(self.path)
@@ -71,7 +73,7 @@ class _Walk(Tool):
 
 
 class ListFiles(_Walk):
-    """List the files under a folder, at any depth. Git-ignored files are left out."""
+    """List files at any depth. Git-ignored folders are skipped unless path names one."""
 
     name = "list_files"
     needs = ToolKind.LIST
@@ -83,13 +85,13 @@ class ListFiles(_Walk):
 
 
 class SearchFiles(_Walk):
-    """Find the lines of text files that match a pattern, as `path:line number:text`."""
+    """Find matching lines in files."""
 
     name = "search_files"
     needs = ToolKind.SEARCH
 
     pattern: str = Field(min_length=1, max_length=10_000)
-    """A regular expression in RE2's syntax. Start it with (?i) to ignore case."""
+    """RE2 regex; (?i) ignores case."""
 
     async def run(self, context: ToolContext) -> str:
         pattern = await asyncio.to_thread(_compile, self.pattern)

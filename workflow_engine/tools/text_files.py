@@ -56,6 +56,13 @@ def masked(content: bytes, replacements: Mapping[str, str]) -> bytes:
 
 
 def read_content(path: Path) -> bytes:
+    content = read_bytes(path)
+    if b"\0" in content:
+        raise ToolError(f"{path.name} is not a text file")
+    return content
+
+
+def read_bytes(path: Path) -> bytes:
     # Opening a named pipe would wait for ever.
     if not stat.S_ISREG(path.lstat().st_mode):
         raise ToolError(f"{path.name} is not a regular file")
@@ -63,10 +70,7 @@ def read_content(path: Path) -> bytes:
         size = os.fstat(file.fileno()).st_size
         if size > MAX_FILE_BYTES:
             raise ToolError(f"{path.name} is over {MAX_FILE_BYTES} bytes")
-        content = file.read(size)
-    if b"\0" in content:
-        raise ToolError(f"{path.name} is not a text file")
-    return content
+        return file.read(size)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -13,11 +13,14 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import MAX_OUTPUT
 from workflow_engine.tools.path_guard import PathGuard
+from workflow_engine.tools.toolset import ToolResult
+
+ContextT = TypeVar("ContextT")
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """What the tools of one call share."""
+    """What the workspace tools of one call share."""
 
     guard: PathGuard
     settings: Settings
@@ -26,19 +29,22 @@ class ToolContext:
     """The hash of each file's content, as this call last knew it."""
 
 
-class Tool(BaseModel):
+class Tool(BaseModel, Generic[ContextT]):
     """A built-in tool. The docstrings of a subclass and its fields are what the model is told."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     name: ClassVar[str]
-    needs: ClassVar[ToolKind]
 
     @abstractmethod
-    async def run(self, context: ToolContext) -> str: ...
+    async def run(self, context: ContextT) -> ToolResult: ...
 
     def seconds_allowed(self) -> float:
         return 60
+
+
+class WorkspaceTool(Tool[ToolContext]):
+    needs: ClassVar[ToolKind]
 
 
 class OutputPage:

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import ValidationError
-from pydantic_ai import AbstractToolset, RunContext, ToolDefinition, ToolsetTool
+from pydantic_ai import AbstractToolset, BinaryContent, RunContext, ToolDefinition, ToolsetTool
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_core import SchemaValidator, core_schema
 
 from workflow_engine.core.models import violations
 from workflow_engine.core.values import well_formed
 from workflow_engine.tools.bounds import MAX_OUTPUT, shortened
+
+ToolResult = str | BinaryContent
+"""Text, or an image or PDF."""
 
 Effect = Literal["read", "edit", "external"]
 """What a tool's `metadata["effect"]` says: it only reads the workspace, it changes the file that
@@ -25,14 +28,15 @@ _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
 @dataclass(frozen=True)
 class BoundTool:
     definition: ToolDefinition
-    run: Callable[[dict[str, Any]], Awaitable[str]]
+    run: Callable[[dict[str, Any]], Awaitable[ToolResult]]
     mask: Callable[[str], str] = str
     """Hides secrets in a result or an error."""
 
-    async def use(self, arguments: dict[str, Any]) -> str:
+    async def use(self, arguments: dict[str, Any]) -> ToolResult:
         """Runs the tool. It raises only `ToolFailed`, whose message is for the model."""
         try:
-            return self._sendable(await self.run(arguments))
+            result = await self.run(arguments)
+            return self._sendable(result) if isinstance(result, str) else result
         except ValidationError as error:
             raise ToolFailed(self._sendable(f"invalid arguments: {violations(error)}")) from error
         except Exception as error:
@@ -64,5 +68,5 @@ class Toolset(AbstractToolset[None]):
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[None], tool: ToolsetTool[None]
-    ) -> str:
+    ) -> ToolResult:
         return await self._tools[name].use(tool_args)

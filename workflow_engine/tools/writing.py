@@ -19,18 +19,17 @@ from workflow_engine.tools.text_files import (
     read_content,
     replace_content,
 )
-from workflow_engine.tools.tool import Tool, ToolContext
+from workflow_engine.tools.tool import ToolContext, WorkspaceTool
 
 _LINE_END = re.compile(rb"\r?\n")
 _MASK_ADVICE = f"{MASK} only stands for a secret in the file; use edit_file on the text around it"
 
 
-class _Change(Tool):
+class _Change(WorkspaceTool):
     path: str
-    """Relative to the workspace."""
 
     async def run(self, context: ToolContext) -> str:
-        path = await context.guard.admit(self.path)
+        path = await context.guard.admit_to_write(self.path)
         await _refuse_submodule(path, context)
         change = asyncio.ensure_future(asyncio.to_thread(self._change, path, context))
         try:

@@ -12,6 +12,7 @@ from tests.support.sandbox_user import SandboxUser
 
 pytestmark = pytest.mark.linux
 
+APPEND = "mkdir -p $(dirname $f); echo x >> $f"
 COMMIT = "git add -A && git -c user.name=a -c user.email=a@example.com commit -qm first"
 
 
@@ -170,11 +171,23 @@ def test_git_reads_a_repository_its_subfolder_and_its_worktree(user, project):
 
 
 def test_settings_that_a_command_creates_are_set_aside(user, project):
-    result = user.run("git init -q; mkdir .claude .wfe; touch wfe.toml", project)
+    result = user.run("git init -q; ln -s x .claude; ln -s x .wfe; touch wfe.toml", project)
 
     names = sorted(path.name.partition(".blocked-")[:2] for path in project.iterdir())
     assert names == [(name, ".blocked-") for name in (".claude", ".git", ".wfe", "wfe.toml")]
     assert result.stderr.count("creating it needs --allow host") == 4
+
+
+def test_a_command_keeps_scratch_folders_but_cannot_plant_settings_beside_them(user, project):
+    user.write(project / ".claude/agents/a.md", "dummy")
+    notes = [f"{folder}/work/note" for folder in (".claude", ".agents", ".wfe")]
+    planted = [".claude/settings.local.json", ".wfe/agents/a.md", ".agents/skills/a/SKILL.md"]
+
+    for _ in range(2):
+        user.output(f"for f in {' '.join(notes + planted)}; do {APPEND}; done", project)
+
+    assert [(project / name).read_text() for name in notes] == ["x\nx\n"] * 3
+    assert not any((project / name).exists() for name in planted)
 
 
 @pytest.mark.parametrize("user", ["bubblewrap"], indirect=True)

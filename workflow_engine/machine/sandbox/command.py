@@ -17,6 +17,7 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.machine.processes import Finished, run_process
 from workflow_engine.machine.sandbox.adapters import find_adapter
+from workflow_engine.machine.sandbox.agent_folders import AGENT_FOLDERS
 from workflow_engine.machine.sandbox.denials import explain_denial
 from workflow_engine.machine.sandbox.policy import Policy, SandboxedCommand, checkout_of, policy_for
 from workflow_engine.machine.sandbox.toolchains import home_toolchains
@@ -94,7 +95,7 @@ def _prepare(
     policy = policy_for(folder, private, settings, network)
     notes: list[str] = []
     if not folder.is_relative_to(scratch):
-        cleanup.callback(_set_aside_planted, {p: _identity(p) for p in policy.protected}, notes)
+        cleanup.callback(_set_aside_planted, _identities(policy), notes)
     env = _environment(settings, scratch, cache, network) | {"PWD": str(policy.cwd)}
     return _Prepared(cleanup.enter_context(adapter.wrap(argv, policy)), policy, env, notes)
 
@@ -130,6 +131,12 @@ def _folder_cache(folder: Path, settings: Settings) -> Path:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     os.utime(cache)
     return cache
+
+
+def _identities(policy: Policy) -> dict[Path, str | None]:
+    # A command may make an agent folder, but not a link by that name to settings of its own.
+    folders = [policy.cwd / name for name in AGENT_FOLDERS if policy.protected]
+    return dict.fromkeys(folders, "") | {path: _identity(path) for path in policy.protected}
 
 
 def _identity(path: Path) -> str | None:

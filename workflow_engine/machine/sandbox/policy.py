@@ -17,6 +17,11 @@ from typing import Literal
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.config import FILE_NAME, settings_files
 from workflow_engine.machine.folders import cache_folder, config_folder, data_folder
+from workflow_engine.machine.sandbox.agent_folders import (
+    AGENT_FOLDERS,
+    CONFIGURATION_NAMES,
+    is_configuration,
+)
 from workflow_engine.machine.sandbox.toolchains import (
     SYSTEM_FOLDERS,
     home_toolchains,
@@ -27,7 +32,7 @@ from workflow_engine.machine.secrets import CREDENTIAL_FILES
 Access = Literal["write", "read", "none"]
 
 # Git, the engine and coding agents run what these say, outside the sandbox.
-_PROTECTED_NAMES = (".git", ".gitmodules", FILE_NAME, ".wfe", ".claude", ".codex", ".mcp.json")
+_PROTECTED_NAMES = (".git", ".gitmodules", FILE_NAME, ".codex", ".mcp.json")
 _SYSTEM_SECRETS = (
     *("/etc/wfe", "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh"),
     *("/etc/ssl/private", "/etc/krb5.keytab", "/etc/kubernetes", "/etc/redis", "/etc/valkey"),
@@ -106,6 +111,8 @@ def policy_for(folder: Path, private: Iterable[Path], settings: Settings, networ
 
 def _protected(root: Path) -> Iterator[Path]:
     yield from (root / name for name in _PROTECTED_NAMES)
+    for name in AGENT_FOLDERS:
+        yield from _configuration(root / name)
     yield from (root / path / ".git" for path in _git_values(root / ".gitmodules", "path"))
     programs = [Path(entry) for entry in os.get_exec_path() if entry.startswith("/")]
     programs += (Path.home() / name for name in home_toolchains())
@@ -113,6 +120,14 @@ def _protected(root: Path) -> Iterator[Path]:
     for path in (Path(sys.prefix), *programs, *hooks):
         if root in Path(os.path.normpath(path)).parents:
             yield path
+
+
+def _configuration(folder: Path) -> list[Path]:
+    """Returns what to protect in an agent folder. The rest of it is scratch space."""
+    if folder.is_symlink():
+        return [folder]
+    present = [path.name for path in folder.glob("*") if is_configuration(path.name)]
+    return [folder / name for name in sorted({*CONFIGURATION_NAMES, *present})]
 
 
 def _secrets(settings: Settings, root: Path, own: set[Path], toolchains: list[Path]) -> list[Path]:

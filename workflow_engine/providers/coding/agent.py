@@ -110,10 +110,14 @@ class CodingAgent:
         bound_tools = await self._toolbox.bound_tools(assignment.folder, to_lend)
         if submission:
             bound_tools.append(submission.bound_tool())
-        instructions = [assignment.instructions]
+        instructions = [
+            await self._toolbox.system_prompt(
+                assignment.folder, access, assignment.instructions, assignment.skills
+            )
+        ]
         if to_lend.kinds:
             instructions.append(
-                f"Your workspace is {assignment.folder}, not your working directory. Reach it with "
+                "Your workspace is not your working directory. Reach it with "
                 f"the tools of the MCP server `{TOOL_SERVER}`. What they offer is allowed, "
                 "whatever your own sandbox says."
             )

@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from workflow_engine.core.limits import MIB
 from workflow_engine.providers.coding.session import TOOL_SERVER, LentTools
-from workflow_engine.tools.toolset import BoundTool
+from workflow_engine.tools.toolset import BoundTool, ToolResult
 
 _MAX_REQUEST_BYTES = 64 * MIB
 
@@ -45,7 +45,7 @@ class _Lender:
     def __init__(self, bound_tools: Iterable[BoundTool]) -> None:
         self.authorization = f"Bearer {secrets.token_urlsafe()}"
         self._tools = {bound_tool.definition.name: bound_tool for bound_tool in bound_tools}
-        self._running: set[asyncio.Task[str]] = set()
+        self._running: set[asyncio.Task[ToolResult]] = set()
         self._mcp = StreamableHTTPSessionManager(
             Server(TOOL_SERVER, on_list_tools=self._list, on_call_tool=self._call),
             stateless=True,
@@ -116,5 +116,10 @@ class _Lender:
             return _result(error.message, failed=True)
 
 
-def _result(text: str, *, failed: bool) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+def _result(result: ToolResult, *, failed: bool) -> types.CallToolResult:
+    if isinstance(result, str):
+        return types.CallToolResult(content=[types.TextContent(text=result)], is_error=failed)
+    if not result.is_image:  # MCP has no kind of content for a document that a model is to read.
+        return _result("a PDF cannot be shown here; extract its text with a command", failed=True)
+    image = types.ImageContent(data=result.base64, mime_type=result.media_type)
+    return types.CallToolResult(content=[image])
