@@ -1,5 +1,6 @@
-"""The web tools, with the connection layer replaced, so that nothing is ever sent."""
+"""The web tools. Requests go to a replaced connection layer, or to a server of the test itself."""
 
+import asyncio
 import socket
 
 import httpx2
@@ -10,6 +11,7 @@ from tests.tools.hands import Hands
 from workflow_engine.core.settings import Settings
 from workflow_engine.tools.toolbox import Toolbox
 
+SEND = httpx2.AsyncHTTPTransport.handle_async_request
 PUBLIC, METADATA = "93.184.215.14", "169.254.169.254"
 NAMES = {"site.test": PUBLIC, "wiki.test": "10.0.0.1", "db.test": "10.0.0.2", "meta.test": METADATA}
 
@@ -89,3 +91,22 @@ async def test_a_search_gives_titles_addresses_and_excerpts(monkeypatch):
     found = await (await online()).use("web_search", query="owls")
 
     assert found == "owls\nhttps://site.test\nAn excerpt"
+
+
+async def test_a_real_server_on_loopback_is_reached_only_when_named(monkeypatch):
+    monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", SEND)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "*")
+    requests = []
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        requests.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nmine")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        assert "web_private_hosts" in await (await online()).refusal("web_fetch", url=url)
+        assert await (await online("127.0.0.1")).use("web_fetch", url=url) == "mine"
+
+    assert len(requests) == 1
