@@ -83,3 +83,5 @@ class Settings(SettingsTable):
     shutdown_grace_ms: NonNegativeInt = 3_600_000
     """How long a worker that is told to stop lets its calls finish."""
     retention_days: PositiveFloat | None = None
+    archive_url: NonEmpty | None = Field(None, repr=False)
+    """Where the turns of ended calls go. Without it they stay in Redis."""
