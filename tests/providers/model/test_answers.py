@@ -100,7 +100,7 @@ async def test_a_model_without_tools_is_asked_for_json_in_words(
     body = mock.last_request()["body"]
     assert answer == Answer({"n": 1})
     assert "tools" not in body
-    assert '"required": ["n"]' in body["messages"][0]["content"]
+    assert '"required": ["n"]' in "".join(message["content"] for message in body["messages"])
 
 
 @pytest.mark.parametrize("mode", ["tool", "native"])
@@ -112,7 +112,7 @@ async def test_a_wrong_answer_is_corrected_in_the_same_turn(
     prompt = f'[[draft {draft}]] [[json {{"n": 1}}]]'
     answer = await ask(mock, prompt, {"output_mode": mode}, schema=COUNT, recorder=record)
     assert answer == Answer({"n": 1})
-    assert [role for role, _ in record.notes] == ["assistant", "retry"]
+    assert [role for role, _ in record.steps] == ["assistant", "retry", "assistant"]
     assert record.usage.output_tokens == 10
 
 
@@ -149,14 +149,18 @@ async def test_nothing_is_spent_on_the_schema_false(mock: MockModel) -> None:
     assert mock.stats()["prompts"] == {}
 
 
-@pytest.mark.parametrize(("reason", "cause"), [("length", "cut off"), ("content_filter", "filter")])
+@pytest.mark.parametrize(
+    ("reason", "cause", "kind"),
+    [("length", "cut off", "limit"), ("content_filter", "filter", "refused")],
+)
 async def test_an_unfinished_answer_fails_with_its_text(
-    mock: MockModel, reason: str, cause: str
+    mock: MockModel, reason: str, cause: str, kind: str
 ) -> None:
     record = Record()
     failure = await ask(mock, f'[[finish "{reason}"]] [[say "So far"]]', recorder=record)
     assert isinstance(failure, Failure)
     assert cause in failure.cause
+    assert failure.kind == kind
     assert (failure.raw, record.usage.output_tokens) == ("So far", 5)
 
 
@@ -165,24 +169,16 @@ async def test_an_empty_answer_fails(mock: MockModel, text: str) -> None:
     assert isinstance(await ask(mock, f'[[say "{text}"]]'), Failure)
 
 
-async def test_tool_calls_and_their_results_are_noted(mock: MockModel, tmp_path: Path) -> None:
+async def test_tool_calls_and_their_results_are_steps(mock: MockModel, tmp_path: Path) -> None:
     (tmp_path / "a.txt").write_text("needle")
     record = Record()
     answer = await ask(mock, f'{READ} [[say "done"]]', folder=tmp_path, recorder=record)
-    said, call, (role, result) = record.notes
+    said, call, (role, result), _ = record.steps
     assert answer == Answer("done")
     assert said == ("assistant", "Let me look.")
     assert call == ("tool-call", 'read_file {"path":"a.txt"}')
     assert role == "tool-result"
     assert "needle" in result
-
-
-async def test_sixty_failing_tool_calls_do_not_end_an_agent(
-    mock: MockModel, tmp_path: Path
-) -> None:
-    answer = await ask(mock, f'{READ} [[rounds 60]] [[say "done"]]', folder=tmp_path)
-    assert answer == Answer("done")
-    assert mock.stats()["models"] == {"mock": 61}
 
 
 async def test_cancelling_hangs_up_and_keeps_the_tokens(mock: MockModel, tmp_path: Path) -> None:

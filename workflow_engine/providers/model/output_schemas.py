@@ -1,7 +1,12 @@
 """Puts any JSON Schema into the form that model APIs take: an object, with plain references."""
 
+import copy
 import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import getitem
 from typing import Any, Self
 
 import jsonschema_rs
@@ -11,7 +16,12 @@ from pydantic_ai.models import ModelRequestParameters
 from workflow_engine.core.schemas import Schema, mismatch
 
 _URI = "json-schema:///"
-_FIELD = "value"
+FIELD = "value"
+_PLAIN_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")  # Anthropic's rule for a tool's parameters.
+_ENVELOPES = {
+    *(FIELD, "answer", "final_result", "result", "response", "output", "data", "json"),
+    *("arguments", "parameters", "input", "properties", "items"),
+}
 _NOT_AT_THE_ROOT = {"$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"}
 _NAMING = {"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions"}
 _SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
@@ -37,9 +47,8 @@ class OutputSchema:
         definitions = _Definitions()
         resolver = jsonschema_rs.Registry([(_URI, schema)]).resolver(_URI)
         root = definitions.plain(schema, resolver.lookup(_URI).resolver)
-        kind = root.get("type", "object" if "properties" in root else None)
-        if wrapped := kind != "object" or not _NOT_AT_THE_ROOT.isdisjoint(root):
-            root = {"properties": {_FIELD: root}, "required": [_FIELD]}
+        if wrapped := needs_wrapping(root):
+            root = {"properties": {FIELD: root}, "required": [FIELD]}
         named = {"$defs": definitions.named} if definitions.named else {}
         return cls(schema, {"type": "object", **root, **named}, wrapped)
 
@@ -55,18 +64,69 @@ class OutputSchema:
         wanted = wanted and replace(wanted, json_schema=self.shown, strict=strict)
         return replace(parameters, output_tools=tools, output_object=wanted)
 
-    def accept(self, given: dict[str, Any]) -> Any:
-        """Returns the value in the model's answer, or asks the model to try again."""
-        if self.wrapped and _FIELD not in given:
-            raise ModelRetry(f'Give the answer as {{"{_FIELD}": ...}}.')
-        value = given[_FIELD] if self.wrapped else given
+    def accept(self, given: Any) -> Any:
+        """Returns the value in the model's answer, or raises `ModelRetry` with its faults.
+
+        An answer that fits as it stands is never changed. One that does not is taken out of a
+        needless outer object, and its objects and arrays that came as strings of JSON are parsed.
+        """
+        is_boxed = self.wrapped and isinstance(given, dict) and FIELD in given
+        value = given[FIELD] if is_boxed else given
+        if not (fault := self._fault(value)):
+            return value
+        for reading in (value, *self._contents(value)):
+            if not self._fault(parsed := self._with_strings_parsed(reading)):
+                return parsed
+        advice = f' Give it as {{"{FIELD}": ...}}.' if self.wrapped and not is_boxed else ""
+        raise ModelRetry(f"The answer does not fit the schema: {fault}{advice}")
+
+    def _fault(self, value: Any) -> str | None:
         try:
             json.dumps(value, allow_nan=False)
         except ValueError:
-            raise ModelRetry("JSON has no NaN or Infinity.") from None
-        if fault := mismatch(self.schema, value):
-            raise ModelRetry(f"The answer does not fit the schema: {fault}")
-        return value
+            return "JSON has no NaN or Infinity."
+        return mismatch(self.schema, value)
+
+    def _contents(self, value: Any) -> list[Any]:
+        """Returns what is inside an object such as `{"answer": ...}`, if `value` is one."""
+        match value:
+            case {"name": str(), "arguments": arguments, **others} if not others:
+                is_boxed = self.wrapped and isinstance(arguments, dict) and FIELD in arguments
+                return [arguments[FIELD] if is_boxed else arguments]
+            case dict() if len(value) == 1 and _ENVELOPES.issuperset(value):
+                # With a name that the schema uses, it may be a wrong answer and no wrapping.
+                fields = self.schema.get("properties", {}) if isinstance(self.schema, dict) else {}
+                return [inner for name, inner in value.items() if name not in fields]
+        return []
+
+    def _with_strings_parsed(self, value: Any) -> Any:
+        """Parses each string that the schema refuses and that holds an object or an array."""
+        root = [copy.deepcopy(value)]
+        validator = jsonschema_rs.validator_for(self.schema)
+        with suppress(ValueError):  # The validator cannot read half of a surrogate pair.
+            while [e for e in validator.iter_errors(root[0]) if _parse_at(root, e.instance_path)]:
+                pass  # What was parsed may hold more such strings.
+        return root[0]
+
+
+def needs_wrapping(schema: dict[str, Any]) -> bool:
+    """Returns whether some vendor would refuse this as the parameters of a tool."""
+    kind = schema.get("type", "object" if "properties" in schema else None)
+    has_plain_keys = all(map(_PLAIN_KEY.fullmatch, schema.get("properties", ())))
+    return kind != "object" or not _NOT_AT_THE_ROOT.isdisjoint(schema) or not has_plain_keys
+
+
+def _parse_at(root: list[Any], path: list[str | int]) -> bool:
+    """Replaces the string at `path` in `root[0]` with its object or array, if it holds one."""
+    *parents, key = 0, *path
+    holder: Any = reduce(getitem, parents, root)
+    if not isinstance(holder[key], str) or not holder[key].lstrip().startswith(("{", "[")):
+        return False
+    try:
+        holder[key] = json.loads(holder[key])
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 class _Definitions:

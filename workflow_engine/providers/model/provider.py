@@ -1,8 +1,9 @@
 """Answers a call with a model."""
 
 import json
+import sys
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, get_args
 
 import pydantic_ai
@@ -10,36 +11,45 @@ from pydantic_ai import (
     Agent,
     AgentRunError,
     ModelAPIError,
+    ModelHTTPError,
     ModelSettings,
     NativeOutput,
     PromptedOutput,
     StructuredDict,
     ToolOutput,
-    UsageLimits,
+    UnexpectedModelBehavior,
     UserError,
 )
 from pydantic_ai.agent import AgentRetries
+from pydantic_ai.exceptions import ContentFilterError, ModelRequestTimeout, ModelTimeoutError
 from pydantic_ai.settings import ThinkingEffort, ThinkingLevel
 
+from workflow_engine.core.calls import FailureKind
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.model_settings import OutputMode
 from workflow_engine.core.settings import Settings
-from workflow_engine.providers.model.conversation import Conversation, Unfinished
+from workflow_engine.providers.model.answers import ANSWER_TOOL, raw_text_of
+from workflow_engine.providers.model.conversation import Conversation
 from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
 from workflow_engine.providers.model.faults import cause_of_failure
+from workflow_engine.providers.model.journal import Journal
 from workflow_engine.providers.model.output_schemas import OutputSchema
+from workflow_engine.providers.model.requests import Requests
 from workflow_engine.providers.models import vendor_fault
+from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 from workflow_engine.tools.toolbox import Toolbox
 
 pydantic_ai.BANNER_ENABLED = False  # The banner also checks for new versions over the network.
 
-_RETRIES = AgentRetries(output=2, tools=10)
-_UNLIMITED = UsageLimits(request_limit=None)  # The call's deadline and budget are its limits.
+# The agent's own counts would not outlive a crash, so `Conversation` sets the limits.
+_RETRIES = AgentRetries(output=sys.maxsize, tools=sys.maxsize)
 _EFFORTS: dict[str, ThinkingLevel] = {"none": False} | {e: e for e in get_args(ThinkingEffort)}
 _OBJECT = StructuredDict({"type": "object"}, name="answer")
 _OUTPUT_TYPES: dict[OutputMode, Any] = {
-    "tool": ToolOutput(_OBJECT, description="Gives your final answer, which ends the task."),
+    "tool": ToolOutput(
+        _OBJECT, name=ANSWER_TOOL, description="Gives your final answer, which ends the task."
+    ),
     "native": NativeOutput(_OBJECT),
     "prompted": PromptedOutput(_OBJECT),
 }
@@ -62,7 +72,10 @@ class ModelProvider:
         with assignment.recorder.untimed():
             endpoint = await self._endpoints.get(assignment.model, assignment.call.provider)
         if assignment.call.schema is False:
-            return Failure("no answer can fit the schema `false`")
+            return Failure("no answer can fit the schema `false`", kind="invalid")
+        if assignment.call.max_cost is not None and prices_of(endpoint.alias) is None:
+            cause = f"maxCost needs the price of {endpoint.name}; give its alias `prices`"
+            return Failure(cause, kind="limit")
         return await self._ask(endpoint, assignment)
 
     async def aclose(self) -> None:
@@ -70,51 +83,56 @@ class ModelProvider:
         await self._endpoints.aclose()
 
     async def _ask(self, endpoint: Endpoint, assignment: Assignment) -> Answer | Failure:
-        call, alias = assignment.call, endpoint.alias
-        mode = alias.output_mode or ("tool" if alias.tools else "prompted")
-        agent, output = _agent(json.dumps(call.schema), mode)
-        toolsets = (
-            await self._toolbox.toolsets(assignment.folder, assignment.access)
-            if alias.tools
-            else []
-        )
-        conversation = Conversation(endpoint, assignment, output)
+        conversation = await self._conversation(endpoint, assignment)
         try:
-            result = await agent.run(
-                call.prompt,
-                model=conversation,
-                instructions=await self._toolbox.system_prompt(
-                    assignment.folder, assignment.access, assignment.instructions, assignment.skills
-                ),
-                model_settings=_settings(call.effort, many_turns=bool(toolsets)),
-                toolsets=toolsets,
-                usage_limits=_UNLIMITED,
-            )
+            return await conversation.finish()
         except ModelAPIError as error:
-            return Failure(cause_of_failure(error, endpoint), conversation.transcript.raw)
-        except Unfinished as error:
-            return Failure(str(error), conversation.transcript.raw)
+            cause, kind = cause_of_failure(error, endpoint), _kind_of(error)
         # A draft that holds half of a surrogate pair cannot be sent back to be corrected.
         except (AgentRunError, UserError, UnicodeEncodeError) as error:
-            cause = endpoint.redact(str(error.__cause__ or error))
-            return Failure(f"the model gave no valid answer: {cause}", conversation.transcript.raw)
-        if output is None and not result.output.strip():
-            return Failure("the answer is empty")
-        return Answer(result.output)
+            said = endpoint.redact(str(error.__cause__ or error))
+            cause, kind = f"the model gave no valid answer: {said}", _kind_of(error)
+        return Failure(cause, raw_text_of(conversation.journal.response), kind)
+
+    async def _conversation(self, endpoint: Endpoint, assignment: Assignment) -> Conversation:
+        call, alias = assignment.call, endpoint.alias
+        folder, access = assignment.folder, assignment.access
+        mode = alias.output_mode or ("tool" if alias.tools else "prompted")
+        toolsets = await self._toolbox.toolsets(folder, access) if alias.tools else []
+        return Conversation(
+            assignment=assignment,
+            journal=Journal(call.prompt, assignment.recorder),
+            agent=_agent(None if call.schema is None else mode),
+            output=None if call.schema is None else _output_schema(json.dumps(call.schema)),
+            model=Requests(endpoint, assignment),
+            settings=endpoint.settings | _settings(call.effort, many_turns=bool(toolsets)),
+            instructions=await self._toolbox.system_prompt(
+                folder, access, assignment.instructions, assignment.skills
+            ),
+            toolsets=toolsets,
+        )
+
+
+@cache
+def _agent(mode: OutputMode | None) -> Agent[None, Any]:
+    output_type = _OUTPUT_TYPES[mode] if mode else str
+    return Agent(name="subagent", retries=_RETRIES, output_type=output_type)
 
 
 @lru_cache(maxsize=256)
-def _agent(schema_json: str, mode: OutputMode) -> tuple[Agent[None, Any], OutputSchema | None]:
-    if (schema := json.loads(schema_json)) is None:
-        return Agent(name="subagent", retries=_RETRIES), None
-    output = OutputSchema.of(schema)
-    agent = Agent(name="subagent", retries=_RETRIES, output_type=_OUTPUT_TYPES[mode])
+def _output_schema(schema_json: str) -> OutputSchema:
+    return OutputSchema.of(json.loads(schema_json))
 
-    @agent.output_validator
-    async def accept(given: dict[str, Any]) -> Any:  # A plain function would be sent to a thread.
-        return output.accept(given)
 
-    return agent, output
+def _kind_of(error: Exception) -> FailureKind:
+    match error:
+        case ModelTimeoutError() | ModelRequestTimeout() | ModelHTTPError(status_code=504 | 524):
+            return "timeout"
+        case ContentFilterError():
+            return "refused"
+        case UnexpectedModelBehavior() | UnicodeEncodeError():
+            return "invalid"
+    return "refused"
 
 
 def _settings(effort: str | None, many_turns: bool) -> ModelSettings:

@@ -1,52 +1,58 @@
-"""Notes the steps between a prompt and its answer."""
+"""Shows a saved turn as steps of a transcript. Clients use it, so it imports no model library."""
 
-from itertools import takewhile
+import json
 from typing import Any
 
-from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart, UserPromptPart
+from workflow_engine.core.values import well_formed
 
-from workflow_engine.providers.protocol import Recorder
-
-
-class Transcript:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._last: ModelResponse | None = None
-        self._draft: str | None = None
-
-    @property
-    def raw(self) -> str | None:
-        """Returns what the model said last."""
-        if self._last is None:
-            return None
-        said = [self._last.text, *(call.args_as_json_str() for call in self._last.tool_calls)]
-        return "\n".join(filter(None, said)) or None
-
-    def received(self, response: ModelResponse, output_tools: set[str]) -> None:
-        self._last = response
-        calls = [call for call in response.tool_calls if call.tool_name not in output_tools]
-        # What looks like the answer is a step only if another request follows it.
-        self._draft = None if calls else self.raw
-        if calls and response.text:
-            self._recorder.note("assistant", response.text)
-        for call in calls:
-            self._recorder.note("tool-call", f"{call.tool_name} {call.args_as_json_str()}")
-
-    def sending(self, messages: list[ModelMessage]) -> None:
-        if self._last is None:
-            return
-        if self._draft:
-            self._recorder.note("assistant", self._draft)
-        new = takewhile(lambda message: isinstance(message, ModelRequest), reversed(messages))
-        for message in reversed(list(new)):
-            for part in message.parts:
-                if isinstance(part, ToolReturnPart):
-                    role = "retry" if self._draft else "tool-result"
-                    self._recorder.note(role, part.model_response_str(wrap_if_error=False))
-                elif isinstance(part, UserPromptPart):
-                    self._recorder.note("retry", str(part.content))
+Step = tuple[str, str]
 
 
-def steps_of(turn: Any) -> list[tuple[str, str]]:
-    """Returns a saved turn's steps, as roles and texts."""
+def steps_of(turn: Any) -> list[Step]:
+    """Returns the role and the text of each step in a turn that journal.py saved."""
+    match turn:
+        case {"kind": "response", "parts": parts}:
+            return _response_steps(parts, is_draft=turn["is_draft"])
+        case {"kind": "request", "parts": parts}:
+            role = "retry" if turn.get("is_correction") else "tool-result"
+            return [(role, _text(part.get("content"))) for part in parts]
+        case {"kind": "shed"}:
+            return [("engine", "The context was full, so old tool results were dropped.")]
+        case {"kind": "cut"}:
+            return [("engine", "The context was full, so the latest tool results were shortened.")]
+        case {"kind": "summary", "text": text}:
+            return [("engine", f"The context was full, so it was replaced by a summary:\n{text}")]
     return []
+
+
+def _response_steps(parts: list[dict[str, Any]], *, is_draft: bool) -> list[Step]:
+    text = "".join(part["content"] for part in parts if part["part_kind"] == "text")
+    steps = [("assistant", text)] if text else []
+    for call in (part for part in parts if part["part_kind"] == "tool-call"):
+        arguments = _compact(call.get("args") or {})
+        steps.append(
+            ("assistant", arguments)
+            if is_draft
+            else ("tool-call", f"{call['tool_name']} {arguments}")
+        )
+    return steps
+
+
+def _compact(arguments: Any) -> str:
+    """Returns arguments in one form, whether the vendor gave an object or a string of JSON."""
+    try:
+        value = json.loads(arguments) if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError):
+        return str(arguments)
+    return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def _text(content: Any) -> str:
+    match content:
+        case str():
+            return content
+        case {"kind": "binary", "media_type": media_type}:
+            return f"[{media_type}]"
+        case list():
+            return "\n".join(map(_text, content))
+    return _compact(content)
