@@ -73,7 +73,6 @@ class Lab:
             self._process = None
 
     def _start(self) -> subprocess.Popen[bytes]:
-        unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
         env = {
             "HOME": str(self.home),
             "PATH": f"{self.programs.node_folder}:/usr/bin:/bin",
@@ -81,7 +80,7 @@ class Lab:
             KEY_NAME: KEY,
         }
         return subprocess.Popen(
-            [*unshare, sys.executable, "-c", f"from {__name__} import serve; serve()"],
+            in_namespace(f"from {__name__} import serve; serve()"),
             cwd=self.home,
             env=env,
             stdin=subprocess.PIPE,
@@ -89,8 +88,14 @@ class Lab:
         )
 
 
+def in_namespace(code: str) -> list[str]:
+    """Returns a command that runs Python code with no network, until it calls `raise_loopback`."""
+    as_root = ["--map-root-user"] if os.geteuid() else []
+    return ["unshare", "--net", *as_root, sys.executable, "-c", code]
+
+
 def serve() -> None:
-    _raise_loopback()
+    raise_loopback()
     with suppress(EOFError):
         while True:
             trial = pickle.load(sys.stdin.buffer)
@@ -98,7 +103,7 @@ def serve() -> None:
             sys.stdout.flush()
 
 
-def _raise_loopback() -> None:
+def raise_loopback() -> None:
     set_flags, up = 0x8914, 0x1  # SIOCSIFFLAGS and IFF_UP: a new machine may not have `ip`.
     with socket.socket() as handle:
         fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
