@@ -113,8 +113,8 @@ def test_files_saved_on_windows_behave_as_clean_ones_do(lab):
 
 
 FAULTY = """await agent('paid for')
-    await agent('x', {modle: 'a'})
-    await agent('x', {model: 'sonnet'})
+    await agent('x', {schema: 'a'})
+    await agent('x', {model: 'sonet'})
     await agent('x', {agentType: 'nobody'})
     await workflow('inner')
     await workflow({scriptPath: '.env'})"""
@@ -140,7 +140,7 @@ def test_run_refuses_a_faulty_saved_script_and_only_warns_of_a_bare_body(lab, mo
 
 
 def test_one_flag_sends_every_alias_to_one_model(lab):
-    script = saved("s", "return await agent('x', {model: 'opus', effort: 'low'})")
+    script = saved("s", "return await agent('x', {model: 'other', effort: 'low'})")
     assert "--force-model" in lab.run(script).stderr
     assert lab.run(script, "--force-model", "mock").stdout == "re: x\n"
 

@@ -1,4 +1,8 @@
-"""Cases whose expected results were recorded from DeepSeek Harness's dsh-workflow 0.1.0-rc.8."""
+"""Cases whose expected results were recorded from other engines.
+
+Those in contract.jsonl are from DeepSeek Harness's dsh-workflow 0.1.0-rc.8, and those in
+saved.jsonl from Claude Code 2.1.358.
+"""
 
 import json
 from pathlib import Path
@@ -12,8 +16,8 @@ from tests.support.model_server import MockModel
 from tests.support.waiting import events_of
 from workflow_engine import WorkflowError
 
-CASES_FILE = Path(__file__).parents[1] / "support" / "contract.jsonl"
-CASES = [json.loads(line) for line in CASES_FILE.read_bytes().splitlines()]
+FILES = [Path(__file__).parents[1] / "support" / name for name in ("contract.jsonl", "saved.jsonl")]
+CASES = [json.loads(line) for file in FILES for line in file.read_bytes().splitlines()]
 
 
 @pytest.fixture(scope="module")

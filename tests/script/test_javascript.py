@@ -27,6 +27,10 @@ async def test_strings_sort_in_english_order(run, words, options):
     [
         ("'É'.localeCompare('e', undefined, {sensitivity: 'base'})", 0),
         ("'😀 a'.localeCompare('😀 B')", -1),
+        ("'😀'.localeCompare('a')", -1),
+        ("['a10', 'a9'].sort(new Intl.Collator('en', {numeric: true}).compare)", ["a9", "a10"]),
+        ("Intl.NumberFormat('en', {style: 'percent'}).format(0.5)", "50%"),
+        (f"new Intl.DateTimeFormat('en-US').format({DAY})", "3/5/2024"),
         ("(-1234567.8915).toLocaleString()", "-1,234,567.892"),
         ("(1.005).toLocaleString('en-US', {maximumFractionDigits: 2})", "1.01"),
         ("(0.285).toLocaleString('en', {style: 'percent'})", "29%"),
@@ -49,7 +53,6 @@ async def test_everyday_forms_give_what_v8_gives(run, expression, expected):
     ("expression", "error"),
     [
         ("'a'.localeCompare('b', 'sv')", "RangeError"),
-        ("'😀'.localeCompare('a')", "RangeError"),
         ("(1).toLocaleString('de-DE')", "RangeError"),
         ("(1).toLocaleString('en', {notation: 'compact'})", "RangeError"),
         (f"{DAY}.toLocaleString('en', {{timeZone: 'Asia/Tokyo'}})", "RangeError"),

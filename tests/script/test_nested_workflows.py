@@ -32,7 +32,9 @@ async def test_a_nested_failure_can_be_caught_and_names_its_file(run):
 
 
 async def test_a_nested_fatal_error_stays_fatal(run):
-    done = await run("await parallel([() => workflow('child')])", workflows=child("log(1)"))
+    done = await run(
+        "await parallel([() => workflow('child')])", workflows=child("await parallel(1)")
+    )
     assert done.threw.error_code == "INVALID_ARGUMENT"
     assert done.threw.error.endswith("(line 2 of child.js)")
 

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -23,6 +23,9 @@ from workflow_engine.core.options import RunDefaults, StartOptions
 
 if TYPE_CHECKING:
     from workflow_engine.api import Engine, Run
+
+
+_CHECKED = {"subagent_provider", "model", "force_model", "allow"}
 
 
 class _StartCommand(click.Command):
@@ -72,21 +75,28 @@ async def resume(run_id: str, path: Path | None, force: bool, as_json: bool, **f
 
 @click.command()
 @click.argument("name", metavar="SCRIPT|NAME")
-@flags_of(
-    RunDefaults, without=RunDefaults.__annotations__.keys() - {"subagent_provider", "force_model"}
-)
+@flags_of(RunDefaults, without=RunDefaults.__annotations__.keys() - _CHECKED)
 @json_option
 @asynchronous
 async def check(name: str, as_json: bool, **flags: Any) -> int:
-    """Find a script's faults, spending nothing."""
+    """Find a script's faults, and what it asks for and would not get, spending nothing."""
+    from workflow_engine.client.checks import NEEDS_SHELL, Findings
+
     engine = new_engine()
     script, path = find_script(engine, name)
     # Only a fleet has anything to ask Redis: which models its workers know.
     async with engine if engine.settings.redis_url else nullcontext():
-        problems = await engine.check(script, file=path, allow=["shell"], **flags)
+        options = options_from(flags, engine.settings.limits, path)
+        found = cast(Findings, await engine.check(script, **options))
+    # A right that is missing is no fault of the script, unless these are the rights it will have.
+    lacks = [each for each in found if each.message.endswith(NEEDS_SHELL) and not flags["allow"]]
+    problems = [each for each in found if each not in lacks]
+    notices = [*(f"warning: {each}" for each in lacks), *found.notices]
     if as_json:
-        print_json({"problems": list(map(vars, problems))})
+        print_json({"problems": list(map(vars, problems)), "notices": notices})
     else:
+        for notice in notices:
+            say(notice)
         show("\n".join(map(str, problems)) or f"{path}: ok")
     return exits.REFUSED if problems else exits.COMPLETED
 
@@ -103,9 +113,9 @@ def workflows(as_json: bool) -> None:
     for path in (path for path, meta in metas.items() if meta is None):
         say(f"{path} has no valid header; `wfe check` says why")
     listed = [
-        meta.to_json() | {"file": str(path)}
-        for path, meta in metas.items()
-        if meta and catalog.workflows[meta.name] == path
+        meta.to_json() | {"name": name, "file": str(path)}
+        for name, path in catalog.workflows.items()
+        if (meta := metas[path]) and meta.name in (name, name.partition(":")[2])
     ]
     if as_json:
         print_json(listed)

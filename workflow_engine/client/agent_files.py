@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from workflow_engine.core.agent_types import DENIED, READING_TOOLS, AgentType
+from workflow_engine.core.agent_types import READING_TOOLS, AgentType
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.values import well_formed
 from workflow_engine.machine.files import read_text
@@ -13,18 +13,22 @@ from workflow_engine.machine.files import read_text
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _TOOL = re.compile(r"[^,\s(]+(?:\([^)]*\))?")
 _MAX_FILE_LENGTH = 1024 * 1024
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+
+_RESEARCH_TOOLS = [*READING_TOOLS, "WebFetch", "WebSearch", "Skill"]
 
 BUILT_IN_TYPES = {
+    "claude": AgentType(),
     "general-purpose": AgentType(),
     "Explore": AgentType(
         instructions="Search and read the workspace to answer the question. Change nothing. "
         "Report what you found, with file paths and line numbers.",
-        tools=READING_TOOLS,
+        tools=_RESEARCH_TOOLS,
     ),
     "Plan": AgentType(
         instructions="Study the workspace and design a way to do the task. Change nothing. "
         "Give the steps in order, the files that each touches, and the risks.",
-        tools=READING_TOOLS,
+        tools=_RESEARCH_TOOLS,
     ),
 }
 
@@ -42,14 +46,19 @@ class AgentFile:
     def read(self) -> AgentType:
         front, instructions = self._split()
         model, listed = self._field(front, "model"), self._field(front, "tools")
-        tools = None if listed is None else _TOOL.findall(listed)
-        if denied := _TOOL.findall(self._field(front, "disallowedTools") or ""):
-            tools = _without(["*"] if tools is None else tools, denied)
-        return AgentType(
+        effort, turns = self._field(front, "effort"), self._field(front, "maxTurns") or ""
+        # As in Claude Code, a value that makes no sense leaves its key without effect.
+        agent_type = AgentType(
             instructions=instructions or None,
-            tools=tools,
+            tools=None if listed is None else _TOOL.findall(listed),
             model=None if model == "inherit" else model,
+            skills=_TOOL.findall(self._field(front, "skills") or "") or None,
+            effort=effort if effort in _EFFORTS else None,
+            isolation="worktree" if self._field(front, "isolation") == "worktree" else None,
+            max_turns=int(turns) if re.fullmatch(r"[1-9][0-9]{0,8}", turns) else None,
         )
+        denied = _TOOL.findall(self._field(front, "disallowedTools") or "")
+        return agent_type.without(denied) if denied else agent_type
 
     def _split(self) -> tuple[str, str]:
         text = read_text(self.path, "agent type", limit=_MAX_FILE_LENGTH)
@@ -72,13 +81,3 @@ class AgentFile:
         except yaml.YAMLError:
             raise invalid_argument(f"`{key}` in {self.path} is not valid YAML; quote it") from None
         return ", ".join(map(str, value)) if isinstance(value, list) else str(value) or None
-
-
-def _without(tools: list[str], denied: list[str]) -> list[str]:
-    """Returns `tools` less those denied, with a `!` entry for any that the rest could give."""
-    if any(name.partition("(")[0] == "Edit" for name in denied):
-        denied = [*denied, "MultiEdit"]
-    kept = [tool for tool in tools if tool not in denied]
-    # A list that needs no such entry stays plain, since a resume compares it with the earlier one.
-    still_given = [name for name in denied if "*" in kept or not name.isalnum() or name == "Glob"]
-    return kept + [DENIED + name for name in still_given]

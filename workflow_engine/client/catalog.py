@@ -1,16 +1,19 @@
-"""Finds saved workflows and agent types: in the project, the user's folder, and this package."""
+"""Finds saved workflows and agent types: up the path, at home, in plug-ins and built in."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from workflow_engine.client.agent_files import BUILT_IN_TYPES, AgentFile
+from workflow_engine.client.plugins import Plugin, installed_plugins, plugins_in
 from workflow_engine.core.agent_types import AgentType
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
-from workflow_engine.core.runs import Meta, Script, validate_meta
+from workflow_engine.core.runs import Meta, Script, read_meta
 from workflow_engine.core.values import well_formed
 from workflow_engine.machine.files import read_text
 from workflow_engine.script.source import read_header
@@ -45,24 +48,25 @@ class Catalog:
     def workflows(self) -> dict[str, Path]:
         """Returns the saved workflows, by the name in each header and by each file's name."""
         found: dict[str, Path] = {}
-        for path in self._workflow_files():
+        for prefix, path in self._workflow_files():
             meta = self.meta_of(path)
             for name in filter(None, [meta.name if meta else None, well_formed(path.stem)]):
-                found.setdefault(name, path)
+                found.setdefault(prefix + name, path)
         return found
 
     def meta_of(self, path: Path) -> Meta | None:
         """Returns a file's meta, or None if it has no valid header."""
         with suppress(WorkflowError):
-            return validate_meta(read_header(self.read(path).text))
+            return read_meta(read_header(self.read(path).text))[0]
         return None
 
     def script_at(self, script_path: str) -> Path | None:
-        """Resolves a `scriptPath`. Only JavaScript files inside the project can be reached."""
+        """Resolves a `scriptPath`. Only JavaScript inside the project or a plug-in is reached."""
         with suppress(OSError, ValueError):
+            roots = [*self._projects, *(plugin.root.resolve() for plugin in self._plugins)]
             for start in [*self._projects, *self._starts]:
                 path = (start / script_path).resolve()
-                is_inside = any(map(path.is_relative_to, self._projects))
+                is_inside = any(map(path.is_relative_to, roots))
                 if is_inside and path.suffix in _SUFFIXES and path.is_file():
                     return path
         return None
@@ -80,14 +84,42 @@ class Catalog:
         for folder in self._folders("agents"):
             for file in map(AgentFile, sorted(folder.rglob("*.md"))):
                 found.setdefault(file.name(), file)
+        for plugin in self._plugins:
+            for place in plugin.places("agents"):
+                for file in map(AgentFile, _files_at(place, "**/*.md")):
+                    folders = file.path.relative_to(place).parts[:-1]
+                    name = ":".join([plugin.name, *folders, file.name()])
+                    found.setdefault(well_formed(name), file)
         return found
 
-    def _workflow_files(self) -> Iterator[Path]:
-        for folder in [*self._folders("workflows"), _BUNDLED]:
-            yield from sorted(path for path in folder.glob("*") if path.suffix in _SUFFIXES)
+    def _workflow_files(self) -> Iterator[tuple[str, Path]]:
+        """Yields each file, after the prefix that its plug-in gives its names."""
+        places = [("", folder) for folder in [*self._folders("workflows"), _BUNDLED]]
+        for plugin in self._plugins:
+            places += [(f"{plugin.name}:", place) for place in plugin.places("workflows")]
+        for prefix, place in places:
+            yield from (
+                (prefix, path) for path in _files_at(place, "*") if path.suffix in _SUFFIXES
+            )
 
     def _folders(self, kind: str) -> list[Path]:
-        return [root / name / kind for root in [*self._projects, Path.home()] for name in _FOLDERS]
+        return [root / name / kind for root in [*self._path, Path.home()] for name in _FOLDERS]
+
+    @cached_property
+    def _plugins(self) -> list[Plugin]:
+        nearby = [plugin for folder in self._path for plugin in plugins_in(folder)]
+        return [*nearby, *installed_plugins(self._path)]
+
+    @cached_property
+    def _path(self) -> list[Path]:
+        """Returns the folders around the script and then around this one, from near to far."""
+        found: list[Path] = []
+        for start in self._starts:
+            project = _project_around(start)
+            for folder in takewhile(Path.home().__ne__, [start, *start.parents]):
+                if folder.is_relative_to(project) or _is_private(folder):
+                    found.append(folder)
+        return list(dict.fromkeys(found))
 
     @cached_property
     def _starts(self) -> list[Path]:
@@ -105,6 +137,16 @@ def name_of(path: Path) -> str:
         (folder for folder in (_BUNDLED, Path.cwd()) if path.is_relative_to(folder)), None
     )
     return well_formed(str(path.relative_to(around) if around else path))
+
+
+def _files_at(place: Path, pattern: str) -> list[Path]:
+    return [place] if os.path.isfile(place) else sorted(place.glob(pattern))  # noqa: PTH113
+
+
+def _is_private(folder: Path) -> bool:
+    """Returns whether a folder is free of other users' files, as /tmp is not."""
+    status = folder.stat()
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & stat.S_IWOTH
 
 
 def _project_around(start: Path) -> Path:

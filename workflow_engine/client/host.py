@@ -35,6 +35,20 @@ class Candidates:
     def model_refusal(self, config: RunConfig, name: str) -> WorkflowError | None:
         return _if_all(model_refusal(config, worker, name) for worker in self.agents)
 
+    def stand_in_for(self, config: RunConfig, name: str) -> str | None:
+        """Returns the model that serves calls which name a Claude model that has no alias."""
+        forces = (config.force_model, *(worker.force_model for worker in self.agents))
+        found = {worker.stand_in_for(config, name) or "" for worker in self.agents}
+        names = sorted({name.partition("@")[0] for name in found if name})
+        return None if any(forces) else " or ".join(names) or None
+
+    @property
+    def mcp_servers(self) -> set[str] | None:
+        """Returns the servers that any of the workers has, or None if one does not say."""
+        if any(worker.mcp_servers is None for worker in self.agents):
+            return None
+        return {name for worker in self.agents for name in worker.mcp_servers or ()}
+
 
 class Host(Protocol):
     pool: str

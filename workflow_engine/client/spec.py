@@ -5,12 +5,11 @@ import logging
 import re
 import secrets
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from workflow_engine.client.catalog import Catalog, name_of
-from workflow_engine.client.checks import Dependencies, Problem, ScriptChecker, check_script
+from workflow_engine.client.checks import Dependencies, Findings, ScriptChecker, check_script
 from workflow_engine.client.host import Candidates, Host
 from workflow_engine.core.calls import can_edit, needs_sandbox, with_implied
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
@@ -22,6 +21,7 @@ from workflow_engine.core.runs import (
     RunSpec,
     Script,
     ScriptBundle,
+    read_meta,
     validate_meta,
 )
 from workflow_engine.core.settings import Settings
@@ -37,6 +37,8 @@ from workflow_engine.workspace import fingerprint, resolve_workspace
 
 logger = logging.getLogger(__name__)
 
+_MAX_ARGS_SEARCHED = 100_000
+
 
 async def build_spec(
     script: str | None,
@@ -51,7 +53,7 @@ async def build_spec(
     config = resolve_config(settings, options, earlier.config if earlier else None)
     bundle = _bundle(script, options, config.limits, earlier.bundle if earlier else None)
     workers = await host.workers(config.pool)
-    checker = _check_dependencies(RunSpec(bundle, config), options, workers, earlier)
+    checker = _check_dependencies(RunSpec(bundle, config), options, settings, workers, earlier)
     if (problems := checker.sorted_problems()) and is_saved(bundle.script.text):
         raise WorkflowError(problems[0].code, "\n".join(map(str, problems)))
     workflows = checker.dependencies.workflows
@@ -75,16 +77,19 @@ async def build_spec(
         await check_pull_request(spec.config, settings, workers.runs)
     for problem in problems:  # A bare body may mean to catch these.
         logger.warning("warning: %s", problem)
+    for notice in checker.notices():
+        logger.warning("%s", notice)
     return spec
 
 
 async def find_problems(
     script: str, options: StartOptions, settings: Settings, host: Host
-) -> list[Problem]:
+) -> Findings:
     config = resolve_config(settings, options, None)
     spec = RunSpec(_bundle(script, options, config.limits, None), config)
     workers = await host.workers(config.pool)
-    return _check_dependencies(spec, options, workers, None).sorted_problems()
+    checker = _check_dependencies(spec, options, settings, workers, None)
+    return Findings(checker.sorted_problems(), checker.notices())
 
 
 def resolve_config(
@@ -112,17 +117,23 @@ def resolve_config(
 
 
 def _check_dependencies(
-    spec: RunSpec, options: StartOptions, workers: Candidates, earlier: RunSpec | None
+    spec: RunSpec,
+    options: StartOptions,
+    settings: Settings,
+    workers: Candidates,
+    earlier: RunSpec | None,
 ) -> ScriptChecker:
     stored = earlier and Dependencies(earlier.bundle.workflows, earlier.config.agent_types)
-    checker = ScriptChecker(
-        Catalog(spec.config.limits, options.get("file")),
-        spec.config.limits,
-        stored or Dependencies(),
-        model_refusal=partial(workers.model_refusal, spec.config),
-        may_shell=spec.config.may_shell,
-    )
+    config = spec.config
+    if config.dry_run:  # It warns of what the real run's provider would lack.
+        kept = earlier.config if earlier else None
+        real = resolve_config(settings, options | {"dry_run": False}, kept)
+        config = real.model_copy(update={"dry_run": True})
+    catalog = Catalog(config.limits, options.get("file"))
+    checker = ScriptChecker(catalog, config, workers, stored or Dependencies())
     checker.inspect(spec.bundle.script)
+    if "model" in spec.bundle.script.text:
+        checker.note_models_in((spec.bundle.args or "")[:_MAX_ARGS_SEARCHED])
     return checker
 
 
@@ -131,7 +142,10 @@ def _bundle(
 ) -> ScriptBundle:
     file = options.get("file")
     source = earlier.script if earlier and script is None else _source(script, file, limits)
-    metas = (options.get("meta"), check_script(source, limits), earlier and earlier.meta)
+    header = check_script(source, limits)
+    if header is not None:
+        header = read_meta(header)[0]
+    metas = (options.get("meta"), header, earlier and earlier.meta)
     meta = next((meta for meta in metas if meta is not None), None)
     if meta is None and file:
         meta = {"name": well_formed(file.stem), "description": f"The script {source.file}"}

@@ -2,7 +2,9 @@
 
 import re
 import secrets
+from collections.abc import Container
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from pydantic import ConfigDict, ValidationError
@@ -20,6 +22,9 @@ from workflow_engine.core.workspaces import Workspace
 _STRICT = ConfigDict(extra="forbid", str_min_length=0)
 
 _NO_TYPE = AgentType()
+
+VERBATIM = "="
+"""Starts a Claude model's name that a call gave with its vendor, so that nothing stands in."""
 
 SCRIPT_RULES = 2
 """The `ScriptBundle.rules` of new runs."""
@@ -48,6 +53,32 @@ def validate_meta(value: object) -> Meta:
         return Meta.model_validate(value)
     except ValidationError as error:
         raise WorkflowError(ErrorCode.META_INVALID, f"invalid meta: {violations(error)}") from None
+
+
+def read_meta(header: object) -> tuple[Meta, list[str]]:
+    """Reads a saved script's header as Claude Code does, and also returns the parts ignored."""
+    if not isinstance(header, dict):
+        return validate_meta(header), []
+    ignored: list[str] = []
+    kept = _texts_of(header, ("name", "description", "whenToUse"), "meta", ignored)
+    if isinstance(phases := header.get("phases"), list):
+        ignored.remove("meta.phases")
+        kept["phases"] = []
+        for index, phase in enumerate(phases):
+            given = phase if isinstance(phase, dict) else {"title": phase}
+            read = _texts_of(given, Phase.model_fields, f"meta.phases[{index}]", ignored)
+            kept["phases"] += [read] if "title" in read else []
+    return validate_meta(kept), ignored
+
+
+def _texts_of(
+    given: dict[str, Any], keys: Container[str], path: str, ignored: list[str]
+) -> dict[str, Any]:
+    """Returns the texts under `keys`, and adds the paths of all other values to `ignored`."""
+    present = {key: value for key, value in given.items() if value not in (None, "")}
+    kept = {key: value for key, value in present.items() if key in keys and isinstance(value, str)}
+    ignored += [f"{path}.{key}" for key in present if key not in kept]
+    return kept
 
 
 class Script(JsonModel):
@@ -104,13 +135,17 @@ class RunConfig(JsonModel, frozen=True):
 
     def agent_type_of(self, call: Call) -> AgentType | None:
         """Returns the call's agent type, or None if it names one that does not exist."""
-        return self.agent_types.get(call.agent_type) if call.agent_type else _NO_TYPE
+        found = self.agent_types.get(call.agent_type) if call.agent_type else _NO_TYPE
+        denied = [*(call.disallowed_tools or ()), *(["Bash"] if call.bash_command_clamp else ())]
+        return found.without(denied) if found and denied else found
 
     def model_asked_by(self, call: Call) -> str | None:
         """Returns the model that a call or its type names, "" if neither does, or None for
         `shell()` and `ask()`.
         """
         named = call.model or (self.agent_type_of(call) or _NO_TYPE).model
+        if call.provider and (call.model or "").startswith("claude-"):
+            named = f"{VERBATIM}{named}"
         return (named or "") if call.kind == "agent" else None
 
     def rights_of(self, call: Call) -> frozenset[Permission]:
@@ -119,7 +154,13 @@ class RunConfig(JsonModel, frozen=True):
 
     def with_defaults(self, call: Call) -> Call:
         """Returns the call with the options that it leaves to its agent type or the limits."""
-        return msgspec.structs.replace(call, max_turns=call.max_turns or self.limits.max_turns)
+        agent_type = self.agent_type_of(call) or _NO_TYPE
+        return msgspec.structs.replace(
+            call,
+            effort=call.effort or agent_type.effort,
+            isolation=call.isolation or agent_type.isolation,
+            max_turns=call.max_turns or agent_type.max_turns or self.limits.max_turns,
+        )
 
 
 @dataclass(frozen=True)

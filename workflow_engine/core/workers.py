@@ -1,13 +1,23 @@
 """What a worker can do, as it tells the fleet. Endpoints and keys are no part of it."""
 
+import re
 from typing import Self
 
 from workflow_engine.core.calls import with_implied
 from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.options import Permission
-from workflow_engine.core.runs import RunConfig
+from workflow_engine.core.runs import VERBATIM, RunConfig
 from workflow_engine.core.settings import Settings
+
+NEWEST_CLAUDE = {
+    "sonnet": "claude-sonnet-5-6",
+    "opus": "claude-opus-5-6",
+    "haiku": "claude-haiku-5-5",
+    "fable": "claude-fable-5-2",
+}
+CLAUDE_NAME = re.compile(rf"({'|'.join(NEWEST_CLAUDE)}|claude-[\w.-]+)(?:\[1m\])?")
+"""A model as Claude Code names it. `[1m]` asks that program for a long context."""
 
 
 class ProviderFeatures(JsonModel, frozen=True):
@@ -36,6 +46,8 @@ class Capabilities(JsonModel):
     force_model: str | None = None
     allow: list[Permission]
     workspaces: list[str]
+    mcp_servers: list[str] | None = None
+    """None for a worker of an earlier release, which does not say."""
     sandbox: str | None = None
     """The name of the sandbox that its commands run in, if it has looked and found one."""
     sandbox_fault: str | None = None
@@ -54,13 +66,35 @@ class Capabilities(JsonModel):
             force_model=settings.force_model,
             allow=with_implied(settings.allow),
             workspaces=settings.workspaces,
+            mcp_servers=list(settings.mcp),
         )
 
     def features_for(self, config: RunConfig) -> ProviderFeatures:
         return self.providers.get(config.provider or self.provider, _NO_FEATURES)
 
     def model_for(self, config: RunConfig, asked: str | None = None) -> str | None:
-        return config.force_model or self.force_model or asked or config.model or self.model
+        """Returns the model of a call that names `asked`."""
+        if forced := config.force_model or self.force_model:
+            return forced
+        if not asked:
+            return config.model or self.model
+        return self.stand_in_for(config, asked) or asked.removeprefix(VERBATIM)
+
+    def stand_in_for(self, config: RunConfig, asked: str) -> str | None:
+        """Returns what a Claude model's name means, or None if `asked` needs no stand-in.
+
+        `ID@ALIAS` is the model ID at that alias's endpoint.
+        """
+        own, claude = config.model or self.model, CLAUDE_NAME.fullmatch(asked)
+        if not (own and claude and self.features_for(config).uses_aliases) or asked in self.models:
+            return None
+        if claude[1] in self.models:
+            return claude[1]
+        own_id = self.models[own].id if own in self.models else own
+        wanted = f"anthropic:{NEWEST_CLAUDE.get(claude[1], claude[1])}"
+        if wanted == own_id or not own_id.startswith("anthropic:claude-"):
+            return own
+        return f"{wanted}@{own}" if own in self.models else wanted
 
 
 class WorkerInfo(JsonModel):

@@ -8,9 +8,10 @@ import re
 from workflow_engine.core.calls import Call
 from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.workers import NEWEST_CLAUDE
 
 _MODEL_ID = re.compile(r"[a-z][\w/-]*:\S+")
-CLAUDE_FAMILIES = frozenset({"sonnet", "opus", "haiku", "fable"})
+CLAUDE_FAMILIES = frozenset(NEWEST_CLAUDE)
 # Other names before a colon can be part of a model's own name, as in Ollama's `mistral:7b`.
 _VENDORS = frozenset(
     {"anthropic", "azure", "bedrock", "google", "groq", "ollama", "openai", "openrouter", "xai"}
@@ -25,6 +26,10 @@ def resolve_model(settings: Settings, name: str, vendor: str | None = None) -> M
     """Returns the alias with that name, or else one whose id is the name, after any vendor."""
     if name in settings.models:
         return settings.models[name]
+    model_id, _, beside = name.partition("@")
+    if (alias := settings.models.get(beside)) and _is_claude(model_id) and _is_claude(alias.id):
+        # It shares the endpoint and its key, but not what describes the alias's own model.
+        return alias.model_copy(update={"id": model_id, "prices": None, "max_output_tokens": None})
     if vendor and not (is_local(name) or _is_by(name, vendor) or _starts_with_vendor(name)):
         name = f"{vendor}:{name}"
     return ModelAlias(id=name)
@@ -43,6 +48,10 @@ def vendor_fault(settings: Settings, name: str, call: Call) -> str | None:
         f"the call's provider is {call.provider!r}, but its model is {model_id!r}; `provider` "
         "names a model's vendor, so leave it out or give a `model` of that vendor"
     )
+
+
+def _is_claude(model_id: str) -> bool:
+    return model_id.startswith("anthropic:claude-")
 
 
 def _is_by(model_id: str, vendor: str) -> bool:

@@ -36,6 +36,9 @@ class Analysis:
 
     faults: list[OptionError] = field(default_factory=list)
     """The faults in the options of `agent()`, `shell()` and `ask()`."""
+    ignored: list[OptionError] = field(default_factory=list)
+    """Those faults of a saved script that only leave the option without effect."""
+    isolations: list[Use] = field(default_factory=list)
     models: list[Use] = field(default_factory=list)
     agent_types: list[Use] = field(default_factory=list)
     pools: list[Use] = field(default_factory=list)
@@ -49,6 +52,8 @@ class Analysis:
     """The line of a call of `shell()`, if there is one."""
     verify_line: int | None = None
     """The line of a `verify` option that is sure to be given, if there is one."""
+    clamp_line: int | None = None
+    """The line of a `bashCommandClamp` option, if there is one."""
 
 
 def analyse(text: str) -> Analysis:
@@ -114,19 +119,23 @@ class _Analyser:
         return members, complete
 
     def _option(self, hook: str, key: str, value: object, node: Node) -> None:
-        question: dict[str, object] = {"hook": hook, "key": key, "limits": self._limits}
+        question = {"hook": hook, "key": key, "limits": self._limits, "relaxed": self._lenient}
         if value is not _COMPUTED:
             question["value"] = value
-        elif self._lenient and node.type == "undefined":
+        if self._lenient and (node.type == "undefined" or value == ""):
             return
         line = tree.line_of(node)
         found = self._found
         uses = {"model": found.models, "agentType": found.agent_types, "pool": found.pools}
+        uses["isolation"] = found.isolations
         if fault := json.loads(self._option_fault(json.dumps(question))):
-            found.faults.append(OptionError(line, ErrorCode(fault["code"]), fault["message"]))
+            faults = found.ignored if fault["isIgnored"] else found.faults
+            faults.append(OptionError(line, ErrorCode(fault["code"]), fault["message"]))
         elif key == "verify" and (isinstance(value, str) or node.type == "template_string"):
             found.verify_line = found.verify_line or line
-        elif key in uses and isinstance(value, str):
+        elif key == "bashCommandClamp":
+            found.clamp_line = found.clamp_line or line
+        elif key in uses and isinstance(value, str) and (key, value) != ("model", "inherit"):
             uses[key].append(Use(line, value))
 
     def _value(self, node: Node) -> object:

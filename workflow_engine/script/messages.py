@@ -68,6 +68,10 @@ class Dropped(Message, frozen=True):
     reason: str
 
 
+class Skipped(Message, frozen=True):
+    """A null item, or a stage's null result, skipped the later stages of `pipeline()`."""
+
+
 class TimerSet(Message, frozen=True):
     id: int
     delay_ms: int
@@ -90,4 +94,4 @@ class Threw(Message, frozen=True):
     error_code: ErrorCode | None = None
 
 
-Output = Called | Narrated | Dropped | TimerSet | TimerCleared | Returned | Threw
+Output = Called | Narrated | Dropped | Skipped | TimerSet | TimerCleared | Returned | Threw

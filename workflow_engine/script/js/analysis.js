@@ -1,17 +1,23 @@
 // The rules of options.js, applied to a literal option before anything runs.
 
 const { fatalOf } = require("errors");
-const { ruleFor } = require("options");
+const { readOption, ruleFor } = require("options");
 
-/** The fault as JSON text, or "null". A question has no `value` if the script computes it. */
+/**
+ * The fault as JSON text, or "null". A question has no `value` if the script computes it.
+ * A fault has `isIgnored` if the call would go on without the option.
+ */
 exports.optionFault = (question) => {
-  const { hook, key, value, limits } = JSON.parse(question);
+  const { hook, key, value, limits, relaxed } = JSON.parse(question);
+  const scope = { limits, relaxed };
+  let fault = null;
   try {
-    const rule = ruleFor(hook, key, { limits, lenient: false });
-    if (value !== undefined) rule(value);
-    return "null";
+    const warn = (message) => (fault = { code: "UNSUPPORTED_OPTION", message, isIgnored: true });
+    if (value === undefined) ruleFor(hook, key, scope);
+    else readOption(hook, key, value, scope, warn);
   } catch (error) {
     if (!fatalOf(error)) throw error;
-    return JSON.stringify(fatalOf(error));
+    fault = { ...fatalOf(error), isIgnored: relaxed && value === undefined };
   }
+  return JSON.stringify(fault);
 };

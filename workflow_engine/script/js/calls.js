@@ -1,7 +1,8 @@
 // agent(), shell(), ask() and budget: the calls that leave the script, and their results.
 
 const { Error, Promise, indexOf, parse, slice, stringify, toWellFormed } = require("builtins");
-const { here, invalidArgument, kindOf, overLimit, workflowError } = require("errors");
+const { here, invalidArgument, kindOf, overLimit, textOf, workflowError } = require("errors");
+const { warnOfIgnored } = require("narration");
 const { readOptions } = require("options");
 const { run, sendJson } = require("run");
 const { clip, exceeds } = require("text");
@@ -24,8 +25,10 @@ const budget = Object.freeze({
 });
 
 function agent(scope, prompt, options) {
+  // Vendors refuse a message with no text.
+  if (scope.relaxed) prompt = textOf(prompt) || "(empty)";
   checkText("agent", "prompt", prompt);
-  const fields = readOptions("agent", options, scope);
+  const fields = readOptions("agent", options, scope, warnOfIgnored);
   if (fields.verify && !run.begin.mayShell) {
     throw invalidArgument('agent() option "verify" runs a command; start the run with --allow shell');
   }
@@ -41,12 +44,12 @@ function shell(scope, command, options) {
     throw invalidArgument("shell() is not allowed in this run; start it with --allow shell");
   }
   checkText("shell", "command", command);
-  return accept("shell", scope, command, readOptions("shell", options, scope));
+  return accept("shell", scope, command, readOptions("shell", options, scope, warnOfIgnored));
 }
 
 function ask(scope, question, options) {
   checkText("ask", "question", question);
-  return accept("ask", scope, question, readOptions("ask", options, scope));
+  return accept("ask", scope, question, readOptions("ask", options, scope, warnOfIgnored));
 }
 
 function checkText(hook, name, text) {

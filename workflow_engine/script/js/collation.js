@@ -1,5 +1,7 @@
 // English sort order, by the Unicode Collation Algorithm's three levels: letters, accents, case.
 
+const { run } = require("run");
+
 /** The characters whose place is known, in order. Han characters follow them. */
 const ALPHABET =
   "\t\n\v\f\r _-‐‒–—,、;:!¡?¿.。·'‹›\"«»()[]{}《》「」【】§¶@*/\\&#%‰†‡•`^°©®←→↑↓+±÷×<=>¬|~−¤¢$£¥€" +
@@ -50,10 +52,18 @@ function add(key, character, form) {
   const plain = RANKS.has(character) ? character : character.normalize("NFKC");
   for (const part of plain) {
     const letter = part.toLowerCase();
-    key.letters += RANKS.get(letter) ?? (HAN.test(letter) ? letter : UNKNOWN + letter);
+    key.letters += RANKS.get(letter) ?? (HAN.test(letter) ? letter : guessedRank(letter));
     key.accents += NO_ACCENT;
     key.cases += form ?? (letter === part ? LOWER : UPPER) + (plain === character ? 0 : 1);
   }
+}
+
+/** Other symbols go before currencies and digits, and other letters before Han, by code point. */
+function guessedRank(letter) {
+  if (run.rules < 2) return UNKNOWN + letter;
+  const follows = /\p{L}|\p{M}/u.test(letter) ? "я" : /\p{P}/u.test(letter) ? "•" : "−";
+  const point = letter.codePointAt(0);
+  return RANKS.get(follows) + weight(0xfffe, point >> 12, point & 0xfff);
 }
 
 /** A longer number is a greater one, so its length goes before its digits. */

@@ -61,6 +61,9 @@ function describe(thrown) {
   }
 }
 
+/** Any value as text: a string as it is, and an object as JSON where that can be done. */
+const textOf = (value) => (typeof value === "string" ? value : describe(value));
+
 /** What a script passed, for a message that says what it should have passed. */
 function kindOf(value) {
   if (value === null || value === undefined || typeof value === "number") return `${value}`;
@@ -71,4 +74,4 @@ function kindOf(value) {
 }
 
 Object.assign(exports, { here, placeIn, workflowError, invalidArgument, overLimit });
-Object.assign(exports, { fatalOf, isOutOfMemory, describe, kindOf });
+Object.assign(exports, { fatalOf, isOutOfMemory, describe, kindOf, textOf });

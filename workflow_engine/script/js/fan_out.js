@@ -6,33 +6,45 @@ const { checkMemory, run, send } = require("run");
 const { rationed } = require("text");
 
 const clipReason = rationed({ most: 2000, total: 1_000_000, least: 60 });
+/** The faults that cost a saved script only one item, as in Claude Code. */
+const MISUSE = { __proto__: null, INVALID_ARGUMENT: true, UNSUPPORTED_SCHEMA: true };
 let dropped = 0;
+let skipped = 0;
 
-function parallel(given) {
+function parallel(scope, given) {
   const thunks = itemsOf("parallel", "functions", given);
   for (let index = 0; index < thunks.length; index++) {
     if (typeof thunks[index] === "function") continue;
     const cause = `parallel() item ${index} is ${kindOf(thunks[index])}, not a function`;
     throw invalidArgument(`${cause}; write () => agent(…)`);
   }
-  return gather("parallel", thunks, (thunk) => thunk());
+  return gather(scope, "parallel", thunks, (thunk) => thunk());
 }
 
-function pipeline(given, ...stages) {
+function pipeline(scope, given, stages) {
   const items = itemsOf("pipeline", "items", given);
-  if (stages.length === 0) throw invalidArgument("pipeline() requires at least one stage function");
+  if (stages.length === 0 && !scope.relaxed) {
+    throw invalidArgument("pipeline() requires at least one stage function");
+  }
   for (let index = 0; index < stages.length; index++) {
     if (typeof stages[index] === "function") continue;
     throw invalidArgument(`pipeline() stage ${index} is ${kindOf(stages[index])}, not a function`);
   }
-  return gather("pipeline", items, async (item, index) => {
-    let value = item;
+  return gather(scope, "pipeline", items, async (item, index) => {
+    let value = scope.relaxed ? await item : item;
     for (let next = 0; next < stages.length; next++) {
+      if (value === null && scope.relaxed) return skip();
       const stage = stages[next];
       value = await stage(value, item, index);
     }
     return value;
   });
+}
+
+/** Reports an item that leaves a pipeline early. Past the limit, such items go uncounted. */
+function skip() {
+  if (++skipped <= run.limits.max_narration_events) send("Skipped", {});
+  return null;
 }
 
 /** A copy of `given`, so that the script's later changes to it have no effect. */
@@ -51,7 +63,7 @@ function itemsOf(hook, noun, given) {
 }
 
 /** Starts `work` on every item, and rejects at the first fatal error. */
-function gather(hook, items, work) {
+function gather(scope, hook, items, work) {
   return new Promise((resolve, reject) => {
     const results = [];
     let left = items.length;
@@ -62,7 +74,8 @@ function gather(hook, items, work) {
       } catch (thrown) {
         // The throw may be a full stack, which leaves no room to report it from here.
         await null;
-        const fatal = fatalOf(thrown) ? thrown : drop(hook, index, thrown);
+        const code = fatalOf(thrown)?.code;
+        const fatal = code && !(scope.relaxed && MISUSE[code]) ? thrown : drop(hook, index, thrown);
         if (fatal) return reject(fatal);
       }
       if (--left === 0) resolve(results);

@@ -2,7 +2,7 @@
 
 const { arrayPrototype, objectPrototype, getPrototypeOf, hasOwn, keys } = require("builtins");
 const { exec, isArray, isEnumerable, isFinite, join, symbolsOf } = require("builtins");
-const { stringify, toWellFormed } = require("builtins");
+const { isError, stringify, toWellFormed } = require("builtins");
 const { describe, fatalOf, isOutOfMemory, overLimit, workflowError } = require("errors");
 const { clip, exceeds } = require("text");
 
@@ -21,6 +21,23 @@ function extraKeyOf(array) {
   for (const key in array) if (indexes-- <= 0 && hasOwn(array, key)) return key;
 }
 
+/** What `JSON.stringify` would write for an object, but that a Set, Map or Error keeps its content. */
+function contentOf(value, key) {
+  if (typeof value.toJSON === "function") value = value.toJSON(`${key}`);
+  if (typeof value !== "object" || value === null || isPlainObject(value)) return value;
+  if (value instanceof Set) return [...value];
+  if (value instanceof Map) {
+    const isRecord = [...value.keys()].every((name) => typeof name === "string");
+    return isRecord ? Object.fromEntries(value) : [...value];
+  }
+  if (isError(value)) return { name: value.name, message: value.message, ...value };
+  const isBoxed = value instanceof Number || value instanceof String || value instanceof Boolean;
+  return isBoxed ? value.valueOf() : value;
+}
+
+const hasNoJson = (value) =>
+  value === undefined || typeof value === "function" || typeof value === "symbol";
+
 class Writer {
   /** The containers from the root down to the value in hand, and the key taken in each. */
   #containers = [];
@@ -38,7 +55,7 @@ class Writer {
 
   write(value) {
     try {
-      this.#value("", value);
+      this.#value("", value, this.#contentOf(value, ""));
     } catch (thrown) {
       if (fatalOf(thrown) || isOutOfMemory(thrown)) throw thrown;
       throw this.#refusal(`threw when it was read: ${describe(thrown)}`);
@@ -48,9 +65,13 @@ class Writer {
     return text;
   }
 
-  /** Writes `lead`, which is a comma or a key, and then `value`. */
-  #value(lead, value) {
-    if (typeof value === "object" && value !== null) this.#container(lead, value);
+  #contentOf(value, key) {
+    return this.#rules.relaxed && typeof value === "object" && value ? contentOf(value, key) : value;
+  }
+
+  /** Writes `lead`, which is a comma or a key, and then `value`, the content of `source`. */
+  #value(lead, source, value) {
+    if (typeof value === "object" && value !== null) this.#container(lead, source, value);
     else this.#rest += lead + this.#scalar(value);
     if (this.#rest.length >= CHUNK_LENGTH) this.#endChunk();
   }
@@ -64,11 +85,13 @@ class Writer {
         return `${value}`;
       case "number":
         if (isFinite(value)) return `${value}`;
+        if (this.#rules.relaxed) return "null";
         throw this.#refusal(`is ${value}; use a finite number or null`);
       case "undefined":
         if (this.#rules.lenient) return "null";
         throw this.#refusal("is undefined; use null or leave it out");
       default:
+        if (this.#rules.relaxed && this.#depth && hasNoJson(value)) return "null";
         throw this.#refusal(`is a ${typeof value}; use plain data`);
     }
   }
@@ -79,21 +102,22 @@ class Writer {
     return stringify(wellFormed ? toWellFormed(text) : text);
   }
 
-  #container(lead, value) {
-    const { name, limits } = this.#rules;
+  #container(lead, source, value) {
+    const { name, limits, relaxed } = this.#rules;
     for (let level = 0; level < this.#depth; level++) {
-      if (this.#containers[level] === value) throw this.#refusal("is circular; break the cycle");
+      if (this.#containers[level] === source) throw this.#refusal("is circular; break the cycle");
     }
     if (this.#depth >= limits.max_value_depth) {
       const what = `${name} is nested more levels deep than the limit`;
       throw overLimit("RESOURCE_LIMIT", what, "max_value_depth", limits);
     }
-    const symbols = symbolsOf(value);
+    const symbols = relaxed ? [] : symbolsOf(value);
     for (let i = 0; i < symbols.length; i++) {
       if (isEnumerable(value, symbols[i])) throw this.#refusal("has a symbol key; use strings");
     }
-    this.#containers[this.#depth] = value;
+    this.#containers[this.#depth] = source;
     this.#rest += lead;
+    if (relaxed) return isArray(value) ? this.#array(value) : this.#object(value);
     if (isPlainObject(value)) return this.#object(value);
     if (isArray(value) && getPrototypeOf(value) === arrayPrototype) return this.#array(value);
     if (typeof value.then === "function") throw this.#refusal("is a promise; await it");
@@ -104,13 +128,17 @@ class Writer {
   #array(array) {
     const level = this.#depth++;
     const { length } = array;
+    const { relaxed } = this.#rules;
     this.#rest += "[";
     for (let index = 0; index < length; index++) {
       this.#steps[level] = index;
-      if (!hasOwn(array, index)) throw this.#refusal("is a hole in a sparse array; use null");
-      this.#value(index ? "," : "", array[index]);
+      if (!relaxed && !hasOwn(array, index)) {
+        throw this.#refusal("is a hole in a sparse array; use null");
+      }
+      const item = array[index];
+      this.#value(index ? "," : "", item, this.#contentOf(item, index));
     }
-    const extra = extraKeyOf(array);
+    const extra = relaxed ? undefined : extraKeyOf(array);
     if (extra !== undefined) {
       this.#steps[level] = extra;
       throw this.#refusal("is an extra property on an array; copy the items with [...array]");
@@ -124,9 +152,10 @@ class Writer {
     const names = keys(object);
     this.#rest += "{";
     for (let i = 0, comma = ""; i < names.length; i++) {
-      const value = object[(this.#steps[level] = names[i])];
-      if (value === undefined && this.#rules.lenient) continue;
-      this.#value(`${comma}${this.#string(names[i])}:`, value);
+      const member = object[(this.#steps[level] = names[i])];
+      const value = this.#contentOf(member, names[i]);
+      if (value === undefined ? this.#rules.lenient : this.#rules.relaxed && hasNoJson(value)) continue;
+      this.#value(`${comma}${this.#string(names[i])}:`, member, value);
       comma = ",";
     }
     this.#rest += "}";
@@ -165,6 +194,7 @@ class Writer {
  * - `code`: of the WorkflowError for a value that is not JSON;
  * - `limits`: the run's;
  * - `lenient`: treat undefined as JSON.stringify does;
+ * - `relaxed`: treat every value as JSON.stringify does, but see `contentOf`;
  * - `wellFormed`: replace lone surrogates instead of escaping them;
  * - `onProgress`: called now and then while a large value is written.
  */

@@ -130,6 +130,25 @@ function defineDateMethod(method, allowed, format) {
   };
 }
 
+/** A class of `Intl`, which a script may call with or without `new`. */
+function intlClass(name, method, apply) {
+  return function (locales, options) {
+    return { [method]: (...values) => apply(locales, options, ...values), [Symbol.toStringTag]: name };
+  };
+}
+
+exports.Intl = {
+  Collator: intlClass("Intl.Collator", "compare", (locales, options, left, right) =>
+    compareStrings.call(left, right, locales, options),
+  ),
+  NumberFormat: intlClass("Intl.NumberFormat", "format", (locales, options, value) =>
+    formatNumber.call(typeof value === "bigint" ? value : Number(value), locales, options),
+  ),
+  DateTimeFormat: intlClass("Intl.DateTimeFormat", "format", (locales, options, date = Date.now()) =>
+    new Date(date).toLocaleDateString(locales, options),
+  ),
+};
+
 exports.install = () => {
   const { timeZone } = DATE_OPTIONS;
   String.prototype.localeCompare = compareStrings;

@@ -5,10 +5,8 @@ const { budget, callEnded } = require("calls");
 const { structuredClone } = require("clone");
 const { console } = require("console");
 const determinism = require("determinism");
-const { parallel, pipeline } = require("fan_out");
 const locale = require("locale");
-const { log } = require("narration");
-const { rejecting, unseenRefusal } = require("refusals");
+const { unseenRefusal } = require("refusals");
 const { end, endWithThrow, run, takeOutbox } = require("run");
 const { clearTimeout, queueMicrotask, setTimeout, timerFired } = require("timers");
 const { URL, URLSearchParams } = require("url");
@@ -23,9 +21,6 @@ determinism.install();
 locale.install();
 Object.assign(globalThis, hooksOf(scope), {
   args: undefined,
-  parallel: rejecting(parallel),
-  pipeline: rejecting(pipeline),
-  log,
   budget,
   setTimeout,
   clearTimeout,
@@ -34,13 +29,17 @@ Object.assign(globalThis, hooksOf(scope), {
   structuredClone,
   URL,
   URLSearchParams,
+  Intl: locale.Intl,
 });
 
 async function begin(input) {
   run.begin = { __proto__: null, ...input };
   run.limits = scope.limits = input.limits;
   run.rules = scope.rules = input.rules ?? 1;
-  if (run.rules < 2) delete globalThis.ask;
+  if (run.rules < 2) {
+    delete globalThis.ask;
+    delete globalThis.Intl;
+  }
   try {
     if (input.args !== null) globalThis.args = parse(input.args);
     const script = compile(input.source, scope, "")();

@@ -1,11 +1,12 @@
 // phase() and log().
 
-const { invalidArgument, kindOf, overLimit } = require("errors");
+const { invalidArgument, kindOf, overLimit, textOf } = require("errors");
 const { MAX_NAME_LENGTH } = require("options");
 const { run, send } = require("run");
 const { clip, rationed } = require("text");
 
 const clipText = rationed({ most: 65_536, total: 16_000_000, least: 200 });
+const warned = { __proto__: null };
 let narrated = 0;
 
 function narrate(kind, text) {
@@ -17,6 +18,7 @@ function narrate(kind, text) {
 }
 
 function phase(scope, title) {
+  if (scope.relaxed && !(title = textOf(title))) return;
   if (typeof title !== "string" || title === "") {
     throw invalidArgument(`phase() requires a non-empty title string, but got ${kindOf(title)}`);
   }
@@ -33,4 +35,10 @@ function log(message) {
   narrate("log", message);
 }
 
-Object.assign(exports, { phase, log });
+/** Says, once for each cause, that a call goes on without one of its options. */
+function warnOfIgnored(cause) {
+  if (!warned[cause]) narrate("log", `warning: ignored: ${cause}`);
+  warned[cause] = true;
+}
+
+Object.assign(exports, { phase, log, warnOfIgnored });

@@ -1,7 +1,7 @@
 // The options of agent(), shell() and ask(). Runs and static checks both apply these rules.
 
 const { ceil, isArray, isFinite, join, keys, stringify, toWellFormed } = require("builtins");
-const { invalidArgument, kindOf, workflowError } = require("errors");
+const { fatalOf, invalidArgument, kindOf, textOf, workflowError } = require("errors");
 const { isPlainObject, toJson } = require("json");
 const { clip } = require("text");
 
@@ -9,6 +9,7 @@ const MAX_NAME_LENGTH = 1024;
 const MAX_TIMEOUT_MS = 2 ** 48;
 const MAX_COUNT = 2 ** 31;
 const POOL_NAME = /^[\w-]{1,64}$/;
+const EFFORT = /^(none|minimal|low|medium|high|xhigh|max)$/;
 const RIGHTS = { __proto__: null, write: true, shell: true, network: true, host: true };
 
 // A rule takes an option's value and returns it as JSON text, or throws.
@@ -30,6 +31,13 @@ function pool(value, option) {
     throw wrongType(option, "a name of up to 64 letters, digits, - or _", value);
   }
   return stringify(value);
+}
+
+function effort(value, option, { relaxed }) {
+  if (relaxed && !(typeof value === "string" && EFFORT.test(value))) {
+    throw invalidArgument(`${option} must be none, minimal, low, medium, high, xhigh or max`);
+  }
+  return name(value, option);
 }
 
 function isolation(value, option) {
@@ -81,15 +89,23 @@ function rights(value, option) {
   return `[${join(keys(given), ",")}]`;
 }
 
+function toolNames(value, option) {
+  if (!isArray(value)) throw wrongType(option, "an array of tools' names", value);
+  const names = [];
+  for (let i = 0; i < value.length; i++) names[i] = name(value[i], `each item of ${option}`);
+  return `[${join(names, ",")}]`;
+}
+
 const schemaFaults = { __proto__: null };
 
-function schema(value, option, { limits, lenient }) {
+function schema(value, option, { limits, lenient, relaxed }) {
   if (typeof value !== "boolean" && (typeof value !== "object" || !value || isArray(value))) {
     const cause = `${option} must be a JSON Schema object, but is ${kindOf(value)}`;
     throw workflowError("UNSUPPORTED_SCHEMA", cause);
   }
   const rules = { name: option, root: "schema", code: "INVALID_ARGUMENT", limits, lenient };
   rules.wellFormed = true;
+  rules.relaxed = relaxed;
   const text = toJson(value, rules);
   const fault = (schemaFaults[text] ??= python("schema_fault", text) ?? "");
   if (!fault) return text;
@@ -109,7 +125,7 @@ const FIRST_RULES = {
     schema,
     model: name,
     provider: name,
-    effort: name,
+    effort,
     isolation,
     agentType: name,
     timeoutMs: milliseconds,
@@ -129,10 +145,16 @@ const RULES = {
     maxCost: dollars,
     stallMs: milliseconds,
     throws: flag,
+    disallowedTools: toolNames,
+    bashCommandClamp: toolNames,
   },
   shell: FIRST_RULES.shell,
   ask: { __proto__: null, label: caption, schema, timeoutMs: milliseconds },
 };
+
+/** Options whose wrong values Claude Code ignores, and which guard neither rights nor money. */
+const DISPENSABLE = { __proto__: null, effort: true, isolation: true, stallMs: true };
+Object.assign(DISPENSABLE, { attempts: true, maxTurns: true, timeoutMs: true });
 
 function ruleFor(hook, key, scope) {
   // A run under the first rules may have caught the refusal of an option that came later.
@@ -144,19 +166,36 @@ function ruleFor(hook, key, scope) {
   throw workflowError("UNSUPPORTED_OPTION", cause);
 }
 
-/** Each option that was given, as JSON text. `scope` has `limits`, `lenient` and `rules`. */
-function readOptions(hook, options, scope) {
+/** One option as JSON text, or undefined if it counts as absent. `warn` is told of one ignored. */
+function readOption(hook, key, value, scope, warn) {
+  if (value === undefined && scope.lenient) return undefined;
+  if (!scope.relaxed) return ruleFor(hook, key, scope)(value);
+  // `allow: false` must not stand for all of the run's rights.
+  if (value === null || value === "" || (value === false && key !== "allow")) return undefined;
+  if (key === "model" && value === "inherit") return undefined;
+  try {
+    return ruleFor(hook, key, scope)(RULES[hook][key] === caption ? textOf(value) : value);
+  } catch (error) {
+    // To run a remote call here would take its isolation away.
+    const isIgnored = !RULES[hook][key] || (DISPENSABLE[key] && value !== "remote");
+    if (!isIgnored || !fatalOf(error)) throw error;
+    warn(fatalOf(error).message);
+  }
+}
+
+/** Each option that was given, as JSON text. `scope` is that of the calling script. */
+function readOptions(hook, options, scope, warn) {
   const read = { __proto__: null };
   if (options === undefined) return read;
-  if (!isPlainObject(options)) throw wrongType(`${hook}() options`, "a plain object", options);
+  if (scope.relaxed) {
+    if (typeof options !== "object" || options === null || isArray(options)) return read;
+  } else if (!isPlainObject(options)) throw wrongType(`${hook}() options`, "a plain object", options);
   const given = keys(options);
   for (let i = 0; i < given.length; i++) {
-    const key = given[i];
-    const value = options[key];
-    if (value === undefined && scope.lenient) continue;
-    read[key] = ruleFor(hook, key, scope)(value);
+    const text = readOption(hook, given[i], options[given[i]], scope, warn);
+    if (text !== undefined) read[given[i]] = text;
   }
   return read;
 }
 
-Object.assign(exports, { MAX_NAME_LENGTH, readOptions, ruleFor });
+Object.assign(exports, { MAX_NAME_LENGTH, readOption, readOptions, ruleFor });

@@ -2,18 +2,23 @@
 
 const { Error, Proxy, hasOwn, join, keys, parse, stringify } = require("builtins");
 const { agent, ask, shell } = require("calls");
+const { console } = require("console");
 const { describe, fatalOf, here, invalidArgument, kindOf, workflowError } = require("errors");
+const { parallel, pipeline } = require("fan_out");
 const { isPlainObject, toJson } = require("json");
-const { phase } = require("narration");
+const { log, phase } = require("narration");
 const { rejecting } = require("refusals");
 const { checkMemory, run } = require("run");
 
 const DEEPEST = 8;
 const realGlobal = globalThis;
 
-/** What the hooks of one script know about it. */
+/**
+ * What the hooks of one script know about it. A saved script is `lenient` about undefined, and from
+ * the second rules on it is also `relaxed`: it gets Claude Code's semantics.
+ */
 function newScope(depth, phase) {
-  return { depth, phase, limits: run.limits, rules: run.rules, lenient: false };
+  return { depth, phase, limits: run.limits, rules: run.rules, lenient: false, relaxed: false };
 }
 
 /** The hooks that depend on which script calls them. */
@@ -23,7 +28,18 @@ function hooksOf(scope) {
     shell: rejecting((command, options) => shell(scope, command, options)),
     workflow: rejecting((target, args) => workflow(scope, target, args)),
     phase: (title) => phase(scope, title),
-    ...(scope.rules > 1 && { ask: rejecting((question, options) => ask(scope, question, options)) }),
+    ...(scope.rules > 1 && laterHooksOf(scope)),
+  };
+}
+
+/** Under the first rules, nested scripts share the main script's copies of these. */
+function laterHooksOf(scope) {
+  const { log: logAnything } = console;
+  return {
+    ask: rejecting((question, options) => ask(scope, question, options)),
+    parallel: rejecting((thunks) => parallel(scope, thunks)),
+    pipeline: rejecting((items, ...stages) => pipeline(scope, items, stages)),
+    log: (...values) => (scope.relaxed ? logAnything(...values) : log(values[0])),
   };
 }
 
@@ -32,12 +48,13 @@ function compile({ text, name = "workflow" }, scope, parameters) {
   const script = python("compile", text, name, parameters);
   if (typeof script === "string") throw workflowError("SCRIPT_PARSE", script);
   scope.lenient = python("is_saved", text);
+  scope.relaxed = scope.lenient && scope.rules > 1;
   return script;
 }
 
-function resultJson(value, name, { limits, lenient }, onProgress) {
+function resultJson(value, name, { limits, lenient, relaxed }, onProgress) {
   const code = "RESULT_UNSERIALIZABLE";
-  return toJson(value ?? null, { name, root: "result", code, limits, lenient, onProgress });
+  return toJson(value ?? null, { name, root: "result", code, limits, lenient, relaxed, onProgress });
 }
 
 function workflow(caller, target, args) {
@@ -90,10 +107,11 @@ function find(target) {
   );
 }
 
-function copyArgs(args, { limits, lenient }) {
+function copyArgs(args, { limits, lenient, relaxed }) {
   if (args === undefined) return undefined;
   const name = "the args value of workflow()";
-  return parse(toJson(args, { name, root: "args", code: "INVALID_ARGUMENT", limits, lenient }));
+  const code = "INVALID_ARGUMENT";
+  return parse(toJson(args, { name, root: "args", code, limits, lenient, relaxed }));
 }
 
 Object.assign(exports, { newScope, hooksOf, compile, resultJson });
