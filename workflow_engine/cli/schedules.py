@@ -24,6 +24,29 @@ if TYPE_CHECKING:
 name_argument = click.argument("name")
 
 
+_CHOICES: dict[str, dict[str, Any]] = {
+    "cron": {"metavar": "EXPR", "help": "Such as '0 2 * * *'."},
+    "tz": {"metavar": "ZONE", "help": "Of --cron, such as Europe/Berlin. At first, UTC."},
+    "every": {"metavar": "INTERVAL", "help": "Such as 5s, 30m, 12h, 1d or 2w."},
+    "overlap": {
+        "type": click.Choice(["skip", "queue", "replace", "allow"]),
+        "help": "What a fire does while an earlier run is going. At first, skip.",
+    },
+    "webhook": {"metavar": "NAME", "help": "Post failures to the workers' WFE_WEBHOOK_<NAME>."},
+}
+
+
+def _schedule_flags(command: Any) -> Any:
+    for name, settings in reversed(_CHOICES.items()):
+        command = click.option(f"--{name}", **settings)(command)
+    return command
+
+
+def _take_choices(flags: Flags) -> Flags:
+    """Removes the schedule's own flags from those of its runs, and returns the ones given."""
+    return {name: value for name in _CHOICES if (value := flags.pop(name)) is not None}
+
+
 @click.group()
 def schedule() -> None:
     """Run a script at set times, on the fleet at WFE_REDIS_URL."""
@@ -32,23 +55,13 @@ def schedule() -> None:
 @schedule.command()
 @name_argument
 @click.argument("script")
-@click.option("--cron", metavar="EXPR", help="Such as '0 2 * * *'.")
-@click.option("--tz", metavar="ZONE", help="Of --cron, such as Europe/Berlin. By default, UTC.")
-@click.option("--every", metavar="INTERVAL", help="Such as 5s, 30m, 12h, 1d or 2w.")
-@click.option(
-    "--overlap",
-    type=click.Choice(["skip", "queue", "replace", "allow"]),
-    default="skip",
-    show_default=True,
-    help="What a fire does while an earlier run is going.",
-)
-@click.option("--webhook", metavar="NAME", help="Post failures to the workers' WFE_WEBHOOK_<NAME>.")
+@_schedule_flags
 @flags_of(StartOptions, without=("key", "detach"))
 @json_option
 @asynchronous
 async def add(name: str, script: str, as_json: bool, **flags: Any) -> None:
     """Check a script or a saved workflow, and store it as it is now."""
-    choices = {key: flags.pop(key) for key in ("cron", "tz", "every", "overlap", "webhook")}
+    choices = _take_choices(flags)
     engine = _fleet_engine(flags)
     text, path = find_script(engine, script)
     options = options_from(flags, engine.settings.limits, path)
@@ -56,6 +69,28 @@ async def add(name: str, script: str, as_json: bool, **flags: Any) -> None:
         _print(await engine.schedules.add(name, text, **choices, **options), as_json)
         if not await engine.store.fleet.workers():
             say("No worker is running, and nothing fires without one. Start `wfe worker`.")
+
+
+@schedule.command()
+@name_argument
+@click.argument("script", required=False)
+@_schedule_flags
+@flags_of(StartOptions, without=("key", "detach", "dry_run", "pr"))
+@click.option("--pr/--no-pr", default=None, help="Whether its branch gets a pull request.")
+@json_option
+@asynchronous
+async def update(name: str, script: str | None, as_json: bool, **flags: Any) -> None:
+    """Change a schedule's script, times or options. The rest stays, and so does its history."""
+    choices = _take_choices(flags)
+    engine = _fleet_engine(flags)
+    text, path = find_script(engine, script) if script else (None, None)
+    # A switch that is left out reads as False, which would turn it off.
+    given = {key: None if value is False and key != "pr" else value for key, value in flags.items()}
+    options = options_from(given, engine.settings.limits, path)
+    options["max_concurrent_agents"] = flags["max_concurrent_agents"]
+    options["max_total_agents"] = flags["max_total_agents"]
+    async with engine:
+        _print(await engine.schedules.update(name, text, **choices, **options), as_json)
 
 
 @schedule.command("list")

@@ -61,6 +61,7 @@ def _edits(changes: Changes | None) -> str:
     lines = [
         changes.branch and f"branch {changes.branch}: {changes.diffstat}",
         changes.fast_forwarded and f"{changes.fast_forwarded} is now at {changes.commit[:12]}",
+        changes.pull_request and f"pull request {one_line(changes.pull_request, 400)}",
         changes.problem,
     ]
     return "\n".join(filter(None, lines))

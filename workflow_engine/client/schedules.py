@@ -5,10 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 
+from workflow_engine.client.spec import build_spec
 from workflow_engine.core.calls import can_edit
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
-from workflow_engine.core.options import StartOptions
-from workflow_engine.core.runs import new_id
+from workflow_engine.core.options import StartOptions, check_options
+from workflow_engine.core.runs import RunSpec, new_id
 from workflow_engine.core.schedules import (
     Occurrence,
     Overlap,
@@ -20,8 +21,8 @@ from workflow_engine.core.schedules import (
     schedule_not_found,
 )
 from workflow_engine.core.settings import Settings
-from workflow_engine.core.timing import check_timing
-from workflow_engine.core.workspaces import FolderWorkspace, Workspace
+from workflow_engine.core.timing import Cron, Interval, Timing, check_timing
+from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.git import Git
 from workflow_engine.policy.schedules import read_schedule
 from workflow_engine.store.schedules import ScheduleDraft
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from workflow_engine.client.engine import BaseEngine
 
 _FOR_ONE_RUN = ("key", "signal", "detach")
+_CAPS = ("max_concurrent_agents", "max_total_agents")
 _POLL_SECONDS = 0.1
 _TRIGGER_PATIENCE_MS = 30_000
 
@@ -72,9 +74,44 @@ class Schedules:
         schedule.resume(now)
         if not await self._store.schedules.add(ScheduleDraft(schedule, now), spec):
             raise invalid_argument(
-                f"there is a schedule {name!r} already; `wfe schedule remove {name}` first"
+                f"there is a schedule {name!r} already; change it with `wfe schedule update`"
             )
         return schedule.summary()
+
+    async def update(
+        self,
+        name: str,
+        script: str | None = None,
+        *,
+        cron: str | None = None,
+        tz: str | None = None,
+        every: str | None = None,
+        overlap: Overlap | None = None,
+        webhook: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> ScheduleSummary:
+        """Changes what is given, with every check of `add`, and keeps the rest and the history.
+
+        `pr=False` turns pull requests off, and `webhook=""` removes the webhook.
+        """
+        options, planned_for = check_options(options), None
+        while True:
+            draft = await self._read(name)
+            schedule = draft.schedule
+            # Planning is slow, so it is repeated after another update, but not after a mere fire.
+            if planned_for != (version := (schedule.added_at, schedule.revision)):
+                schedule.overlap = overlap or schedule.overlap
+                spec, source = await self._plan_again(schedule, script, options)
+                planned_for = version
+                continue
+            schedule.retime(_new_timing(schedule.timing, cron, tz, every, draft.now), draft.now)
+            if webhook is not None:
+                schedule.report_to(check_webhook(webhook) if webhook else None)
+            schedule.workflow, schedule.source = spec.bundle.meta.name, source
+            schedule.overlap = overlap or schedule.overlap
+            schedule.revision = new_id()
+            if await self._store.schedules.add(draft, spec):
+                return schedule.summary()
 
     async def list(self) -> list[ScheduleSummary]:
         """Returns the schedules in order of name. An embedded engine has none."""
@@ -127,6 +164,28 @@ class Schedules:
             return draft
         raise schedule_not_found(name)
 
+    async def _plan_again(
+        self, schedule: Schedule, script: str | None, given: StartOptions
+    ) -> tuple[RunSpec, WorkspaceSource | None]:
+        """Plans as a resume does, which keeps whatever is not given anew."""
+        if not (old := await self._store.schedules.spec(schedule.name)):
+            raise schedule_not_found(schedule.name)
+        options, workspace = await _with_kept_options(given, schedule.source, old)
+        _check_choices(schedule.name, schedule.overlap, options)
+        config = old.config.model_copy(update={"workspace": workspace, "pr": options["pr"]})
+        if script is not None:  # What a new script can reach is read anew.
+            bundle = old.bundle.model_copy(update={"workflows": {}})
+            earlier = RunSpec(bundle, config.model_copy(update={"agent_types": {}}))
+        else:
+            earlier = RunSpec(old.bundle, config)
+        engine = self._engine
+        spec = await build_spec(script, options, engine.settings, engine._host, earlier)
+        caps = {cap: getattr(old.config.limits, cap) for cap in _CAPS if given.get(cap) is None}
+        limits = spec.config.limits.model_copy(update=caps)
+        spec = RunSpec(spec.bundle, spec.config.model_copy(update={"limits": limits}))
+        workspace = spec.config.workspace
+        return spec, await _source(schedule.name, workspace, options) if workspace else None
+
     async def _change(self, name: str, edit: Callable[[ScheduleDraft], None]) -> ScheduleSummary:
         while True:
             edit(draft := await self._read(name))
@@ -154,6 +213,39 @@ def _check_choices(name: str, overlap: Overlap, options: StartOptions) -> None:
             "--branch is for a schedule that writes; add --allow, or read a branch with "
             "--workspace URL#BRANCH"
         )
+
+
+def _new_timing(
+    old: Timing, cron: str | None, tz: str | None, every: str | None, now: int
+) -> Timing:
+    if isinstance(old, Cron) and every is None:
+        cron, tz = old.cron if cron is None else cron, old.tz if tz is None else tz
+    elif isinstance(old, Interval) and cron is None and every in (None, old.every):
+        every, now = old.every, old.since
+    return check_timing(cron, tz, every, now)
+
+
+async def _with_kept_options(
+    given: StartOptions, source: WorkspaceSource | None, old: RunSpec
+) -> tuple[StartOptions, Workspace | None]:
+    """Fills in the options that a resume would not keep, and returns the workspace too."""
+    options = given.copy()
+    if options.setdefault("dry_run", old.config.dry_run) != old.config.dry_run:
+        raise invalid_argument(
+            "a dry run keeps no workspace, rights or provider, so a schedule cannot change to or "
+            "from one; remove it, and add it again"
+        )
+    options.setdefault("pr", old.config.pr)
+    if options.get("allow") is None:
+        options["allow"] = old.config.rights
+    asked = str(options.get("workspace") or (source.address if source else "none"))
+    workspace = await resolve_workspace(
+        asked, cwd=Path.cwd(), fleet=True, branch=None, writes=False
+    )
+    options["workspace"] = asked
+    if source and isinstance(workspace, GitWorkspace) and can_edit(options["allow"]):
+        options["branch"] = options.get("branch") or source.branch
+    return options, workspace
 
 
 async def _source(name: str, workspace: Workspace, options: StartOptions) -> WorkspaceSource:

@@ -30,6 +30,8 @@ class Occurrence(JsonModel):
     run_id: str | None = None
     reason: str | None = None
     """Why it was skipped, failed or was cancelled."""
+    pull_request: str | None = None
+    """The address of the pull request for its run's edits."""
     webhook: str | None = None
     """What came of the last try at reporting its failure."""
     webhook_tries: int | None = None
@@ -50,7 +52,8 @@ class Occurrence(JsonModel):
         self.webhook_due = now + _REPORT_PAUSES_SECONDS[tries] * 1000 if will_retry else None
 
     def follow(self, run: RunSummary) -> None:
-        """Takes on its run's outcome. A run whose branch could not be moved counts as failed."""
+        """Takes on its run's outcome. Trouble with its branch or pull request is a failure."""
+        self.pull_request = run.changes.pull_request if run.changes else None
         if run.status == "cancelled":
             self.status, self.reason = "cancelled", run.error
         elif run.settled and (problem := run.error or (run.changes and run.changes.problem)):
@@ -93,6 +96,8 @@ class Schedule(JsonModel):
     webhook: str | None = None
     """The webhook's name. Its URL is the workers' own setting."""
     added_at: int
+    revision: str | None = None
+    """A new id for each update, so that changing only the script changes this record too."""
     next_time: int | None = None
     """None while it is paused."""
     fires: list[Occurrence] = []
@@ -140,6 +145,19 @@ class Schedule(JsonModel):
 
     def resume(self, now: int) -> None:
         self.next_time = self.next_time or next(self.timing.after(now))
+
+    def retime(self, timing: Timing, now: int) -> None:
+        """Fires at other times from now on. A paused schedule stays paused."""
+        if timing != self.timing:
+            self.timing, self.next_time = timing, self.next_time and next(timing.after(now))
+
+    def report_to(self, webhook: str | None) -> None:
+        """Sets the webhook. A first one is not told of the fires that failed before it."""
+        if webhook and not self.webhook:
+            for fire in self.fires:
+                if fire.status == "failed" and not fire.webhook:
+                    fire.webhook = "not set at the time"
+        self.webhook = webhook
 
     def next_look(self, now: int) -> int | None:
         """Returns the time at which a worker next has something to do for the schedule."""

@@ -6,6 +6,7 @@ from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.git import GitError
+from workflow_engine.policy.pull_requests import add_pull_request
 from workflow_engine.store.runs import RunStore
 from workflow_engine.workspace.runs import RunWorkspace
 
@@ -34,8 +35,11 @@ async def prune(runs: RunStore, settings: Settings, older_than_seconds: float) -
 
 
 async def publish_and_settle(runs: RunStore, workspace: RunWorkspace, run_id: str) -> None:
-    """Pushes a stopped run's branch, and ends the run. It is safe for anyone to repeat."""
+    """Pushes a stopped run's branch, opens its pull request, and ends it. Anyone may repeat it."""
     record = await runs.record(run_id)
     if record.status == "stopping" and not record.open:
-        changes = await workspace.publish(record.head, completed=record.stop_reason == "completed")
+        completed = record.stop_reason == "completed"
+        changes = await workspace.publish(record.head, completed=completed)
+        if changes and completed:
+            await add_pull_request(runs, workspace._settings, record, changes)
         await runs.settle(run_id, changes)

@@ -55,7 +55,10 @@ class ScheduleStore:
         )
 
     async def add(self, draft: ScheduleDraft, spec: RunSpec) -> bool:
-        """Stores a new schedule. Returns False if the name is taken."""
+        """Stores a schedule with what it runs.
+
+        Returns False if a new one's name is taken, or an old one has changed since it was read.
+        """
         texts = {"bundle": codec.as_text(spec.bundle), "config": codec.as_text(spec.config)}
         return bool(await self._link.request("save_schedule", draft.as_swap() | texts))
 

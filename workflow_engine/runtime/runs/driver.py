@@ -11,6 +11,7 @@ from contextlib import closing
 
 from workflow_engine.core.runs import Script
 from workflow_engine.core.settings import Settings
+from workflow_engine.policy.pull_requests import stop_unless_forge_is_usable
 from workflow_engine.policy.runs import publish_and_settle
 from workflow_engine.runtime.runs.outbox import Outbox
 from workflow_engine.runtime.runs.reuse import Pending, load_history
@@ -44,6 +45,7 @@ async def drive(
     store: Store, scripts: ScriptPool, settings: Settings, claim: Claim, run: ClaimedRun
 ) -> RunEnded | None:
     """Runs the script to the run's end and returns that entry, or None once it is parked."""
+    await stop_unless_forge_is_usable(store.runs, settings, run.record, run.config)
     recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
     history = await load_history(store.runs, run.record.resumed_from)
     workspace = RunWorkspace(run.config.workspace, claim.run_id, settings)
