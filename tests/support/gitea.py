@@ -169,7 +169,7 @@ class GiteaRepository:
         return sorted(pulls, key=lambda pull: pull["number"])
 
     def merge(self, number, method="merge", delete_branch=False):
-        """`method` is merge, squash or rebase."""
+        """`method` is merge, squash or rebase. Gitea never sees a push made while it was closed."""
 
         def is_merged():
             try:

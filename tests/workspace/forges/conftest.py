@@ -1,6 +1,12 @@
 import pytest
 
 from tests.support.gitea import TOKEN_ENV, GiteaServer
+from tests.support.lab import CACHE
+
+
+@pytest.fixture(autouse=True)
+def _shared_cache(user_home, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(CACHE))  # or Redis would be installed for each test
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """`--pr` against a real Gitea."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -71,6 +72,7 @@ def test_an_embedded_run_checks_its_token_and_prints_its_pull_request(gitea, tmp
     repository = gitea.create_repository()
     lab = Lab(tmp_path, SHELL_PROVIDER + gitea.settings, **gitea.git_environment())
     flags = ["--workspace", repository.url, "--allow", "write", "--provider", "sh", "--pr"]
+    flags += ["--branch", "wfe/x"]
     refused = lab.run(EDIT, *flags)
     assert refused.returncode == 2 and f"set {TOKEN_ENV}" in refused.stderr
 
@@ -79,6 +81,12 @@ def test_an_embedded_run_checks_its_token_and_prints_its_pull_request(gitea, tmp
     [pull] = repository.pull_requests()
     assert f"pull request {pull['html_url']}" in done.stderr.splitlines()[-3:]
     assert "PATH=" in done.stdout and gitea.token not in done.stdout + done.stderr
+
+    resumed = lab.json("resume", re.search(r"Run `(\w+)`", pull["body"])[1])
+    [pull] = repository.pull_requests()
+    assert (
+        resumed["changes"]["pullRequest"] == pull["html_url"] and resumed["runId"] in pull["body"]
+    )
 
 
 def add_worker(fleet, gitea, **variables):
@@ -123,12 +131,12 @@ async def test_a_schedule_keeps_one_pull_request_until_a_person_closes_it(gitea,
     for fact in (first.run_id, second.run_id, "1 file changed", "1 failed", "- closes #"):
         assert fact in pull["body"]
 
-    repository.close(pull["number"])
-    third = await fire("failed", 1)
-    assert "was closed" in third.reason and third.pull_request == pull["html_url"]
-    assert [each["state"] for each in repository.pull_requests()] == ["closed"]
-
-    repository.request("PATCH", f"pulls/{pull['number']}", {"state": "open"})
-    repository.squash(pull["number"])
-    assert repository.request("GET", f"issues/{issue}/timeline") in (None, [])
+    repository.squash(pull["number"], delete_branch=True)
+    third = await fire("completed", 3)
+    repository.close(repository.pull_requests()[1]["number"])
+    fourth = await fire("failed", 1)
+    assert "was closed" in fourth.reason
+    assert fourth.pull_request == third.pull_request != first.pull_request
+    assert [each["merged"] for each in repository.pull_requests()] == [True, False]
+    assert not repository.request("GET", f"issues/{issue}/timeline")  # Nothing refers to it.
     await schedules.remove("n")
