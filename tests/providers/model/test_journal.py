@@ -136,6 +136,7 @@ async def test_each_message_is_saved_once_with_its_effects(tmp_path):
         await ask(model, "the task", instructions="Be brief.", **given)
     stored = json.dumps(record.saved)
     assert [stored.count(text) for text in ("needle", "the task", "Be brief")] == [1, 0, 0]
+    assert model.base_url not in stored
     assert record.marks == [
         {},
         {},

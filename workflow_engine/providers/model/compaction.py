@@ -16,7 +16,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 
 from workflow_engine.core.values import well_formed
 from workflow_engine.providers.model.answers import text_of
-from workflow_engine.providers.model.journal import SHED_RESULT, Journal
+from workflow_engine.providers.model.journal import SHED_RESULT, TurnJournal
 from workflow_engine.tools.bounds import shortened
 
 _FULL = 0.85
@@ -34,7 +34,7 @@ _ASK_FOR_SUMMARY = (
 )
 
 
-def is_nearly_full(journal: Journal, window: int | None) -> bool:
+def is_nearly_full(journal: TurnJournal, window: int | None) -> bool:
     """Goes by the vendor's latest count and the text since. A long prompt alone does not count."""
     if not window or not journal.tokens:
         return False
@@ -44,7 +44,7 @@ def is_nearly_full(journal: Journal, window: int | None) -> bool:
     return _size(journal.messages[1:]) / _CHARACTERS_PER_TOKEN > window * (1 - _FULL)
 
 
-async def compact(journal: Journal, model: Model, settings: ModelSettings) -> bool:
+async def compact(journal: TurnJournal, model: Model, settings: ModelSettings) -> bool:
     """Makes the history smaller, by the least harmful means. Returns False if none is left."""
     messages = journal.messages
     if not (latest := _latest_response(messages)):
@@ -61,7 +61,7 @@ async def compact(journal: Journal, model: Model, settings: ModelSettings) -> bo
     return await _summarise(journal, model, settings)
 
 
-async def _summarise(journal: Journal, model: Model, settings: ModelSettings) -> bool:
+async def _summarise(journal: TurnJournal, model: Model, settings: ModelSettings) -> bool:
     """Sends the history as plain text, which needs no tools and can be cut anywhere."""
     record = well_formed("\n\n".join(_lines(journal.messages)))
     length = len(record)

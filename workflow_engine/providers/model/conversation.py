@@ -33,7 +33,7 @@ from workflow_engine.providers.model.answers import (
     raw_text_of,
 )
 from workflow_engine.providers.model.compaction import compact, is_nearly_full
-from workflow_engine.providers.model.journal import Journal
+from workflow_engine.providers.model.journal import TurnJournal
 from workflow_engine.providers.model.loops import MAX_REPEATS
 from workflow_engine.providers.model.output_schemas import OutputSchema
 from workflow_engine.providers.model.tool_effects import TrackedToolset, TurnEffects
@@ -51,7 +51,7 @@ _TOO_LONG = (
 @dataclass(kw_only=True)
 class Conversation:
     assignment: Assignment
-    journal: Journal
+    journal: TurnJournal
     agent: Agent[None, Any]
     output: OutputSchema | None
     model: Model
@@ -164,7 +164,7 @@ class Conversation:
 class _SendJournal(AbstractCapability[None]):
     """Makes every request from the journal, whatever the agent's own history holds."""
 
-    journal: Journal
+    journal: TurnJournal
     output: OutputSchema | None
 
     async def before_model_request(

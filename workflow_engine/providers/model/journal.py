@@ -39,11 +39,14 @@ from workflow_engine.tools.bounds import shortened
 
 SHED_RESULT = "[Removed to make room. Call the tool again if you still need this result.]"
 _SUMMARY_HEADING = "Your context filled up. Go on from these notes of your work so far:"
-# No request is built from these. `usage` is saved in short.
-_UNSAVED = {"timestamp", "request_timestamp", "duration", "run_id", "conversation_id", "usage"}
+_UNSAVED = {
+    *("timestamp", "request_timestamp", "duration", "run_id", "conversation_id"),  # Never sent.
+    "usage",  # It is saved in short, as `tokens` and `cost`.
+    "provider_url",  # A worker's settings stay on the worker.
+}
 
 
-class Journal:
+class TurnJournal:
     """Saves a conversation's turns, and holds the state that they add up to."""
 
     def __init__(self, prompt: str | Sequence[UserContent], recorder: Recorder) -> None:

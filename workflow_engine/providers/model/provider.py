@@ -32,7 +32,7 @@ from workflow_engine.providers.model.answers import ANSWER_TOOL, raw_text_of
 from workflow_engine.providers.model.conversation import Conversation
 from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
 from workflow_engine.providers.model.faults import cause_of_failure
-from workflow_engine.providers.model.journal import Journal
+from workflow_engine.providers.model.journal import TurnJournal
 from workflow_engine.providers.model.output_schemas import OutputSchema
 from workflow_engine.providers.model.requests import Requests
 from workflow_engine.providers.models import vendor_fault
@@ -101,7 +101,7 @@ class ModelProvider:
         toolsets = await self._toolbox.toolsets(folder, access) if alias.tools else []
         return Conversation(
             assignment=assignment,
-            journal=Journal(call.prompt, assignment.recorder),
+            journal=TurnJournal(call.prompt, assignment.recorder),
             agent=_agent(None if call.schema is None else mode),
             output=None if call.schema is None else _output_schema(json.dumps(call.schema)),
             model=Requests(endpoint, assignment),
