@@ -63,6 +63,15 @@ async def test_old_tool_results_are_shed_from_a_full_context(parts):
     assert len(record.spent) == 9
 
 
+async def test_old_images_are_shed_too(tmp_path):
+    for n in range(4):
+        (tmp_path / f"{n}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes([n]) * 6000)
+    script = with_context(30_000, [*(uses(read(f"{n}.png")) for n in range(4)), says("done")])
+    with ScriptedModel(script) as model:
+        assert await ask(model, "the task", folder=tmp_path) == Answer("done")
+    assert json.dumps(model.requests[-1]).count("data:image/png") == 1
+
+
 async def test_room_is_made_before_a_known_context_overflows(parts):
     for n in range(8):
         (parts / str(n)).write_text(f"a row of part {n}, which is wide and long enough\n" * 900)

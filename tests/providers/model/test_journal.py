@@ -88,6 +88,18 @@ async def test_a_conversation_stopped_at_every_turn_sends_the_same_requests(tmp_
     assert (tmp_path / "a.txt").read_text() == "new"
 
 
+async def test_an_image_that_a_tool_showed_is_sent_again_as_it_was(tmp_path):
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    script = [uses(("read_file", {"path": "a.png"})), says("done")]
+    record = Stopping()
+    with ScriptedModel(script) as whole, ScriptedModel(script) as stopped:
+        await ask(whole, "the task", folder=tmp_path)
+        await ask_with_stops(stopped, record, folder=tmp_path)
+    assert "data:image/png" in json.dumps(whole.requests[1])
+    assert stopped.requests == whole.requests
+    assert ("tool-result", "[image/png]") in record.steps
+
+
 async def test_compaction_is_not_done_again(tmp_path):
     (tmp_path / "a.txt").write_text("a line of a long file\n" * 300)
 

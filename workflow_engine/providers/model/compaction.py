@@ -54,7 +54,9 @@ async def compact(journal: TurnJournal, model: Model, settings: ModelSettings) -
         if sum(_result_sizes(messages[: min(before, latest)])) > size * _WORTHWHILE + _MIN_LENGTH:
             await journal.add_compaction({"kind": "shed", "before": min(before, latest)})
             return True
-    results = [len(part.model_response_str()) for part in _results(messages[latest:])]
+    results = [
+        len(part.model_response_str(wrap_if_error=False)) for part in _results(messages[latest:])
+    ]
     if sum(results) > size / 2 and max(results) > _MIN_LENGTH:
         await journal.add_compaction({"kind": "cut", "length": max(results) // 2})
         return True
