@@ -20,6 +20,8 @@ from workflow_engine.providers.protocol import Answer, Failure
 from workflow_engine.tools.toolbox import Toolbox
 from workflow_engine.tools.toolset import BoundTool
 
+pytestmark = pytest.mark.slow
+
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 WORDS = {"type": "array", "items": {"type": "string"}}
 NESTED = {"type": "object", "properties": {"rows": {"type": "array", "items": COUNT}}}

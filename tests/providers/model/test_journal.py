@@ -19,6 +19,8 @@ from tests.providers.model.scripted_model import (
 )
 from workflow_engine.providers.protocol import Answer, Feedback
 
+pytestmark = pytest.mark.slow
+
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 WRITING = frozenset({"write"})
 READ = ("read_file", {"path": "a.txt"})
