@@ -7,10 +7,9 @@ import sys
 from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
 from workflow_engine.cli.terminal import flush, one_line, print_json, print_value, say
+from workflow_engine.cli.waiting import Attendant
 from workflow_engine.client.reports import report_run
 from workflow_engine.core.events import End
-
-_HOLDUP_SECONDS = 3
 
 
 async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run: bool) -> int:
@@ -31,32 +30,24 @@ async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run:
 
 
 async def follow(run: Run, as_json: bool) -> int:
-    explaining = asyncio.create_task(_explain_holdups(run))
+    attendant = Attendant(run)
+    attending = asyncio.create_task(attendant.attend())
     try:
-        await _show_progress(run)
+        await _show_progress(run, attendant)
     finally:
-        explaining.cancel()
+        attending.cancel()
     return conclude(await run.result(), as_json)
 
 
-async def _show_progress(run: Run) -> None:
+async def _show_progress(run: Run, attendant: Attendant) -> None:
     if sys.stderr.isatty():
         from workflow_engine.cli.live import show_live
 
-        await show_live(run)
+        await show_live(run, lambda: attendant.is_prompting)
     else:
         async for event in run.events():
             if not isinstance(event, End):
                 say(wording.event_line(event))
-
-
-async def _explain_holdups(run: Run) -> None:
-    said = None
-    while True:
-        await asyncio.sleep(_HOLDUP_SECONDS)
-        if (holdup := (await run.status()).holdup) and holdup != said:
-            say(f"waiting: {holdup}")
-        said = holdup
 
 
 def conclude(result: RunResult, as_json: bool) -> int:

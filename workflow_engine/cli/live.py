@@ -4,6 +4,7 @@ import asyncio
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
 
 from rich.console import Console, Group
@@ -29,7 +30,8 @@ _STYLES = {
 }
 
 
-async def show_live(run: Run) -> None:
+async def show_live(run: Run, is_prompting: Callable[[], bool]) -> None:
+    """Shows the run until it ends, and makes way while the person types an answer."""
     board = _Board(run)
     console = Console(file=sys.stderr, highlight=False)
     with Live(console=console, auto_refresh=False, redirect_stdout=False) as live:
@@ -43,6 +45,11 @@ async def show_live(run: Run) -> None:
             while True:
                 draw()
                 await asyncio.sleep(_FRAME_SECONDS)
+                if is_prompting():
+                    live.update(Group(), refresh=True)
+                    console.show_cursor()
+                    while is_prompting():  # noqa: ASYNC110 (it keeps to its frames)
+                        await asyncio.sleep(_FRAME_SECONDS)
 
         drawing = asyncio.create_task(keep_drawing())
         try:

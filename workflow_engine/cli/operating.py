@@ -13,6 +13,7 @@ from workflow_engine.cli.shared import (
 )
 from workflow_engine.cli.terminal import print_json, say
 from workflow_engine.core.errors import invalid_argument
+from workflow_engine.core.options import MAX_COUNT
 
 
 @click.command()
@@ -33,6 +34,43 @@ async def cancel(run_id: str, reason: str, as_json: bool) -> None:
         print_json(summary.to_json())
     else:
         say(wording.ending(summary, summary.status))
+
+
+@click.command()
+@run_id_argument
+@json_option
+@asynchronous
+async def pause(run_id: str, as_json: bool) -> None:
+    """Stop a run's calls at their next turn, until `wfe resume`."""
+    async with new_engine() as engine:
+        run = await engine.attach(run_id)
+        await run.pause()
+        summary = await run.status()
+    if as_json:
+        print_json(summary.to_json())
+    else:
+        say(f"Paused. `wfe resume {run.id}` goes on.")
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # for a negative number
+@run_id_argument
+@click.argument("seq", type=click.IntRange(1, MAX_COUNT))
+@click.argument("text", metavar="ANSWER")
+@json_option
+@asynchronous
+async def answer(run_id: str, seq: int, text: str, as_json: bool) -> None:
+    """Answer a script's question, in JSON or plain text."""
+    from workflow_engine.client.answers import typed_answer
+
+    async with new_engine() as engine:
+        run = await engine.attach(run_id)
+        call = await engine.store.runs.call(run.id, seq)
+        await run.answer(seq, typed_answer(text, call.schema if call else None))
+        summary = await run.status()
+    if as_json:
+        print_json(summary.to_json())
+    else:
+        say("Answered.")
 
 
 @click.command()
@@ -68,4 +106,4 @@ def trust() -> None:
     say(f"{path} is trusted until it changes.")
 
 
-COMMANDS = [cancel, prune, trust]
+COMMANDS = [cancel, pause, answer, prune, trust]

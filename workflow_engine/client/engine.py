@@ -11,6 +11,7 @@ from weakref import WeakSet
 from workflow_engine.client.checks import Problem
 from workflow_engine.client.host import Host
 from workflow_engine.client.listeners import Listener, Listeners
+from workflow_engine.client.pausing import unpause
 from workflow_engine.client.run import Run
 from workflow_engine.client.schedules import Schedules
 from workflow_engine.client.spec import build_spec, check_unchanged, find_problems, look_at_folder
@@ -105,17 +106,21 @@ class BaseEngine:
     ) -> Run:
         """Starts a new run that reuses the results of a settled or interrupted one.
 
-        Without `script`, a run that was resumed before goes on from its newest successor, and if
-        that is still going, it is returned. `force` goes on in a folder that has changed, and lets
-        an edit be made there again.
+        A paused run goes on under its own id, with any new budget or caps. Without `script`, a run
+        that was resumed before goes on from its newest successor, and if that is still going, it
+        is returned. `force` goes on in a folder that has changed, and lets an edit be made there
+        again.
         """
         checked = check_options(options)
         record = await self._runs.record(check_run_id(run_id))
         if script is None and record.resumed_by:
             record = await self._runs.newest_successor(run_id)
-            if not record.settled and not checked.get("dry_run"):
-                return await self.attach(record.run_id)
-            run_id = record.run_id
+        if record.status == "paused":
+            await unpause(self._runs, self.settings, record.run_id, script, checked)
+            return await self.attach(record.run_id)
+        if record.run_id != run_id and not record.settled and not checked.get("dry_run"):
+            return await self.attach(record.run_id)
+        run_id = record.run_id
         if not record.settled:
             raise invalid_argument(
                 f"run {run_id} is still {record.status}; wait for it, or `wfe cancel {run_id}`"

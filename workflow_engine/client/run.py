@@ -7,10 +7,13 @@ from typing import Self
 
 from workflow_engine.client.listeners import Listeners
 from workflow_engine.client.progress import event_of
+from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import Event
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Meta
+from workflow_engine.core.schemas import mismatch
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.values import encode_value
 from workflow_engine.policy.runs import publish_and_settle
 from workflow_engine.store.entries import Entry
 from workflow_engine.store.records import RunOutcome
@@ -67,6 +70,27 @@ class Run:
     def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
         """Cancels the run, whether or not it is awaited. A run that has an outcome keeps it."""
         return asyncio.ensure_future(self._stop(RunOutcome.cancelled(reason)))
+
+    async def pause(self) -> None:
+        """Stops the run's calls at their next turn, until `Engine.resume` lets it go on."""
+        if not await self._runs.pause(self.id):
+            status = (await self.status()).status
+            raise invalid_argument(f"run {self.id} cannot be paused, as its status is {status}")
+
+    async def answer(self, seq: int, value: object) -> None:
+        """Answers an open question. One that does not fit is refused, and changes nothing."""
+        call = await self._runs.call(self.id, seq)
+        if call is None or call.kind != "ask":
+            raise invalid_argument(
+                f"run {self.id} has no question {seq}; `wfe show {self.id}` lists the open ones"
+            )
+        text = encode_value(value, "the answer", (await self._runs.config(self.id)).limits)
+        if call.schema is not None and (fault := mismatch(call.schema, value)):
+            raise invalid_argument(f"the answer does not fit the question's schema: {fault}")
+        if not await self._runs.answer(self.id, seq, text):
+            raise invalid_argument(
+                f"question {seq} of run {self.id} is closed: it was answered, or it expired"
+            )
 
     async def dispose(self) -> None:
         """Cancels what is left, and waits up to `dispose_grace_ms` for children to stop."""

@@ -110,6 +110,7 @@ def resolve_config(
         limits=_lowered(limits, settings.limits, options),
         budget=options.get("budget") or kept.budget,
         max_cost=options.get("max_cost") or kept.max_cost,
+        pause_after=None if is_dry_run else options.get("pause_after"),
         dry_run=is_dry_run,
         pr=options.get("pr") or kept.pr,
         rights=kept.rights if allowed is None else with_implied(allowed),

@@ -52,6 +52,8 @@ class _CallEvent(_Event):
 
 class AgentStart(_CallEvent):
     type: Literal["workflow/agent-start"]
+    is_question: bool | None = None
+    """Whether it is an `ask()`, which waits for a person."""
 
 
 class AgentRetry(_CallEvent):

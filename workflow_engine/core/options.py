@@ -94,6 +94,9 @@ class RunDefaults(TypedDict, total=False):
         int | None, _count("The most calls at once.", "--max-concurrent-agents N", least=0)
     ]
     max_total_agents: MaxTotalAgentsOption
+    pause_after: Annotated[
+        int | None, _count("Pause after N calls, and forecast the cost.", "--pause-after N")
+    ]
 
 
 class StartOptions(RunDefaults, total=False):

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from pydantic import Field
+
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.workspaces import Changes
@@ -12,9 +14,10 @@ _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_to
 
 StopReason = Literal["completed", "error", "cancelled"]
 
-Status = Literal["queued", "running", "stopping", "interrupted"] | StopReason
+Status = Literal["queued", "running", "waiting", "paused", "stopping", "interrupted"] | StopReason
 """queued → running → stopping → the stop reason, or `interrupted` for an embedded run whose
-process is gone. `stopping` has its outcome, and waits for calls or for its workspace."""
+process is gone. `stopping` has its outcome, and waits for calls or for its workspace. A running
+run is `waiting` while only questions are open, and `paused` from a pause until its resume."""
 
 
 class Usage(JsonModel):
@@ -41,6 +44,12 @@ class Usage(JsonModel):
         return Usage(
             **{name: min(max(getattr(self, name), 0), _MAX_AMOUNT) for name in _COUNTS},
             cost_usd=min(cost, _MAX_AMOUNT) if cost is not None and cost >= 0 else None,
+        )
+
+    def scaled(self, factor: float) -> "Usage":
+        return Usage(
+            **{name: round(getattr(self, name) * factor) for name in _COUNTS},
+            cost_usd=self.cost_usd and self.cost_usd * factor,
         )
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -78,6 +87,21 @@ class RunResult(Totals):
         return totals | {"value": self.value}
 
 
+class Question(JsonModel):
+    """What a script's `ask()` waits to be told."""
+
+    seq: int
+    question: str
+    answer_schema: dict[str, Any] | bool | None = Field(None, alias="schema")
+
+
+class Forecast(JsonModel):
+    """What the calls asked for so far would use in all, at the rate of those that have ended."""
+
+    calls: int
+    usage: Usage
+
+
 class RunSummary(Totals):
     name: str
     status: Status
@@ -87,6 +111,10 @@ class RunSummary(Totals):
     resumed_from: str | None = None
     holdup: str | None = None
     """Why the run is not moving, if it is not."""
+    questions: list[Question] = []
+    """The first hundred that are open."""
+    forecast: Forecast | None = None
+    """Set while `--pause-after` holds the run."""
 
     @property
     def settled(self) -> bool:

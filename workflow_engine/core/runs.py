@@ -117,6 +117,7 @@ class RunConfig(JsonModel, frozen=True):
     limits: Limits
     budget: int | None = None
     max_cost: float | None = None
+    pause_after: int | None = None
     dry_run: bool = False
     pr: bool = False
     """Whether its branch gets a pull request."""

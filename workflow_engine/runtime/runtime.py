@@ -145,6 +145,7 @@ class Runtime:
                 "parent": config.parent,
             }
             self._observer.began(run_id, seq, facts)
+            config = claimed.revised_config or config
             attempt = Attempt(self._context, active, claimed, config, rate_limit)
             work = self._see_through(attempt, active.claim, eligibility, model)
             return await self._releasing_on_failure(active.claim, work, attempt)

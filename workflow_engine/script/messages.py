@@ -50,7 +50,13 @@ class TimerInput(Message, frozen=True):
     id: int
 
 
-Input = Begin | CallInput | TimerInput
+class LimitsInput(Message, frozen=True):
+    clock: int
+    budget: int | None
+    max_total_agents: int
+
+
+Input = Begin | CallInput | TimerInput | LimitsInput
 
 
 class Called(Message, frozen=True):

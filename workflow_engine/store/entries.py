@@ -102,6 +102,13 @@ class TimerFired(_Entry, kw_only=True, tag="timer"):
     """What the script's clock shows, if the timer was reused or a dry run skipped to it."""
 
 
+class LimitsChanged(_Entry, kw_only=True, tag="limits"):
+    """The limits that a script can see, as they are after a pause."""
+
+    budget: int | None = None
+    max_total_agents: int
+
+
 class PublishDue(_Entry, tag="publish"):
     """The run has stopped, and its branch must be pushed before it can end."""
 
@@ -121,6 +128,7 @@ Entry = (
     | CallRetried
     | CallEnded
     | TimerFired
+    | LimitsChanged
     | PublishDue
     | RunEnded
 )

@@ -76,6 +76,8 @@ class ClaimedCall:
     head: str | None
     journal: Sequence[JournalEntry] = ()
     elapsed_ms: int = 0
+    revised_config: RunConfig | None = None
+    """The run's config, if its limits have changed since its start."""
 
 
 class JobStore:
@@ -99,11 +101,15 @@ class JobStore:
     ) -> ClaimedCall | None:
         """Claims a call. Returns None if another worker has it, or a rate limit has parked it."""
         match await self._write("claim", claim, rateLimit=rate_limit, unfitness=unfitness):
-            case [call, head, turns, elapsed_ms]:
+            case [call, head, turns, elapsed_ms, revised]:
                 journal = await read_journal(self._link, claim.run_id, claim.seq) if turns else []
                 entries = list(map(unpack_entry, journal))
                 return ClaimedCall(
-                    codec.decode(call, Call), head and head.decode(), entries, elapsed_ms
+                    codec.decode(call, Call),
+                    head and head.decode(),
+                    entries,
+                    elapsed_ms,
+                    RunConfig.model_validate_json(revised) if revised else None,
                 )
         return None
 
@@ -161,9 +167,12 @@ class JobStore:
         usage: Usage | None,
         cost: RequestCost | None = None,
         journal: JournalPiece | None = None,
-    ) -> None:
-        """Records an attempt's usage and journal so far. With `cost`, its request has ended."""
-        await self._write("report", claim, usage=usage, cost=cost, journal=journal)
+    ) -> bool:
+        """Records an attempt's usage and journal so far. With `cost`, its request has ended.
+
+        Returns whether the attempt should give up its worker at its next turn.
+        """
+        return bool(await self._write("report", claim, usage=usage, cost=cost, journal=journal))
 
     async def reserve(self, claim: Claim, wanted: Reservation) -> tuple[int, Usage] | None:
         """Returns the output tokens granted and the run's charges, or None if it must wait."""

@@ -6,11 +6,13 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.queues import unserved
-from workflow_engine.core.results import RunSummary, StopReason
+from workflow_engine.core.results import Forecast, Question, RunSummary, StopReason
 from workflow_engine.core.values import well_formed
+from workflow_engine.store import codec
 from workflow_engine.store.codec import Record
 from workflow_engine.store.entries import CallResult
 
@@ -44,15 +46,42 @@ class RunRecord(RunSummary):
     """When each run that resumed this one started."""
     unserved: list[str] = []
     wake_at: int | None = None
+    asking: int = 0
+    question_calls: list[str] = []
+    is_forecast: bool = False
+    calls_ended: int = 0
 
     @model_validator(mode="after")
-    def _word_holdup(self) -> Self:
-        if self.unserved:
-            self.holdup = "; ".join(map(unserved, sorted(self.unserved)))
-        elif self.wake_at and not self.holdup:
-            due = datetime.fromtimestamp(self.wake_at / 1000, UTC)
-            self.holdup = f"its script is sleeping until {due:%Y-%m-%d %H:%M:%S} UTC"
+    def _explain(self) -> Self:
+        self.questions = [
+            Question(seq=call.seq, question=call.prompt, schema=call.schema)
+            for call in (codec.decode(text.encode(), Call) for text in self.question_calls)
+        ]
+        if self.status == "paused" and self.is_forecast:
+            calls = self.calls_ended + self.open - self.asking
+            self.forecast = Forecast(calls=calls, usage=self.usage.scaled(calls / self.calls_ended))
+        self.holdup = self._holdup()
         return self
+
+    def _holdup(self) -> str | None:
+        if self.status == "paused":
+            return f"it is paused{self._forecast_words()}; `wfe resume {self.run_id}` goes on"
+        if self.unserved:
+            return "; ".join(map(unserved, sorted(self.unserved)))
+        if self.status == "waiting":
+            seq = self.questions[0].seq
+            return f"question {seq} needs an answer: `wfe answer {self.run_id} {seq} ANSWER`"
+        if self.wake_at and not self.holdup:
+            due = datetime.fromtimestamp(self.wake_at / 1000, UTC)
+            return f"its script is sleeping until {due:%Y-%m-%d %H:%M:%S} UTC"
+        return self.holdup
+
+    def _forecast_words(self) -> str:
+        if not self.forecast:
+            return ""
+        rate = f" after {self.calls_ended:,} of the {self.forecast.calls:,} calls asked for so far"
+        usage = str(self.forecast.usage)
+        return f"{rate}, which at this rate will take {usage} in all" if usage else rate
 
     def summary(self) -> RunSummary:
         return RunSummary.model_validate(dict(self))
@@ -93,6 +122,10 @@ class UnfinishedCall(Record, kw_only=True):
     head: str | None = None
 
 
+class OpenQuestion(Record, kw_only=True):
+    timeout_ms: int | None = None
+
+
 class ScheduleCall(Record, kw_only=True, tag="call"):
     """A call to record, and either to dispatch or to answer with an old result."""
 
@@ -106,6 +139,8 @@ class ScheduleCall(Record, kw_only=True, tag="call"):
     """The model that it names, "" for the run's, or None for `shell()`."""
     ends_reuse: bool = False
     may_act: bool = False
+    question: OpenQuestion | None = None
+    """Set if a person, and no worker, is to answer it."""
     continues: UnfinishedCall | None = None
     reused: CallResult | None = None
 

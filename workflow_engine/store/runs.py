@@ -10,7 +10,7 @@ from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunResult, RunSummary
-from workflow_engine.core.runs import Meta, RunConfig, RunSpec, ScriptBundle, run_not_found
+from workflow_engine.core.runs import Meta, RunConfig, RunSpec, ScriptBundle, new_id, run_not_found
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store import codec
 from workflow_engine.store.entries import Entry, RunEnded
@@ -69,6 +69,7 @@ class RunStore:
             "graceMs": config.limits.dispose_grace_ms,
             "budget": config.budget,
             "maxCost": config.max_cost,
+            "callsUntilPause": config.pause_after,
             "dryRun": config.dry_run or None,
             "head": git and git.base,
             "mustPublish": git and git.writable,
@@ -107,6 +108,29 @@ class RunStore:
         if is_settled is None:
             raise run_not_found(run_id)
         return bool(is_settled)
+
+    async def pause(self, run_id: str) -> bool:
+        """Pauses a run, unless it has an outcome. Returns whether it is paused."""
+        return bool(await self._link.request("pause", {"runId": run_id}))
+
+    async def unpause(
+        self, run_id: str, revised: RunConfig | None, pause_after: int | None
+    ) -> None:
+        request: dict[str, object] = {"runId": run_id, "pauseAfter": pause_after}
+        if revised:
+            request |= {
+                "config": codec.as_text(revised),
+                "budget": revised.budget,
+                "maxCost": revised.max_cost,
+                "maxConcurrent": revised.limits.max_concurrent_agents or None,
+                "maxTotalAgents": revised.limits.max_total_agents,
+            }
+        await self._link.request("unpause", request)
+
+    async def answer(self, run_id: str, seq: int, value: str) -> bool:
+        """Ends a question with this JSON text. Returns False if the question is not open."""
+        request = {"runId": run_id, "seq": seq, "value": value, "token": new_id()}
+        return bool(await self._link.request("answer", request))
 
     async def settle(self, run_id: str, changes: Changes | None) -> None:
         await self._link.call_with_retry("settle", {"runId": run_id, "changes": changes})

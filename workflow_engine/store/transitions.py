@@ -35,6 +35,7 @@ _LIBRARY = (
     "batch",
     "queue",
     "parking",
+    "questions",
     "journal",
     "wait_queues",
     "spending",
@@ -44,7 +45,7 @@ _LIBRARY = (
     "workers",
     "schedules",
 )
-_EVEN_WHEN_FULL = ("stop", "settle", "release")  # so that spending can always be stopped
+_EVEN_WHEN_FULL = ("stop", "pause", "settle", "release")  # so that spending can always be stopped
 _MAX_REQUESTS = 200
 _MAX_BYTES = 4 * 1024 * 1024
 _MIN_BYTES_PER_SECOND = 100_000

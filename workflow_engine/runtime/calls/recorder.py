@@ -24,6 +24,7 @@ _REPORT_AFTER_SECONDS = 0.1
 _BUDGET_POLL_SECONDS = 0.1
 _MAX_PAUSE_SECONDS = 60
 _HANDOVER = Parking(holdup="its worker is shutting down", wait_ms=0)
+_YIELD = Parking(holdup="its run was paused", wait_ms=0)
 
 
 class AttemptRecorder:
@@ -43,6 +44,7 @@ class AttemptRecorder:
         )
         self._jobs = context.jobs
         self._is_stopping = context.is_stopping
+        self._must_yield = False
         self._claim = claim
         self._call = claimed.call
         self._config = config
@@ -95,6 +97,8 @@ class AttemptRecorder:
     async def permit(self, demand: Demand) -> AsyncIterator[int]:
         if self._is_stopping.is_set():
             self._park_if_possible(_HANDOVER)
+        if self._must_yield:
+            self._park_if_possible(_YIELD)
         tokens = demand.output_tokens
         with self.untimed():
             if self._is_capped:
@@ -185,7 +189,7 @@ class AttemptRecorder:
 
     async def _report(self, cost: RequestCost | None = None) -> None:
         piece = self.journal.unsent()
-        await self._jobs.report(self._claim, self.usage, cost, piece)
+        self._must_yield = await self._jobs.report(self._claim, self.usage, cost, piece)
         self.journal.mark_sent(piece)
 
     def _report_soon(self) -> None:

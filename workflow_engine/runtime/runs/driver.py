@@ -20,6 +20,7 @@ from workflow_engine.script.pool import ScriptPool, ScriptProcess, ScriptProcess
 from workflow_engine.store.entries import (
     CallEnded,
     Entry,
+    LimitsChanged,
     PublishDue,
     RunEnded,
     RunStarted,
@@ -31,7 +32,7 @@ from workflow_engine.store.records import Claim, CommitBase, Note, ScheduleCall
 from workflow_engine.store.store import Store
 from workflow_engine.workspace.runs import RunWorkspace
 
-_Input = CallEnded | TimerFired
+_Input = CallEnded | TimerFired | LimitsChanged
 
 # Redis does nothing else during a commit, so a large one goes in pieces, with claims in between.
 _MAX_ITEMS = 100
@@ -123,7 +124,7 @@ class _Driver:
 
     def _on_time(self, entry: _Input) -> _Input:
         """Moves an entry's time ahead by the waits that a dry run has skipped."""
-        if self._run.config.dry_run and not entry.origin:
+        if self._run.config.dry_run and not (isinstance(entry, LimitsChanged) or entry.origin):
             self._skipped_ms = max(self._skipped_ms, (entry.clock or 0) - entry.time)
             entry.time, entry.clock = entry.time + self._skipped_ms, None
         return entry
@@ -226,6 +227,8 @@ def _as_source(script: Script) -> messages.Source:
 
 
 def _as_input(entry: _Input) -> messages.Input:
+    if isinstance(entry, LimitsChanged):
+        return messages.LimitsInput(entry.time, entry.budget, entry.max_total_agents)
     clock = entry.clock or entry.time
     if isinstance(entry, TimerFired):
         return messages.TimerInput(clock, entry.timer)

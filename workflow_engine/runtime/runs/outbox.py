@@ -8,13 +8,14 @@ import msgspec
 from workflow_engine.core.calls import Call, can_edit
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name
+from workflow_engine.core.schemas import schema_fault
 from workflow_engine.runtime.runs.reuse import History, OldResult, Pending, Reuse
 from workflow_engine.runtime.runs.timers import Timers
 from workflow_engine.script import messages
 from workflow_engine.store import codec
 from workflow_engine.store.entries import CallEnded, Entry, TimerFired
 from workflow_engine.store.jobs import ClaimedRun
-from workflow_engine.store.records import Note, RunOutcome, ScheduleCall
+from workflow_engine.store.records import Note, OpenQuestion, RunOutcome, ScheduleCall
 
 # These stop a run that can be resumed, so the calls it is paying for are left to finish.
 _DRAINING = {
@@ -133,7 +134,17 @@ class Outbox:
             ends_reuse=is_resumed and self._reuse.is_new(digest, rank),
             may_act=is_resumed and can_edit(self._run.config.rights_of(call)),
         )
+        if call.kind == "ask":
+            self._make_question(scheduled, call)
         self._reuse.hold(scheduled, rank)
+
+    def _make_question(self, scheduled: ScheduleCall, call: Call) -> None:
+        scheduled.may_act = False
+        if call.schema is not None and (fault := schema_fault(call.schema)):
+            error = f"the schema of question {call.seq} ({call.label}) cannot be used: {fault}"
+            self.outcome = RunOutcome(stop_reason="error", error=error, drain=True)
+        if self.outcome or not self._run.config.dry_run:  # A dry run's provider fills it in.
+            scheduled.question = OpenQuestion(timeout_ms=call.timeout_ms)
 
     def _put_note(self, **entry: str) -> None:
         self._note_count += 1

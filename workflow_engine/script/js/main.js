@@ -58,7 +58,17 @@ exports.warmUp = () => {
   resultJson({}, "", { limits: { max_value_depth: 1, max_value_bytes: 100 } });
 };
 
-const HANDLERS = { Begin: begin, CallInput: callEnded, TimerInput: timerFired };
+function limitsChanged(input) {
+  run.begin.budget = input.budget;
+  run.limits.max_total_agents = input.maxTotalAgents;
+}
+
+const HANDLERS = {
+  Begin: begin,
+  CallInput: callEnded,
+  TimerInput: timerFired,
+  LimitsInput: limitsChanged,
+};
 
 /** Hands the script one input. Python then runs the jobs that this queues. */
 exports.receive = (line, index) => {

@@ -115,7 +115,13 @@ local function sweep(request)
   for _, name in ipairs(redis.call('ZRANGEBYSCORE', WAKES, 0, now, 'LIMIT', 0, MAX_WAKES)) do
     local run_id, seq = split_job_name(name)
     local run = edit_run(run_id)
-    wake(run, get_job(run, seq))
+    local job = run and get_job(run, seq)
+    if job and job.state == 'asking' then
+      end_call(run, job, { outcome = 'cancelled', error = 'nobody answered in time (timeoutMs)' })
+      move_on(run)
+    elseif job and job.state == 'parked' then
+      wake(run, job)
+    end
   end
   return sweeps
 end

@@ -1,11 +1,12 @@
 -- Gives a queued job to the worker that got its message. A second message finds it taken.
--- Replies with the call, the git head, its saved turns and the time that it has taken, or with the time and what is stored of the run;
--- or with 'unfit', if the worker should pass the job on; or with nothing.
+-- Replies with the call, the git head, its saved turns, the time that it has taken and any revised
+-- config; or with the time and what is stored of the run; or with 'unfit', if the worker should
+-- pass the job on; or with nothing.
 
 local function begin_attempt(run, job, request)
   revoke_claim(job)
   job.token, job.workerId, job.worker = request.token, request.workerId, request.worker
-  job.reported = {}
+  job.reported, job.revision = {}, run.revision
   if job.isContinuing then -- a call that was parked is still in the same attempt
     job.isContinuing = nil
     return
@@ -30,6 +31,13 @@ return each_request(function(request)
     -- Its worker is back from the dead, or did not hear the reply.
     job.losses = job.losses - (job.state == 'queued' and 1 or 0)
   elseif job.state == 'queued' and not request.renewal then
+    if run.isPaused and job.seq ~= SCRIPT_JOB then
+      leave_worker(run, job)
+      revoke_claim(job)
+      job.token = nil
+      redis.call('SADD', run_key(run.runId, 'paused'), job.seq)
+      return park(run, job)
+    end
     if request.unfitness then
       note_unfitness(job, request.workerId, request.unfitness)
     end
@@ -60,9 +68,10 @@ return each_request(function(request)
   if request.renewal then
     return 1
   elseif job.seq == SCRIPT_JOB then
-    local stored = redis.call('HMGET', run_key(run.runId, 'run'), 'program', 'terms')
-    return { now, cjson.encode(run), stored[1], stored[2] }
+    local stored = redis.call('HMGET', run_key(run.runId, 'run'), 'program', 'firstTerms', 'terms')
+    return { now, cjson.encode(run), stored[1], stored[2] or stored[3] }
   end
   local call = redis.call('HGET', run_key(run.runId, 'calls'), job.seq)
-  return { call, run.head or false, job.turns or 0, job.elapsedMs or 0 }
+  local revised = run.revision and redis.call('HGET', run_key(run.runId, 'run'), 'terms')
+  return { call, run.head or false, job.turns or 0, job.elapsedMs or 0, revised or false }
 end)

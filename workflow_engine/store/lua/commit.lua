@@ -69,6 +69,10 @@ return each_request(function(request)
       local job = accept(run, step)
       if job and step.reused then
         reuse(run, job, script.worker, step.reused)
+      elseif job and step.question then
+        job.worker = script.worker
+        open_question(run, job, step.question.timeoutMs)
+        call_entry(run, job, 'workflow/agent-start', { isQuestion = true })
       elseif job then
         dispatch(run, job)
       end

@@ -1,12 +1,26 @@
 -- Replies with the record of one run, or with a page of them, newest first. A run that has not
 -- ended also says which of its queues no worker serves, and keeps its holdup only while it holds.
 
+local MAX_QUESTIONS = 100
+
+local function describe_waiting(run)
+  if (run.asking or 0) > 0 then
+    local seqs = redis.call('ZRANGE', run_key(run.runId, 'questions'), 0, MAX_QUESTIONS - 1)
+    run.questionCalls = redis.call('HMGET', run_key(run.runId, 'calls'), unpack(seqs))
+    run.status = run.asking == run.open and 'waiting' or run.status
+  end
+  run.status = run.isPaused and 'paused' or run.status
+end
+
 local function described(run_id)
   local run = get_json(run_key(run_id, 'run'), 'record')
   if not run then
     return false
   elseif run.endedAt or run.admitted > (run.parked or 0) or run.admitted == 0 then
     run.holdup = nil
+  end
+  if not run.stopReason then
+    describe_waiting(run)
   end
   if not run.endedAt and run.pool == 'default' then
     local queues = { ['wfe.runs.default'] = { open = 1 } }

@@ -1,4 +1,5 @@
 -- Records what an attempt has spent and said so far, so that both outlive the attempt.
+-- Replies with whether it should give up its worker, since its run is paused or has new limits.
 
 return each_request(function(request)
   local run, job = held_job(request)
@@ -12,4 +13,5 @@ return each_request(function(request)
     end_request(run, job, request.cost == 'known')
   end
   save_job(run, job)
+  return run.isPaused or job.revision ~= run.revision
 end)

@@ -50,15 +50,28 @@ local function call_entry(run, job, type, fields)
   append(run, fields)
 end
 
+local function count_towards_pause(run)
+  run.callsEnded = (run.callsEnded or 0) + 1
+  run.callsUntilPause = run.callsUntilPause and run.callsUntilPause - 1
+  if run.callsUntilPause == 0 then
+    run.isPaused, run.isForecast, run.callsUntilPause = true, true, nil
+  end
+end
+
 -- A call that no worker ever claimed has no start, and so gets no end.
 local function end_call(run, job, result, is_its_own)
-  notify_end(run, job, result.outcome, result.error, is_its_own)
-  end_attempt(run, job)
-  redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
-  count_calls(run, job, 'open', -1)
-  if job.state ~= 'waiting' then
-    count_calls(run, job, 'admitted', -1)
+  if job.state == 'asking' then
+    close_question(run, job)
+  else
+    notify_end(run, job, result.outcome, result.error, is_its_own)
+    end_attempt(run, job)
+    count_calls(run, job, 'open', -1)
+    if job.state ~= 'waiting' then
+      count_calls(run, job, 'admitted', -1)
+    end
+    count_towards_pause(run)
   end
+  redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
   if job.attempts > 0 then
     run.agentsFailed = run.agentsFailed + (result.outcome == 'failed' and 1 or 0)
     local has_acted = result.acted or result.acted == nil and job.mayAct

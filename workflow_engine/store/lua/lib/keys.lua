@@ -48,7 +48,8 @@ local function schedule_key(name)
 end
 
 local RUN_PARTS = {
-  'run', -- hash: record (a Run), meta, program (its ScriptBundle), terms (its RunConfig), value
+  'run', -- hash: record (a Run), meta, program (its ScriptBundle), terms (its RunConfig),
+  -- firstTerms (if its limits were changed), value
   'ledger', -- stream of JSON entries with ids 0-1, 0-2, ...; also their channel
   'calls', -- hash: seq -> JSON of the call
   'digests', -- hash: seq -> the digest by which replay and resume know the call
@@ -59,6 +60,9 @@ local RUN_PARTS = {
   'jobs', -- hash: seq -> JSON of a job that has not ended
   'landing', -- list: seqs in line to move the run's git head
   'reserving', -- sorted set: seqs parked for room in the run's budget, by minus their turns
+  'paused', -- set: seqs parked until the run is unpaused
+  'questions', -- sorted set: the seqs of open questions
+  'answers', -- hash: seq -> the token of the answer that counted
   'stopping', -- set: tokens of cancelled attempts that have not yet stopped; expires
 }
 

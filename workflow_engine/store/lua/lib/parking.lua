@@ -27,6 +27,7 @@ local function leave_parking(run, job)
     run.isParked, run.wakeAt = nil, nil
   else
     redis.call('ZREM', run_key(run.runId, 'reserving'), job.seq)
+    redis.call('SREM', run_key(run.runId, 'paused'), job.seq)
     count_calls(run, job, 'parked', -1)
   end
 end

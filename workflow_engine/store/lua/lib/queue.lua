@@ -68,12 +68,17 @@ end
 -- than the workers have slots, so a huge one cannot bury a small one. Each queue is filled on
 -- its own, so that one with no worker holds up no other.
 local function admit(run)
-  if run.open == run.admitted or (run.parked or 0) > 0 and redis.call('EXISTS', run_key(run.runId, 'reserving')) == 1 then
+  if run.open == run.admitted or run.isPaused then
+    return
+  elseif (run.parked or 0) > 0 and redis.call('EXISTS', run_key(run.runId, 'reserving')) == 1 then
     return -- no call begins while begun ones wait for the budget
   end
   for name, queue in pairs(run.agentQueues) do
     local waiting = queue.open - queue.admitted
     local count = waiting > 0 and math.min(waiting, free_slots(run, name, queue)) or 0
+    if run.callsUntilPause then
+      count = math.min(count, run.callsUntilPause - run.admitted)
+    end
     for _, seq in ipairs(count > 0 and redis.call('LPOP', waiting_key(run.runId, name), count) or {}) do
       local job = get_job(run, seq)
       count_calls(run, job, 'admitted', 1)

@@ -18,6 +18,9 @@
 --   fail_call     | ended   | ended             | ended   | ended
 --   stop, abandon | ended   | ended             | ended   | ended, or left to finish in a drain
 --
+-- A question is *asking* until it ends, by answer, timeout or stop. While its run is paused, a claim
+-- parks a call, and unpause queues it again.
+--
 -- An empty cell changes nothing. A job that has ended is deleted, and its end is in the ledger.
 -- A run is queued, then running once its script is claimed, then stopping once it has an outcome.
 -- It takes its stop reason as its status when its calls have ended and its branch is published.
@@ -59,6 +62,12 @@
 ---@field agentQueues table<string, QueueCounts>
 ---@field isParked? boolean whether its script is
 ---@field wakeAt? integer when its parked script's next timer is due
+---@field asking? integer its open questions, which count as open and are in no queue
+---@field isPaused? boolean
+---@field callsUntilPause? integer
+---@field isForecast? boolean whether it was paused by that count
+---@field callsEnded? integer that were neither reused nor questions
+---@field revision? integer how often its limits have been changed
 ---@field holdup? string why the last of its calls was parked
 ---@field places? table<string, number> its last place in line at each rate limit
 ---@field maxConcurrent integer 0 for the slots of the live workers
@@ -79,7 +88,7 @@
 ---@class Job
 ---@field seq integer
 ---@field queue string
----@field state 'waiting'|'queued'|'parked'|'running'
+---@field state 'waiting'|'queued'|'parked'|'running'|'asking'
 ---@field label? string
 ---@field phase? string
 ---@field model? string the model that it names, '' for the run's, or nil for shell()
@@ -90,6 +99,7 @@
 ---@field continued? boolean whether its journal began in an earlier run
 ---@field isContinuing? boolean whether its next claim goes on with the same attempt
 ---@field elapsedMs? integer of its deadline, when it was parked
+---@field revision? integer of its run, when it was claimed
 ---@field attempts integer claims so far
 ---@field losses integer attempts that were lost, which count towards maxAttempts
 ---@field lengthAtLoss? integer the ledger's length when the script was last lost
