@@ -157,6 +157,7 @@ def _schedule_row(schedule: ScheduleSummary) -> list[str]:
 
 
 def _fire_row(fire: Occurrence) -> list[str]:
-    notes = [one_line(fire.reason or "", 400), fire.webhook and f"(webhook {fire.webhook})"]
+    notes = [one_line(text, 400) for text in (fire.pull_request, fire.reason) if text]
+    notes.append(f"(webhook {fire.webhook})" if fire.webhook else "")
     note = " ".join(filter(None, notes))
     return [wording.moment(fire.time), fire.cause, fire.status, fire.run_id or "", note]

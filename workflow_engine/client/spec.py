@@ -29,6 +29,7 @@ from workflow_engine.core.values import encode_value, well_formed
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.config import FILE_NAME
 from workflow_engine.machine.folders import data_folder
+from workflow_engine.machine.git import Git
 from workflow_engine.policy.eligibility import find_sandbox
 from workflow_engine.policy.pull_requests import check_pull_request
 from workflow_engine.script.source import is_saved
@@ -61,6 +62,7 @@ async def build_spec(
     workspace = await _workspace(config, settings, options, earlier.config if earlier else None)
     found = {
         "workspace": workspace,
+        "start_ref": await _start_ref(workspace, options, earlier),
         "inputs": _inputs(workspace, settings, options, earlier),
         # A dry run has no rights, but a resume matches calls by theirs.
         "rights": [] if config.dry_run and not earlier else config.rights,
@@ -209,6 +211,18 @@ async def _workspace(
     if "write" in config.rights and workspace is None:
         raise invalid_argument("--allow write needs files to write to; pass --workspace")
     return workspace.model_copy(update={"base": before.base}) if workspace and before else workspace
+
+
+async def _start_ref(
+    workspace: Workspace | None, options: StartOptions, earlier: RunSpec | None
+) -> str | None:
+    if not isinstance(workspace, GitWorkspace):
+        return None
+    if asked := options.get("workspace"):
+        return str(asked).partition("#")[2] or None
+    if earlier:
+        return earlier.config.start_ref
+    return await Git.as_user(Path.cwd()).ask("branch", "--show-current") or None
 
 
 def _identity(workspace: Workspace | None) -> object:

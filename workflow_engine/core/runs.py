@@ -121,6 +121,8 @@ class RunConfig(JsonModel, frozen=True):
     dry_run: bool = False
     pr: bool = False
     """Whether its branch gets a pull request."""
+    start_ref: str | None = None
+    """The ref that its git workspace started from, at which a pull request aims."""
     rights: list[Permission] = []
     workspace: Workspace | None = None
     inputs: list[str] = []

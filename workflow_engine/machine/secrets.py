@@ -91,7 +91,8 @@ def known_secrets(settings: Settings) -> dict[str, str]:
 
 def _key_variables(settings: Settings) -> set[str]:
     tables = [*settings.models.values(), *settings.providers.values(), *settings.mcp.values()]
-    return {str(name) for table in tables if (name := getattr(table, "api_key_env", None))}
+    keys = {str(name) for table in tables if (name := getattr(table, "api_key_env", None))}
+    return keys | {forge.token_env for forge in settings.forges.values()}
 
 
 def _passed_variables(settings: Settings) -> set[str]:

@@ -13,7 +13,7 @@ from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store.entries import CallEnded, ItemDropped
 from workflow_engine.store.records import RunOutcome, RunRecord
 from workflow_engine.store.runs import RunStore
-from workflow_engine.workspace.forges import Forge, ForgeError, connect_forge
+from workflow_engine.workspace.forges import ForgeError, connect_forge
 from workflow_engine.workspace.forges.description import PullRequestText
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,8 @@ async def add_pull_request(
     text = PullRequestText(record, purpose, changes, await _failures(runs, record), settings)
     try:
         async with connect_forge(workspace.url, settings) as forge:
-            pull = await forge.propose(branch, await _target(forge, config), text.title, text.body)
+            target = await forge.target_for(config.start_ref)
+            pull = await forge.propose(branch, target, text.title, text.body)
     except Exception as error:  # The edits are published, so the run must end whatever this is.
         if not isinstance(error, ForgeError):
             logger.exception("run %s: its pull request failed", record.run_id)
@@ -82,7 +83,7 @@ async def _refusal(config: RunConfig, settings: Settings) -> str | None:
     try:
         async with connect_forge(workspace.url, settings) as forge:
             await forge.check_token()
-            if workspace.branch == await _target(forge, config):
+            if workspace.branch == await forge.target_for(config.start_ref):
                 return (
                     f"--pr cannot open a pull request from {workspace.branch} to itself; "
                     "give --branch another name"
@@ -90,10 +91,6 @@ async def _refusal(config: RunConfig, settings: Settings) -> str | None:
     except ForgeError as error:
         return f"--pr cannot open a pull request for {workspace.url}: {error}"
     return None
-
-
-async def _target(forge: Forge, config: RunConfig) -> str:
-    return await forge.target_for(None)
 
 
 async def _failures(runs: RunStore, record: RunRecord) -> list[str]:

@@ -71,8 +71,10 @@ async def test_weak_tokens_are_refused(gitea, monkeypatch):
 def test_an_embedded_run_checks_its_token_and_prints_its_pull_request(gitea, tmp_path):
     repository = gitea.create_repository()
     lab = Lab(tmp_path, SHELL_PROVIDER + gitea.settings, **gitea.git_environment())
-    flags = ["--workspace", repository.url, "--allow", "write", "--provider", "sh", "--pr"]
+    flags = ["--workspace", f"{repository.url}#release/1", "--allow", "write"]
+    flags += ["--provider", "sh", "--pr"]
     flags += ["--branch", "wfe/x"]
+    repository.push({"version": "1"}, "release/1")
     refused = lab.run(EDIT, *flags)
     assert refused.returncode == 2 and f"set {TOKEN_ENV}" in refused.stderr
 
@@ -80,6 +82,7 @@ def test_an_embedded_run_checks_its_token_and_prints_its_pull_request(gitea, tmp
     done = lab.run(EDIT + "return agent('env')", *flags)
     [pull] = repository.pull_requests()
     assert f"pull request {pull['html_url']}" in done.stderr.splitlines()[-3:]
+    assert pull["base"]["ref"] == "release/1"
     assert "PATH=" in done.stdout and gitea.token not in done.stdout + done.stderr
 
     resumed = lab.json("resume", re.search(r"Run `(\w+)`", pull["body"])[1])
@@ -136,6 +139,7 @@ async def test_a_schedule_keeps_one_pull_request_until_a_person_closes_it(gitea,
     repository.close(repository.pull_requests()[1]["number"])
     fourth = await fire("failed", 1)
     assert "was closed" in fourth.reason
+    assert first.pull_request in fleet.lab.wfe("schedule", "show", "n").stdout
     assert fourth.pull_request == third.pull_request != first.pull_request
     assert [each["merged"] for each in repository.pull_requests()] == [True, False]
     assert not repository.request("GET", f"issues/{issue}/timeline")  # Nothing refers to it.
