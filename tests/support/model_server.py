@@ -35,6 +35,13 @@ class MockModel:
     def set_quota(self, requests: int) -> None:
         self._get(f"/quota/{requests}")
 
+    def set_outage(self, status: int) -> None:
+        """0 ends it."""
+        self._get(f"/outage/{status}")
+
+    def set_rate(self, requests_per_minute: int) -> None:
+        self._get(f"/rate/{requests_per_minute}")
+
     def last_request(self) -> dict[str, Any]:
         """Its `headers` and `body`."""
         return self._get("/last")

@@ -15,6 +15,10 @@ from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.core.options import Permission
 from workflow_engine.core.results import Usage
 from workflow_engine.core.workers import ProviderFeatures as ProviderFeatures
+from workflow_engine.store.rate_limits import ModelLimit
+from workflow_engine.store.rate_limits import Setback as Setback
+from workflow_engine.store.rate_limits import SetbackKind as SetbackKind
+from workflow_engine.store.rate_limits import Standing as Standing
 from workflow_engine.tools.access import ToolAccess, access_for
 
 
@@ -28,6 +32,16 @@ class Demand:
     """It is called only under a cost cap."""
     is_free: Callable[[Exception], bool] = lambda _: False
     """Whether a request that ends in this error was surely not paid for."""
+    likely_output_tokens: int | None = None
+    """If it is set, a tight budget may grant as few as this, so that more requests fit in it."""
+    rate_limit: ModelLimit | None = None
+    """The limit to count it against, if that may not be the one of the call's own model."""
+    is_probe: bool = False
+    """Whether it only asks if the model is up, and so does not wait for it."""
+
+
+class ModelDownError(Exception):
+    """Raised by `permit`, in place of waiting, for a model that is down and has a fallback."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,9 @@ class Recorder(Protocol):
 
     async def slow_down(self, seconds: float) -> None:
         """Holds back every worker's requests to this model, which has said that it is busy."""
+
+    async def report_setback(self, setback: Setback, demand: Demand) -> Standing:
+        """Tells the fleet that a request failed. Any pause that follows is kept by `permit`."""
 
     def note(self, role: str, text: str) -> None:
         """Adds a step to the transcript: what was said on the way, a tool call or its result."""

@@ -7,15 +7,14 @@ from typing import Any
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic_ai.exceptions import ModelRateLimitError
 from pydantic_ai.providers import infer_provider_class
 
-from tests.providers.assignments import Record
-from tests.providers.model.asking import KEY, ask
+from tests.providers.model.alone import Alone, ask
+from tests.providers.model.asking import KEY
 from tests.support.model_server import MockModel
 from workflow_engine.core.errors import ErrorCode, WorkflowError
-from workflow_engine.providers.model.faults import pause_before_retry
-from workflow_engine.providers.protocol import Answer, Failure
+from workflow_engine.providers.model.retries import pause_before_retry
+from workflow_engine.providers.protocol import Answer, Failure, Setback, Standing
 
 pytestmark = pytest.mark.slow
 
@@ -41,14 +40,14 @@ async def test_a_bad_request_fails_the_call_at_once(mock: MockModel) -> None:
 
 
 async def test_a_request_that_is_turned_away_is_sent_again(mock: MockModel) -> None:
-    record = Record()
+    record = Alone()
     assert await ask(mock, '[[busy 2]] [[after 0]] [[say "ok"]]', recorder=record) == Answer("ok")
     assert [role for role, _ in record.notes] == ["retry", "retry"]
     assert (requests(mock), len(record.spent)) == (3, 1)
 
 
 async def test_a_lost_response_is_noted_and_asked_for_again(mock: MockModel) -> None:
-    record = Record()
+    record = Alone()
     assert await ask(mock, '[[drop 1]] [[say "ok"]]', recorder=record) == Answer("ok")
     assert record.notes[0] == ("engine", "A response was lost. It may have been paid for.")
 
@@ -70,18 +69,16 @@ async def test_no_sdk_adds_retries_of_its_own(mock: MockModel, model_id: str) ->
 
 
 async def test_retry_after_is_read_from_the_response(mock: MockModel) -> None:
-    record = Record()
+    record = Alone()
     await ask(mock, "[[busy 1]] [[after 1]]", recorder=record)
-    assert record.notes[0][1].startswith("sending again in 1.")
-    assert 1 <= record.pauses[0] < 2
+    assert record.setbacks == [Setback(kind="busy", cause="HTTP 429: mock 429", retry_after=1)]
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.floats(0, 3600), st.integers(0, 10_000))
-def test_a_pause_is_never_shorter_than_retry_after(seconds: float, retries: int) -> None:
-    pause = pause_before_retry(ModelRateLimitError("m", "busy", retry_after=seconds), retries)
-    assert pause is not None
-    assert seconds <= pause <= seconds + 15
+def test_a_pause_follows_retry_after_for_up_to_a_minute(seconds: float, failures: int) -> None:
+    setback = Setback(kind="unavailable", retry_after=seconds)
+    assert 0 <= pause_before_retry(setback, Standing(failures=failures)) - min(seconds, 60) <= 15
 
 
 @pytest.mark.parametrize("status", [401, 403, 404])
@@ -180,7 +177,7 @@ async def test_a_script_names_a_model_by_vendor_and_id(
 
 async def test_a_key_that_the_endpoint_repeats_is_in_no_error(mock: MockModel) -> None:
     repeats = f'[[error {{"message": "bad key {KEY}"}}]] [[after 0]]'
-    record = Record()
+    record = Alone()
     failure = await ask(mock, f"[[status 503]] {repeats}", {"max_retries": 1}, recorder=record)
     fault = await refusal(mock, f"[[status 401]] {repeats}")
     for text in (repr(failure), repr(record), "".join(traceback.format_exception(fault))):

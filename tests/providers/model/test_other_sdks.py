@@ -10,6 +10,7 @@ import xai_sdk
 from xai_sdk.proto import chat_pb2_grpc
 
 from tests.providers.assignments import assign
+from tests.providers.model.alone import Alone
 from tests.providers.model.asking import KEY
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers.model.endpoints import Endpoints
@@ -48,7 +49,7 @@ async def bedrock(monkeypatch, tmp_path):
 async def fail_with_one_retry(**alias):
     settings = Settings(models={"other": alias | {"max_retries": 1}})
     async with aclosing(ModelProvider(settings, {})) as provider:
-        assert isinstance(await provider.answer(assign(model="other")), Failure)
+        assert isinstance(await provider.answer(assign(model="other", recorder=Alone())), Failure)
 
 
 @pytest.mark.parametrize("mode", ["legacy", "standard", "adaptive"])
@@ -68,7 +69,7 @@ async def test_xais_sdk_adds_no_retries(monkeypatch):
     requests = []
 
     class Chat(chat_pb2_grpc.ChatServicer):
-        async def GetCompletion(self, request, context):
+        async def GetCompletionChunk(self, request, context):
             requests.append(request)
             await context.abort(grpc.StatusCode.UNAVAILABLE, "away")
 

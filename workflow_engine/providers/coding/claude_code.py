@@ -20,7 +20,7 @@ from workflow_engine.providers.coding.session import (
     SessionConfig,
 )
 from workflow_engine.providers.models import CLAUDE_FAMILIES
-from workflow_engine.providers.protocol import Recorder
+from workflow_engine.providers.protocol import Answer, Assignment, Failure, Recorder
 
 _ARGUMENTS = (
     "--print",
@@ -54,6 +54,7 @@ _CLOUDS = {
     ),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*", "ANTHROPIC_FOUNDRY_*", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
 }
+_BUSY_PAUSES = (5, 15, 30, 60, 60, 60)
 _TOTAL_INPUT = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 
 
@@ -126,7 +127,8 @@ class _ClaudeSession(Session):
                 self._request |= {key: count for key, count in usage.items() if count}
             case _:
                 return
-        self.meter.raise_to(self._earlier_requests + _priced(self._request, self.meter.model))
+        total = self._earlier_requests + _priced(self._request, self.meter.model)
+        self.meter.raise_to(total, _written_for_an_hour(self._request))
 
     def _transcribe(self, speaker: str, block: ProgramEvent) -> None:
         match block:
@@ -149,16 +151,26 @@ class _ClaudeSession(Session):
         return self._unfinished + text
 
 
+def _written_for_an_hour(request: ProgramEvent) -> int:
+    return (request.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+
+
 def _priced(request: ProgramEvent, model: str | None) -> Usage:
     """Prices a request from the list, since a program that is stopped never reports its cost."""
     written, read, fresh, output = (
         request.get(f"{kind}_tokens") or 0
         for kind in ("cache_creation_input", "cache_read_input", "input", "output")
     )
-    usage = Usage(input_tokens=fresh + written + read, output_tokens=output)
+    usage = Usage(
+        input_tokens=fresh + written + read,
+        output_tokens=output,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+    )
     tokens = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         cache_write_tokens=written,
+        cache_write_1h_tokens=min(_written_for_an_hour(request), written),
         cache_read_tokens=read,
         output_tokens=output,
     )
@@ -174,6 +186,8 @@ def _total(result: ProgramEvent) -> Usage:
     return Usage(
         input_tokens=sum(model[key] for model in models for key in _TOTAL_INPUT),
         output_tokens=sum(model["outputTokens"] for model in models),
+        cache_read_tokens=sum(model["cacheReadInputTokens"] for model in models),
+        cache_write_tokens=sum(model["cacheCreationInputTokens"] for model in models),
         cost_usd=result.get("total_cost_usd"),
     )
 
@@ -184,3 +198,14 @@ class ClaudeCode(CodingAgent):
     vendor = Vendor("anthropic", CLAUDE_FAMILIES, takes_bearer_token=True, clouds=_CLOUDS)
     session = _ClaudeSession
     own_efforts = MappingProxyType({"none": "low", "minimal": "low"})
+
+    async def answer(self, assignment: Assignment) -> Answer | Failure:
+        """Runs the program again while it gives up only because its endpoint is busy."""
+        for seconds in _BUSY_PAUSES:
+            outcome = await super().answer(assignment)
+            if not (isinstance(outcome, Failure) and ProgramError(outcome.cause).is_busy):
+                return outcome
+            assignment.recorder.note("retry", f"starting again after: {outcome.cause}")
+            await assignment.recorder.slow_down(seconds)
+            await assignment.recorder.park(outcome.cause, seconds)
+        return await super().answer(assignment)

@@ -67,7 +67,12 @@ class _CodexSession(Session):
 
     def _count(self, total: ProgramEvent) -> None:
         self.meter.raise_to(
-            Usage(input_tokens=total["input_tokens"], output_tokens=total["output_tokens"])
+            Usage(
+                input_tokens=total["input_tokens"],
+                output_tokens=total["output_tokens"],
+                cache_read_tokens=total.get("cached_input_tokens") or 0,
+                cache_write_tokens=total.get("cache_write_input_tokens") or 0,
+            )
         )
 
     def _config(self, cwd: Path) -> ProgramEvent:

@@ -89,8 +89,15 @@ class _DshSession(Session):
                     self._count(usages[-1])
 
     def _count(self, usage: ProgramEvent) -> None:
-        read = sum(usage.get(key, 0) for key in _INPUT)
-        self.meter.add(Usage(input_tokens=read, output_tokens=usage["outputTokens"]))
+        fresh, read, written = (usage.get(key, 0) for key in _INPUT)
+        self.meter.add(
+            Usage(
+                input_tokens=fresh + read + written,
+                output_tokens=usage["outputTokens"],
+                cache_read_tokens=read,
+                cache_write_tokens=written,
+            )
+        )
 
     def _patch(self) -> list[ProgramEvent]:
         job = self.job

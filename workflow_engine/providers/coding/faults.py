@@ -10,6 +10,8 @@ _QUOTA = re.compile(
     r"|credit balance|billing_error|usage limit|hit your [\w ]*limit",
     re.IGNORECASE,
 )
+# The first is Claude Code's and the second OpenRouter's. Both also read like a spent quota.
+_BUSY = re.compile(r"not your usage limit|in[-_]flight (requests|budget)|in_flight_budget")
 _CREDENTIALS = re.compile(
     r"authentication_failed|MISSING_CREDENTIAL|(log|sign) in again", re.IGNORECASE
 )
@@ -26,6 +28,11 @@ class ProgramError:
     message: str
     status: int | None = None
 
+    @property
+    def is_busy(self) -> bool:
+        """Returns whether the endpoint has only asked to be tried later."""
+        return bool(_BUSY.search(self.message))
+
     def fatal(self) -> WorkflowError | None:
         """Returns the error that stops the run, if any, once the program has given up."""
         if _UNREACHABLE.search(self.message):
@@ -34,6 +41,8 @@ class ProgramError:
 
     def refusal(self) -> WorkflowError | None:
         """Returns the error that stops the run, if this is one that no retry can mend."""
+        if self.is_busy:
+            return None
         if self.status == 402 or _QUOTA.search(self.message):
             return provider_broken(f"no quota is left: {self.message}")
         if self.status in (401, 403) or _CREDENTIALS.search(self.message):

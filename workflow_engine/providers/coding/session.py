@@ -22,6 +22,7 @@ TOOL_SERVER = "wfe"
 """What a program calls the MCP server that lends it the engine's tools."""
 TOOL_TIMEOUT_MS = 86_400_000
 """Puts the programs' limits on lent tools out of the way. The tools and the call have theirs."""
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _MIN_SECRET_LENGTH = 6  # Hiding a value such as "1" or "none" would only garble an error.
 
 
@@ -35,14 +36,15 @@ class Meter:
     def add(self, usage: Usage) -> None:
         self.raise_to(self.total + usage)
 
-    def raise_to(self, total: Usage) -> None:
-        """Records the part of `total` that is new. An alias's prices overrule its cost."""
-        new = Usage(
-            input_tokens=max(total.input_tokens - self.total.input_tokens, 0),
-            output_tokens=max(total.output_tokens - self.total.output_tokens, 0),
-        )
+    def raise_to(self, total: Usage, cache_write_1h_tokens: int = 0) -> None:
+        """Records the part of `total` that is new. An alias's prices overrule its cost.
+
+        `cache_write_1h_tokens` is how many of the new cache writes are kept for an hour.
+        """
+        new = Usage(**{n: max(getattr(total, n) - getattr(self.total, n), 0) for n in _COUNTS})
         if self._prices:
-            new.cost_usd = self._prices.cost(new.input_tokens, new.output_tokens)
+            for_an_hour = min(cache_write_1h_tokens, new.cache_write_tokens)
+            new.cost_usd = self._prices.cost_of(new, for_an_hour)
         elif total.cost_usd is not None:
             new.cost_usd = max(total.cost_usd - (self.total.cost_usd or 0), 0)
         if new.input_tokens or new.output_tokens or new.cost_usd:

@@ -1,7 +1,9 @@
 """Turns a model's name into a client that is ready for requests."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import httpx2
 from pydantic_ai import ModelSettings, UserError
@@ -13,11 +15,14 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.machine.secrets import command_environment
 from workflow_engine.providers.local.server import LocalServer
 from workflow_engine.providers.model.http import HttpClient
+from workflow_engine.providers.model.output_limits import OutputLimit
 from workflow_engine.providers.model.vendors import key_for, sdk_for, stop_retries
 from workflow_engine.providers.models import is_local, model_fault, resolve_model
+from workflow_engine.providers.rate_limits import rate_limit_of
+from workflow_engine.store.rate_limits import ModelLimit
 
-_OUTPUT_TOKENS = 8192
-_OUTPUT_TOKENS_WITH_THINKING = 32_000
+_STALL_SECONDS = 300
+_STALL_SECONDS_WITH_THINKING = 1200  # Some vendors send nothing while their model thinks.
 _LOCAL = {
     "max_output_tokens": 1024,
     "output_mode": "native",
@@ -38,6 +43,11 @@ class Endpoint:
     model: Model
     settings: ModelSettings
     key: str | None = field(repr=False)
+    output_limit: OutputLimit
+    rate_limit: ModelLimit
+    stall_seconds: float | None
+    fallbacks: tuple[Callable[[], Awaitable["Endpoint"]], ...] = ()
+    """Each opens its endpoint, which is left until it is needed."""
 
     @property
     def host(self) -> str:
@@ -75,12 +85,13 @@ class Endpoints:
     async def _open(self, key: tuple[str, str | None]) -> Endpoint:
         try:
             alias = self._alias(*key)
-            if not is_local(alias.id):
-                # In a thread, because each vendor's SDK takes up to a second to import.
-                return await asyncio.to_thread(self._connect, alias.id, alias)
-            server = await self._server(alias.id)
-            served = _served(alias, server)
-            return await asyncio.to_thread(self._connect, alias.id, served, server.key)
+            for name in alias.fallback:
+                self._alias(name, None)  # A wrong name should not wait for an outage to be found.
+            server = await self._server(alias.id) if is_local(alias.id) else None
+            # In a thread, because each vendor's SDK takes up to a second to import.
+            endpoint = await asyncio.to_thread(self._connect, alias, server)
+            fallbacks = tuple(partial(self.get, name, None) for name in alias.fallback)
+            return replace(endpoint, fallbacks=fallbacks)
         except BaseException:
             self._endpoints.pop(key, None)
             raise
@@ -99,22 +110,29 @@ class Endpoints:
         await self._servers[name].ready()
         return self._servers[name]
 
-    def _connect(self, name: str, alias: ModelAlias, key: str | None = None) -> Endpoint:
+    def _connect(self, declared: ModelAlias, server: LocalServer | None) -> Endpoint:
+        name, alias = declared.id, _served(declared, server) if server else declared
         try:
-            key = key or key_for(alias)
+            key = server.key if server else key_for(alias)
             sdk = sdk_for(alias, key, self._http)
             model = infer_model(alias.id, lambda _: sdk)
             without_retries = stop_retries(sdk, model)
         except (UserError, ValueError, ImportError) as error:
             raise cannot_start(f"model {name!r} cannot be used: {error}") from None
-        thinks = model.profile.get("supports_thinking")
-        usual = _OUTPUT_TOKENS_WITH_THINKING if thinks else _OUTPUT_TOKENS
-        settings = ModelSettings(max_tokens=alias.max_output_tokens or usual)
-        settings |= without_retries
+        output_limit = OutputLimit.of(alias, model)
+        settings = ModelSettings(max_tokens=output_limit.tokens) | without_retries
         if not alias.tools:
             # It is about tool results, and is a late system message, which some templates refuse.
             settings["framing_announcement"] = "never"
-        return Endpoint(name, alias, model, settings, key)
+        rate_limit = rate_limit_of(self._settings, declared)
+        # A local server is silent while it works through the requests before this one.
+        stall_seconds = None if server else _stall_seconds(model)
+        return Endpoint(name, alias, model, settings, key, output_limit, rate_limit, stall_seconds)
+
+
+def _stall_seconds(model: Model) -> float:
+    thinks = model.profile.get("supports_thinking")
+    return _STALL_SECONDS_WITH_THINKING if thinks else _STALL_SECONDS
 
 
 def _served(alias: ModelAlias, server: LocalServer) -> ModelAlias:

@@ -1,32 +1,47 @@
 """What an error from a model's endpoint means: try again, fail the call, or stop the run."""
 
-import random
+import re
 
 from pydantic_ai import exceptions
 
 from workflow_engine.core.errors import cannot_start, provider_broken
+from workflow_engine.core.values import well_formed
 from workflow_engine.providers.model.endpoints import Endpoint
+from workflow_engine.providers.protocol import Setback, SetbackKind
 
-_FIRST_PAUSE = 0.5
-_MAX_PAUSE = 30.0
+_MAX_CAUSE_LENGTH = 200
+_MAX_RETRY_AFTER = 86_400
 _GATEWAY_TIMEOUTS = (504, 524)
-_PASSING = (
-    exceptions.ModelRateLimitError,
-    exceptions.ModelUnavailableError,
-    exceptions.ModelServerError,
-    exceptions.ModelConnectionError,
-)
+# OpenRouter holds credit for each open request, and answers 402 until some of them have ended.
+_CREDIT_IS_HELD = re.compile(r"in[-_]flight")
 
 
-def pause_before_retry(error: exceptions.ModelAPIError, retries: int) -> float | None:
-    """Returns the seconds to wait before the next try, or None if there should be none."""
-    if not isinstance(error, _PASSING):
+def setback_of(error: exceptions.ModelAPIError, endpoint: Endpoint) -> Setback | None:
+    """Returns what the error says about the model, or None if the request itself was refused."""
+    if not (kind := _kind_of(error)):
         return None
-    # Jitter goes on top of Retry-After too, or a whole fan-out would come back at one instant.
-    backoff = min(_FIRST_PAUSE * 2.0 ** min(retries, 16), _MAX_PAUSE)
-    if error.retry_after is not None:
-        return error.retry_after + backoff * random.uniform(0, 0.5)
-    return backoff * random.uniform(0.5, 1)
+    return Setback(
+        kind=kind,
+        cause=well_formed(endpoint.redact(_what_it_said(error))[:_MAX_CAUSE_LENGTH]),
+        retry_after=error.retry_after and min(error.retry_after, _MAX_RETRY_AFTER),
+        is_lost=may_be_paid(error),
+    )
+
+
+def _kind_of(error: exceptions.ModelAPIError) -> SetbackKind | None:
+    match error:
+        case exceptions.ModelRateLimitError():
+            return "busy"
+        case exceptions.ModelQuotaExceededError():
+            return "busy" if _CREDIT_IS_HELD.search(str(error.body)) else "quota"
+        case exceptions.ModelUnavailableError():
+            return "unavailable"
+        case exceptions.ModelServerError() | exceptions.ModelTimeoutError(phase="read" | None):
+            return "error"
+        case exceptions.ModelRequestRejectedError() | exceptions.ModelHTTPError():
+            return None
+        case _:  # No connection, or a reply that is not of this API.
+            return "error" if error.in_stream else "unreachable"
 
 
 def may_be_paid(error: exceptions.ModelAPIError) -> bool:
@@ -36,8 +51,14 @@ def may_be_paid(error: exceptions.ModelAPIError) -> bool:
     return isinstance(error, exceptions.ModelHTTPError) and error.status_code in _GATEWAY_TIMEOUTS
 
 
+def blame(error: exceptions.ModelAPIError, endpoint: Endpoint) -> None:
+    """Records which endpoint the error came from, since it may be a fallback."""
+    vars(error)["endpoint"] = endpoint
+
+
 def cause_of_failure(error: exceptions.ModelAPIError, endpoint: Endpoint) -> str:
     """Returns why this call failed, or raises if every other call would fail in the same way."""
+    endpoint = vars(error).get("endpoint", endpoint)
     name, said = endpoint.name, endpoint.redact(_what_it_said(error))
     match error:
         case exceptions.ModelQuotaExceededError():

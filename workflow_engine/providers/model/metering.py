@@ -1,8 +1,13 @@
-"""What a response used and cost. It is never taken to be free, or no budget would run out."""
+"""What a request may use, and what its response did use.
+
+A response is never taken to be free, or no budget would run out.
+"""
 
 from decimal import Decimal
 
-from pydantic_ai import ModelResponse
+from pydantic_ai import ModelMessage, ModelResponse
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_json
 
 from workflow_engine.core.results import Usage
@@ -11,22 +16,37 @@ from workflow_engine.providers.protocol import Demand
 
 
 def max_tokens_in(content: object) -> int:
-    return len(to_json(content, serialize_unknown=True))  # No token is shorter than a byte.
+    # No token is shorter than a byte.
+    return len(to_json(content, serialize_unknown=True, bytes_mode="base64"))
+
+
+def max_input_tokens(messages: list[ModelMessage], parameters: ModelRequestParameters) -> int:
+    """Returns the last count that the model gave, and a token for each byte added since."""
+    everything = max_tokens_in([messages, parameters])
+    for index, message in reversed(list(enumerate(messages))):
+        if isinstance(message, ModelResponse) and message.usage.input_tokens:
+            new = max_tokens_in([later.parts for later in messages[index + 1 :]])
+            return min(message.usage.total_tokens + new, everything)  # It may have been shortened.
+    return everything
 
 
 def usage_of(response: ModelResponse, demand: Demand) -> Usage:
     used = response.usage
-    if used.total_tokens:
-        read, written = used.input_tokens, used.output_tokens
-        cost = None if demand.model.prices else _vendors_cost(response)
-    else:
-        read, written = demand.input_tokens(), max_tokens_in(response.parts)
-        written, cost = min(written, demand.output_tokens), None
-    if cost is None and (prices := prices_of(demand.model)):
-        cost = Decimal(prices.cost(read, written))
-    used.cost = cost  # Or pydantic-ai would look it up again.
-    dollars = None if cost is None else float(cost)
-    return Usage(input_tokens=read, output_tokens=written, cost_usd=dollars)
+    if not used.total_tokens:
+        written = min(max_tokens_in(response.parts), demand.output_tokens)
+        used = RequestUsage(input_tokens=demand.input_tokens(), output_tokens=written)
+    usage = Usage(
+        input_tokens=used.input_tokens,
+        output_tokens=used.output_tokens,
+        cache_read_tokens=used.cache_read_tokens,
+        cache_write_tokens=used.cache_write_tokens,
+    )
+    cost = None if demand.model.prices or used is not response.usage else _vendors_cost(response)
+    if cost is None and (prices := prices_of(demand.model, used.input_tokens)):
+        cost = Decimal(prices.cost_of(usage, used.cache_write_1h_tokens))
+    response.usage.cost = cost  # Or pydantic-ai would look it up again.
+    usage.cost_usd = None if cost is None else float(cost)
+    return usage
 
 
 def _vendors_cost(response: ModelResponse) -> Decimal | None:

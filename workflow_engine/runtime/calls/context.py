@@ -1,14 +1,13 @@
 """What a worker brings to each of its attempts."""
 
 import asyncio
-import hashlib
-import math
 from dataclasses import dataclass
 
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import Capabilities
 from workflow_engine.providers.models import resolve_model
+from workflow_engine.providers.rate_limits import rate_limit_of
 from workflow_engine.providers.registry import Providers
 from workflow_engine.store.jobs import JobStore
 from workflow_engine.store.records import RateLimit
@@ -27,9 +26,4 @@ class WorkerContext:
         name = None if asked is None else self.capabilities.model_for(config, asked)
         if name is None or not self.capabilities.features_for(config).calls_model:
             return None
-        alias = resolve_model(self.settings, name)
-        return RateLimit(
-            id=hashlib.sha256(f"{alias.id} {alias.base_url}".encode()).hexdigest()[:16],
-            max_concurrent=alias.max_concurrent or 0,
-            gap_ms=60_000 / (alias.requests_per_minute or math.inf),
-        )
+        return rate_limit_of(self.settings, resolve_model(self.settings, name))

@@ -2,27 +2,30 @@
 
 import asyncio
 import math
+import random
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import msgspec
 
-from workflow_engine.core.errors import budget_exceeded, cannot_start
+from workflow_engine.core.errors import WorkflowError, budget_exceeded, cannot_start
 from workflow_engine.core.results import Usage
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.values import well_formed
 from workflow_engine.providers.prices import prices_of
-from workflow_engine.providers.protocol import Demand
+from workflow_engine.providers.protocol import Demand, ModelDownError
 from workflow_engine.runtime.calls.context import WorkerContext
 from workflow_engine.runtime.calls.journal import Journal
+from workflow_engine.runtime.calls.model_gate import MAX_SECONDS_IN_SLOT, pass_gate
 from workflow_engine.store.jobs import ClaimedCall, FencedError, ParkedError
 from workflow_engine.store.ledger import RewoundError
+from workflow_engine.store.rate_limits import Hold, RateLimitStore, Setback, Standing
 from workflow_engine.store.records import Claim, Parking, RateLimit, RequestCost, Reservation
 
 _REPORT_AFTER_SECONDS = 0.1
 _BUDGET_POLL_SECONDS = 0.1
-_MAX_PAUSE_SECONDS = 60
+_REQUESTS_IN_A_CAP = 32  # A request reserves no more than this share, if it says that it can.
 _HANDOVER = Parking(holdup="its worker is shutting down", wait_ms=0)
 _YIELD = Parking(holdup="its run was paused", wait_ms=0)
 
@@ -43,6 +46,7 @@ class AttemptRecorder:
             claimed.call.kind != "shell" and context.capabilities.features_for(config).saves_turns
         )
         self._jobs = context.jobs
+        self._rate_limits = RateLimitStore(context.jobs)
         self._is_stopping = context.is_stopping
         self._must_yield = False
         self._claim = claim
@@ -99,36 +103,40 @@ class AttemptRecorder:
             self._park_if_possible(_HANDOVER)
         if self._must_yield:
             self._park_if_possible(_YIELD)
-        tokens = demand.output_tokens
-        with self.untimed():
-            if self._is_capped:
-                tokens = await self._reserve(self._reservation(demand))
-            if self._rate_limit:
-                await self._jobs.throttle(self._rate_limit)
+        tokens = await self._wait_to_send(demand)
         # A request that is cancelled keeps its reservation, which is then charged in full.
         try:
             yield tokens
         except ParkedError:
             raise
         except Exception as error:
+            await self._close_request(demand, is_answered=False)
             await self._end_request("known" if demand.is_free(error) else "unknown")
             raise
-        await self._end_request("known")
+        await asyncio.gather(
+            self._close_request(demand, is_answered=True), self._end_request("known")
+        )
 
     async def park(self, reason: str, seconds: float, *, is_timed: bool = False) -> None:
-        counts = is_timed and self._call.timeout_ms is not None
+        counts = self._counts(is_timed)
         wait_ms = math.ceil(seconds * 1000)
         if counts:
             wait_ms = min(wait_ms, max(self._timeout_ms - self._used_ms(), 0))
         self._park_if_possible(
             Parking(holdup=well_formed(reason), wait_ms=wait_ms, elapsed_ms=wait_ms * counts)
         )
-        with nullcontext() if counts else self.untimed():
-            await asyncio.sleep(seconds)
+        await self._sleep(seconds, is_timed)
 
     async def slow_down(self, seconds: float) -> None:
         if self._rate_limit:
-            await self._jobs.pause(self._rate_limit, min(seconds, _MAX_PAUSE_SECONDS))
+            busy = Setback(kind="busy", retry_after=seconds)
+            await self._rate_limits.report_setback(self._claim, self._rate_limit, busy)
+
+    async def report_setback(self, setback: Setback, demand: Demand) -> Standing:
+        if not (limit := demand.rate_limit or self._rate_limit):
+            raise cannot_start("a provider that reports setbacks must declare `calls_model`")
+        with self.untimed():
+            return await self._rate_limits.report_setback(self._claim, limit, setback)
 
     @contextmanager
     def untimed(self) -> Iterator[None]:
@@ -146,6 +154,46 @@ class AttemptRecorder:
     def close(self) -> None:
         if self._reporter:
             self._reporter.cancel()
+
+    def _counts(self, is_timed: bool) -> bool:
+        return is_timed and self._call.timeout_ms is not None
+
+    async def _sleep(self, seconds: float, is_timed: bool) -> None:
+        with nullcontext() if self._counts(is_timed) else self.untimed():
+            await asyncio.sleep(seconds)
+
+    async def _wait_to_send(self, demand: Demand) -> int:
+        """Returns the output tokens granted, once both the budget and the model have room."""
+        while True:
+            tokens = demand.output_tokens
+            if self._is_capped:
+                with self.untimed():
+                    tokens = await self._reserve(self._reservation(demand))
+            if not (hold := await self._open_request(demand)):
+                return tokens
+            # Jitter keeps a whole fan-out from coming back at one instant.
+            seconds = max(hold.wait_ms / 1000, MAX_SECONDS_IN_SLOT) + random.random()
+            await self.park(hold.holdup, seconds, is_timed=hold.kind == "down")
+
+    async def _open_request(self, demand: Demand) -> Hold | None:
+        """Returns what to wait for, if anything. No reservation is held during that wait."""
+        limit = demand.rate_limit or self._rate_limit
+        if limit is None or demand.is_probe:
+            return None
+        try:
+            hold = await pass_gate(self._rate_limits, self._claim, limit, self._sleep)
+        except (ModelDownError, WorkflowError):
+            await self._end_request("known")
+            raise
+        if hold:
+            await self._end_request("known")
+        return hold
+
+    async def _close_request(self, demand: Demand, *, is_answered: bool) -> None:
+        if limit := demand.rate_limit or self._rate_limit:
+            await self._rate_limits.close_request(
+                self._claim, limit, is_answered=is_answered, is_probe=demand.is_probe
+            )
 
     def _used_ms(self) -> int:
         due = self._deadline.when() if self._deadline else None
@@ -170,18 +218,21 @@ class AttemptRecorder:
         return tokens
 
     def _reservation(self, demand: Demand) -> Reservation:
-        if not self._config.max_cost:
-            return Reservation(tokens=demand.output_tokens, input_cost=0, token_cost=0)
-        prices = prices_of(demand.model)
-        if prices is None:
-            raise cannot_start(
-                f"--max-cost needs the prices of {demand.model.id}; give it an alias with them"
-            )
-        return Reservation(
-            tokens=demand.output_tokens,
-            input_cost=prices.cost(demand.input_tokens(), 0),
-            token_cost=prices.cost(0, 1),
+        budget, max_cost = self._config.budget, self._config.max_cost
+        input_cost = token_cost = 0.0
+        if max_cost:
+            input_tokens = demand.input_tokens()
+            if (prices := prices_of(demand.model, input_tokens)) is None:
+                raise cannot_start(
+                    f"--max-cost needs the prices of {demand.model.id}; give it an alias with them"
+                )
+            input_cost, token_cost = prices.cost(input_tokens, 0), prices.cost(0, 1)
+        cap = min(
+            budget or math.inf, max_cost / token_cost if max_cost and token_cost else math.inf
         )
+        fewest = demand.likely_output_tokens or demand.output_tokens
+        tokens = min(max(cap / _REQUESTS_IN_A_CAP, fewest), demand.output_tokens)
+        return Reservation(tokens=int(tokens), input_cost=input_cost, token_cost=token_cost)
 
     async def _end_request(self, cost: RequestCost) -> None:
         if self._is_capped:
