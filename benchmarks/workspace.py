@@ -1,6 +1,7 @@
 """What a git workspace costs a call: `python -m benchmarks.workspace [FILES]`.
 
-The remote is a local folder, so a real one adds its round trips to each fetch and push.
+The remote is a local folder, so a real one adds its round trips to each fetch and push. Bundles are
+kept in memory, so Redis adds one round trip for each.
 """
 
 import asyncio
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -25,6 +26,20 @@ CALL = Call(seq=1, prompt="Edit", label="Edit")
 
 samples: dict[str, list[float]] = defaultdict(list)
 file_numbers = count()
+
+
+class BundlesInMemory:
+    def __init__(self) -> None:
+        self._bundles: dict[str, bytes] = {}
+
+    async def save(self, commit: str, bundle: bytes, ref: str | None = None) -> None:
+        self._bundles[commit] = bundle
+
+    async def load(self, commit: str) -> bytes | None:
+        return self._bundles.get(commit)
+
+    async def unpushed_refs(self, pushed: Collection[str] = ()) -> dict[str, str]:
+        return {}
 
 
 @contextmanager
@@ -52,7 +67,10 @@ def create_remote(folder: Path, files: int) -> None:
 async def edit(worker: RunWorkspace, head: str | None) -> Edit:
     async with worker.open(CALL, head, writes=True) as work_dir:
         assert work_dir.folder
-        (work_dir.folder / file_name(next(file_numbers))).write_text("EDITED = True\n")
+        name = file_name(next(file_numbers))
+        (work_dir.folder / name).write_text("EDITED = True\n")
+        with timed("  of each writing call, a checkpoint of one file"):
+            await work_dir.checkpoint([name])
         made = await work_dir.commit()
     assert made
     return made
@@ -75,7 +93,10 @@ async def measure(scratch: Path) -> None:
         workspace = await resolve_workspace(
             "remote.git", cwd=scratch, fleet=True, branch=None, writes=True
         )
-    here, there = (RunWorkspace(workspace, "run", Settings(home=scratch / name)) for name in "ab")
+    bundles = BundlesInMemory()
+    here, there = (
+        RunWorkspace(workspace, "run", Settings(home=scratch / name), bundles) for name in "ab"
+    )
     with timed("first call on a machine: fetch, check out, land"):
         head = await land(here, await edit(here, None), None)
     for _ in range(ROUNDS):

@@ -77,7 +77,7 @@ async def test_three_workers_migrate_a_real_package_while_one_is_killed(fleet, e
     assert repo.refs().keys() == {"refs/heads/main", f"refs/heads/wfe/{run.id}"}
 
 
-async def test_two_edits_of_one_line_give_a_success_and_a_failure_to_fetch(
+async def test_a_conflict_that_its_agent_cannot_resolve_is_a_failure_to_fetch(
     fleet, repo, gates, start
 ):
     fleet.add_worker(**GRANTS)
@@ -93,7 +93,7 @@ async def test_two_edits_of_one_line_give_a_success_and_a_failure_to_fetch(
     assert repo.files(result.changes.branch)["a.txt"] == "x"
     error = (await event_of(run, "agent-end", seq=2)).error
     assert "merge conflict" in error and "a.txt" in error
-    git(repo.clone, *error.partition("git ")[2].split())
+    git(repo.clone, "fetch", *error.split()[-2:])
     assert git(repo.clone, "show", "FETCH_HEAD:a.txt") == "y"
 
 

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,3 +84,9 @@ class Repository:
         """Makes the remote decline every ref whose name holds `pattern`."""
         write(self.remote, {"hooks/pre-receive": f"#!/bin/sh\n! grep -q '{pattern}'\n"})
         (self.remote / "hooks/pre-receive").chmod(0o755)
+
+    def count_pushes(self) -> Callable[[], int]:
+        """Returns a function that says how many pushes the remote has taken since."""
+        write(self.remote, {"hooks/post-receive": "#!/bin/sh\necho >> pushes\n", "pushes": ""})
+        (self.remote / "hooks/post-receive").chmod(0o755)
+        return lambda: len((self.remote / "pushes").read_text())

@@ -31,9 +31,9 @@ async def test_an_isolated_call_adds_a_branch_and_touches_nothing_else(repositor
     index = (clone / ".git/index").read_bytes()
 
     worker = Worker(FolderWorkspace(path=f"{clone}/app", base=base), tmp_path / "worker")
-    changes = await worker.set_aside(await worker.edit("cp main.py copy.py", call=ISOLATED))
+    branch = await worker.set_aside(await worker.edit("cp main.py copy.py", call=ISOLATED))
 
-    assert git(clone, "show", f"{changes.branch}:app/copy.py") == "pinned"
+    assert git(clone, "show", f"{branch}:app/copy.py") == "pinned"
     assert git(clone, "rev-parse", "main") == head
     assert (clone / ".git/index").read_bytes() == index
     assert [path.read_text() for path in (clone / "app").iterdir()] == ["uncommitted"]

@@ -28,11 +28,10 @@ async def test_a_conflict_names_its_files_and_keeps_its_commit(repository, worke
     edit = await other.edit({"a.txt": "theirs", "b.txt": "fine"})
     head = (await worker.change({"a.txt": "ours"})).commit
     conflict = await other.land(edit, head)
-    assert isinstance(conflict, Conflict)
-    assert "changed a.txt first" in conflict.explanation
-    assert conflict.ref in conflict.explanation
+    assert conflict.files == ["a.txt"]
+    fetch = await other.keep(edit)
     await worker.publish(head, completed=True)
-    assert repository.files(conflict.ref)["a.txt"] == "theirs"
+    assert repository.files(fetch.split()[-1])["a.txt"] == "theirs"
 
 
 async def test_an_agents_own_commits_become_one(repository, worker, workspace):
@@ -85,13 +84,12 @@ async def test_a_submodule_in_an_ignored_folder_does_not_get_in_the_way(
     assert git(repository.remote, "diff", "--name-only", workspace.base, head) == "a.txt"
 
 
-async def test_the_users_git_settings_reach_the_remote_but_not_the_commit(
+async def test_the_users_git_settings_reach_the_remote_but_not_the_files(
     repository, workspace, user_home, tmp_path, monkeypatch
 ):
     config = f"""
 [url "{repository.url}"]\ninsteadOf = work:project
 [core]\nautocrlf = true\nhooksPath = ~/hooks
-[commit]\ngpgSign = true
 [push]\ngpgSign = true
 [user]\nuseConfigOnly = true
 [safe]\nbareRepository = explicit
@@ -134,8 +132,7 @@ async def test_a_stale_attempt_cannot_overwrite_the_winners_branch(repository, w
     won = await worker.set_aside(await worker.edit({"a.txt": "won"}, call=ISOLATED))
     await other.set_aside(await other.edit({"a.txt": "stale"}, call=ISOLATED))
     assert await worker.publish(None, completed=True) is None
-    assert repository.files(won.branch)["a.txt"] == "won"
-    assert won.diffstat == "1 file changed, 1 insertion(+), 1 deletion(-)"
+    assert repository.files(won)["a.txt"] == "won"
 
 
 edits = st.dictionaries(

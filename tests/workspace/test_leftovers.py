@@ -193,9 +193,9 @@ async def test_nothing_planted_in_a_folder_is_run(repository, workspace, user_ho
     sh(repository.clone, "git init -q new; touch new/file" + traps(".git") + traps("new/.git"))
     await fingerprint(folder)
     worker = Worker(folder, tmp_path / "worker")
-    changes = await worker.set_aside(await worker.edit({"a.txt": "2"}, call=ISOLATED))
+    branch = await worker.set_aside(await worker.edit({"a.txt": "2"}, call=ISOLATED))
     assert not (user_home / "ran").exists()
-    assert git(repository.clone, "show", f"{changes.branch}:a.txt") == "2"
+    assert git(repository.clone, "show", f"{branch}:a.txt") == "2"
 
 
 async def test_a_fingerprint_follows_no_link(submodule, repository, user_home):

@@ -8,7 +8,8 @@ from workflow_engine.core.workspaces import Changes, GitWorkspace
 async def test_any_machine_can_publish_and_do_it_again(repository, workspace, worker, other):
     await worker.change({"lost.txt": "of an attempt that never finished"})
     head = (await worker.change({"c.txt": "c\n"})).commit
-    changes = Changes(commit=head, branch="wfe/run", diffstat="1 file changed, 1 insertion(+)")
+    diffstat = "1 file changed, 1 insertion(+)"
+    changes = Changes(commit=head, branch="wfe/run", diffstat=diffstat, files=["c.txt"])
     assert await other.publish(head, completed=True) == changes
     assert await worker.publish(head, completed=True) == changes
     assert repository.refs() == {"refs/heads/main": workspace.base, "refs/heads/wfe/run": head}
@@ -62,7 +63,7 @@ async def test_attempt_refs_stay_until_the_branch_is_pushed_or_the_run_is_pruned
     repository.refuse_pushes("refs/heads/")
     changes = await worker.publish(head, completed=True)
     assert changes.branch is None
-    assert "refs/wfe/run/attempts/" in changes.problem
+    assert "wfe resume run" in changes.problem
     assert head in repository.refs().values()
     await other.delete_attempts()
     assert set(repository.refs().values()) == {workspace.base, neighbour.commit}

@@ -33,7 +33,8 @@ async def test_a_ref_may_be_a_branch_a_tag_or_any_commit(repository, workspace, 
     commits = {"": workspace.base, "#feature": feature, "#v1": tagged, f"#{untagged}": untagged}
     for ref, commit in commits.items():
         chosen = await choose(repository.url + ref, tmp_path)
-        assert chosen == GitWorkspace(url=repository.url, base=commit)
+        assert chosen == GitWorkspace(url=repository.url, base=commit, branches=chosen.branches)
+        assert chosen.branches["main"] == repository.refs()["refs/heads/main"]
 
 
 async def test_a_path_is_a_remote_when_it_is_bare_or_has_a_ref(repository, tmp_path):
@@ -90,7 +91,7 @@ async def test_the_fleet_default_is_the_remote_at_the_local_head(repository, tmp
     git(tmp_path, "clone", "--branch=feature", repository.url, "colleague")
     Repository(repository.remote, tmp_path / "colleague").push({"a.txt": "3"}, "feature")
     assert await choose(None, repository.clone, fleet=True) == GitWorkspace(
-        url=repository.url, base=head
+        url=repository.url, base=head, branches={"main": repository.refs()["refs/heads/main"]}
     )
 
 

@@ -12,6 +12,7 @@ from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Landed, Workspace
+from workflow_engine.store.bundles import RunBundles
 from workflow_engine.workspace import Edit, RunWorkspace, resolve_workspace
 
 FILES = {"a.txt": "a", "b.txt": "b", ".gitignore": "build/"}
@@ -21,10 +22,16 @@ ISOLATED = Call(seq=2, prompt="Try", label="Try a thing", isolation="worktree")
 
 class Worker(RunWorkspace):
     def __init__(
-        self, workspace: Workspace | None, home: Path, run_id: str = "run", **settings: object
+        self,
+        workspace: Workspace | None,
+        /,
+        home: Path,
+        run_id: str = "run",
+        bundles: RunBundles | None = None,
+        **settings: object,
     ) -> None:
         self.settings = Settings(home=home, **settings)
-        super().__init__(workspace, run_id, self.settings)
+        super().__init__(workspace, run_id, self.settings, bundles)
 
     async def edit(self, work: Files | str, head: str | None = None, call: Call = CALL) -> Edit:
         """Writes some files, or runs a shell command."""

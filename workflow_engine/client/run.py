@@ -15,6 +15,7 @@ from workflow_engine.core.schemas import mismatch
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import encode_value
 from workflow_engine.policy.runs import publish_and_settle
+from workflow_engine.store.bundles import RunBundles
 from workflow_engine.store.entries import Entry
 from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.runs import RunStore
@@ -116,7 +117,8 @@ class Run:
             async with asyncio.timeout(config.limits.dispose_grace_ms / 1000):
                 await self._runs.wait_for_result(self.id)
         except TimeoutError:
-            workspace = RunWorkspace(config.workspace, self.id, self._settings)
+            bundles = RunBundles(self._runs, self.id)
+            workspace = RunWorkspace(config.workspace, self.id, self._settings, bundles)
             await publish_and_settle(self._runs, workspace, self.id)
 
     async def _tell(self, listeners: Listeners) -> None:

@@ -33,6 +33,8 @@ class GitWorkspace(JsonModel):
     """The branch to fast-forward when the run completes."""
     writable: bool = False
     """Whether the run may push, which was checked when it started."""
+    branches: dict[str, Commit] = {}
+    """The branches that a checkout can name, such as main, as they were when the run started."""
 
     @property
     def address(self) -> str:
@@ -66,6 +68,7 @@ class Changes(JsonModel):
     fast_forwarded: str | None = None
     """The run's `--branch`, if it now holds `commit`."""
     files: list[str] | None = None
+    """The paths that were added, changed or deleted."""
     pull_request: str | None = None
     """The address of its pull request's page."""
     problem: str | None = None

@@ -1,4 +1,4 @@
-"""Which workspaces a fleet worker's `workspaces = [globs]` lets it open."""
+"""Matches workspaces to a worker's globs: which it may open, and the `setup` of each."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from workflow_engine.core.addresses import local_path, on_network, without_credentials
+from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Workspace
 
 
@@ -19,6 +20,14 @@ def is_allowed(workspace: Workspace, globs: Iterable[str]) -> bool:
 def is_allowed_here(workspace: Workspace, globs: Iterable[str]) -> bool:
     """As `is_allowed`, but through this machine's links, so that none leads out of a grant."""
     return _any_covers(map(_resolved, globs), _resolved(workspace.address))
+
+
+def setup_for(workspace: Workspace, settings: Settings) -> str | None:
+    """Returns the `setup` of the first `[workspace."GLOB"]` that matches, or the general one."""
+    for glob, table in settings.workspace.items():
+        if table.setup is not None and is_allowed(workspace, [glob]):
+            return table.setup
+    return settings.setup
 
 
 def _resolved(address: str) -> str:

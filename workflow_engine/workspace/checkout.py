@@ -146,6 +146,21 @@ class Checkout:
         self._pristine.write_text(tree)
         return tree
 
+    def reopen(self) -> None:
+        """Notes that the files may change again after a snapshot."""
+        self._pristine.unlink(missing_ok=True)
+
+    async def put_files(self, tree: str) -> None:
+        """Makes the files that git does not ignore those of `tree`, and leaves `.git` alone."""
+        self.reopen()
+        async with asyncio.timeout(_MAX_GIT_SECONDS):
+            await self._reset_files(tree)
+
+    async def move_to(self, commit: str) -> None:
+        """Starts again from another commit, with the ignored files as they are."""
+        await self.put_files(commit)
+        self._renew_dot_git(commit)
+
     async def remove(self) -> None:
         # These go first, as they would vouch for a half-deleted checkout.
         for note in (self._pristine, self._set_up, self._written_by):
@@ -225,12 +240,15 @@ class Checkout:
         return False
 
     async def _reset(self, commit: str, *, trust_index: bool = False) -> None:
+        await self._reset_files(commit, trust_index=trust_index)
+        self._renew_dot_git(commit)
+
+    async def _reset_files(self, commit: str, *, trust_index: bool = False) -> None:
         _make_folder(self.tree)
         self._index.with_suffix(".lock").unlink(missing_ok=True)  # from a killed git
         await self._git.run("read-tree", "-m" if trust_index else "--reset", "-u", commit)
         while ".gitignore" in await self._git.text("clean", "-ffd"):
             pass  # A stray .gitignore was hiding other leftovers.
-        self._renew_dot_git(commit)
 
     def _renew_dot_git(self, commit: str) -> None:
         """Gives the agent a repository of its own, which borrows the mirror's objects."""

@@ -10,15 +10,14 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from stat import S_ISLNK, S_ISREG
 
 from workflow_engine.machine.git import Git, GitError
-from workflow_engine.workspace.file_states import is_real_folder, states_under
+from workflow_engine.workspace.file_states import is_file_or_link, is_real_folder, states_under
 
 
 class Checkpoints:
     def __init__(self, git: Git, scratch: Path, commit: str) -> None:
-        """`git` works on the checkout, whose index and files hold `commit`."""
+        """`git` works on the checkout, whose first patch will start from `commit`."""
         self._checkout_index = Path(git.env["GIT_INDEX_FILE"])
         self._scratch = scratch
         self._last = commit
@@ -33,8 +32,6 @@ class Checkpoints:
         """Returns the patch since the last checkpoint. `files` narrows where to look."""
         self._start()
         names = await self._changed() if files is None else self._names_of(files)
-        if not names:
-            return None
         await self._stage(names)
         tree = await self._git.text("write-tree", "--missing-ok")
         patch = await self._git.run("diff-tree", "--patch", "--binary", self._last, tree)
@@ -83,18 +80,10 @@ class Checkpoints:
         top = self._git.folder
         names = {name for name in names if not {".git", ".."} & set(name.split("/"))}
         names -= {name for name in names if is_real_folder(top, name)}
-        present = {name for name in names if _is_file_or_link(top, name)}
+        present = {name for name in names if is_file_or_link(top, name)}
         for option, group in (("--force-remove", names - present), ("--add", present)):
             if group:
                 listed = os.fsencode("".join(f"{name}\0" for name in group))
                 await self._git.run(
                     "update-index", option, "--replace", "-z", "--stdin", stdin=listed
                 )
-
-
-def _is_file_or_link(top: Path, name: str) -> bool:
-    try:
-        mode = (top / name).lstat().st_mode
-    except OSError:
-        return False
-    return (S_ISREG(mode) or S_ISLNK(mode)) and is_real_folder(top, name.rpartition("/")[0])

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from stat import S_ISDIR, S_ISREG
+from stat import S_ISDIR, S_ISLNK, S_ISREG
 from tempfile import mkstemp
 
 FileStates = dict[str, str]
@@ -34,6 +34,14 @@ def is_real_folder(top: Path, path: str) -> bool:
         except OSError:
             return False
     return True
+
+
+def is_file_or_link(top: Path, name: str) -> bool:
+    try:
+        mode = (top / name).lstat().st_mode
+    except OSError:
+        return False
+    return (S_ISREG(mode) or S_ISLNK(mode)) and is_real_folder(top, name.rpartition("/")[0])
 
 
 def with_parents(paths: list[str]) -> set[str]:

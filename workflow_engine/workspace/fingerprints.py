@@ -16,11 +16,12 @@ from workflow_engine.workspace.file_states import is_real_folder
 async def fingerprint(workspace: FolderWorkspace, ignoring: Collection[Path] = ()) -> str:
     """Returns a hash of the folder, without what git ignores or is under the paths `ignoring`."""
     skipped = tuple(f"{path}/" for path in ignoring)
-    files = await _files(workspace.path)
+    files = await files_in(workspace.path)
     return await asyncio.to_thread(_digest, [f for f in files if not f"{f}/".startswith(skipped)])
 
 
-async def _files(folder: str) -> list[str]:
+async def files_in(folder: str) -> list[str]:
+    """Returns the full paths of the files that git does not ignore, deleted ones included."""
     git = Git.offline(Path(folder))
     listed: list[str] = []
     with suppress(GitError):
@@ -33,7 +34,7 @@ async def _files(folder: str) -> list[str]:
         nested += await git.submodules()
     for name in nested:
         if name != "." and is_real_folder(Path(folder), name):
-            files += await _files(f"{folder}/{name}")
+            files += await files_in(f"{folder}/{name}")
     return files
 
 

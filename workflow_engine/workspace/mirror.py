@@ -17,17 +17,12 @@ from pathlib import Path
 from uuid import uuid4
 
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.workspaces import Changes
 from workflow_engine.machine.files import remove_folder
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.machine.git import Git, create_bare
 from workflow_engine.machine.locks import lock
 from workflow_engine.workspace.remote import Remote
-
-
-class MergeConflict(Exception):
-    def __init__(self, files: list[str]) -> None:
-        super().__init__(files)
-        self.files = files
 
 
 class Mirror:
@@ -51,9 +46,12 @@ class Mirror:
                 await self._create(base)
             yield
 
+    def has(self, commit: str) -> bool:
+        return (self.whole_refs / commit).exists()
+
     async def obtain(self, remote: Remote, *commits: str) -> None:
         for commit in commits:
-            if not (self.whole_refs / commit).exists():
+            if not self.has(commit):
                 await self._fetch(remote, commit)
             self.mark_whole(commit)
 
@@ -63,26 +61,21 @@ class Mirror:
         draft.write_text(f"{commit}\n")
         draft.replace(self.whole_refs / commit)
 
-    async def commit(self, tree: str, parent: str, message: str) -> str:
-        return await self.git.text("commit-tree", "-p", parent, tree, stdin=message)
+    async def scratch_commit(self, tree: str, *parents: str) -> str:
+        """Makes an unsigned commit, for the engine's own use."""
+        options = [word for parent in parents for word in ("-p", parent)]
+        return await self.git.text("commit-tree", *options, tree)
 
-    async def pick(self, commit: str, parent: str, onto: str) -> str:
-        """Returns a new commit on `onto` that makes the changes from `parent` to `commit`."""
-        # Git picks the merge base itself. With this stand-in for `onto` it must pick `parent`.
-        ours = await self.commit(f"{onto}^{{tree}}", parent, "")
-        merge = await self.git.run(
-            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, commit,
-            accept=(0, 1),
-        )  # fmt: skip
-        tree, *files = merge.stdout.decode(errors="replace").rstrip("\0").split("\0")
-        if merge.exit_code:
-            raise MergeConflict(files)
-        message = await self.git.text("show", "--no-patch", "--format=format:%B", commit)
-        return await self.commit(tree, onto, f"{message}\n")
+    async def is_ancestor(self, commit: str, of: str) -> bool:
+        return await self.git.ask("merge-base", "--is-ancestor", commit, of) is not None
 
-    async def diffstat(self, old: str, new: str) -> str:
+    async def changes(self, old: str, new: str) -> Changes:
         summary = await self.git.text("diff", "--shortstat", old, new)
-        return summary.strip() or "0 files changed"
+        listed = await self.git.text("diff-tree", "-r", "-z", "--name-only", old, new)
+        files = listed.split("\0")[:-1]
+        return Changes(
+            commit=new, diffstat=summary.strip() or "0 files changed", files=files or None
+        )
 
     async def _create(self, base: str) -> None:
         async with lock(self.fetch_lock):
@@ -94,7 +87,7 @@ class Mirror:
 
     async def _fetch(self, remote: Remote, commit: str) -> None:
         async with lock(self.fetch_lock):
-            if not (self.whole_refs / commit).exists():
+            if not self.has(commit):
                 (self.folder / "shallow.lock").unlink(missing_ok=True)  # from a killed fetch
                 await remote.fetch(commit)
                 self.mark_whole(commit)

@@ -11,7 +11,8 @@ from workflow_engine.core.addresses import local_path, without_credentials
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.workspaces import GitWorkspace
 from workflow_engine.machine.git import Git, GitError, create_bare
-from workflow_engine.workspace.remote import HEADS, Remote, attempt_ref, run_branch
+from workflow_engine.workspace.commits import make_commit
+from workflow_engine.workspace.remote import HEADS, TRUNKS, Remote, attempt_ref, run_branch
 
 
 class Probe:
@@ -25,7 +26,10 @@ class Probe:
         self._git = Git.sealed(remote.repository)
 
     async def pin(self, ref: str, branch: str | None, writes: bool) -> GitWorkspace:
-        return await self.pin_at(await self._commit_named(ref), branch, writes)
+        workspace = await self.pin_at(await self._commit_named(ref), branch, writes)
+        if ref in self.branches:
+            workspace.branches[ref] = self.refs[HEADS + ref]
+        return workspace
 
     async def pin_at(self, commit: str, branch: str | None, writes: bool) -> GitWorkspace:
         if branch is not None:
@@ -37,7 +41,18 @@ class Probe:
                 self._check_room(branch)
                 await self._check_not_checked_out(branch)
             await self._check_push()
-        return GitWorkspace(url=self._url, base=commit, branch=branch, writable=writes)
+        return GitWorkspace(
+            url=self._url, base=commit, branch=branch, writable=writes, branches=self._trunks()
+        )
+
+    def _trunks(self) -> dict[str, str]:
+        """Returns main, master and the default branch, with any other at that same commit."""
+        return {
+            name: commit
+            for name in self.branches
+            if (commit := self.refs[HEADS + name]) == self.refs.get("HEAD") or name in TRUNKS
+            if not name.startswith("wfe/")
+        }
 
     async def _commit_named(self, ref: str) -> str:
         for name in (ref, HEADS + ref, f"refs/tags/{ref}"):
@@ -83,16 +98,20 @@ class Probe:
     async def _check_push(self) -> None:
         """Makes a real push, since a dry run passes where the server's rules would refuse."""
         name = f"probe-{uuid4().hex}"
-        commit = await self._git.text("commit-tree", "-m", name, await self._git.text("mktree"))
+        tree, message = await self._git.text("mktree"), "Check that wfe may push\n"
+        commit = await make_commit(self._remote.repository, tree, [], message)
+        refs = (HEADS + run_branch(name), attempt_ref(name, commit))
         try:
-            await self._remote.push(commit, attempt_ref(name, commit))
+            await self._remote.push(dict.fromkeys(refs, commit))
         except GitError as error:
             raise invalid_argument(
                 f"cannot push to {self._url}; get the right to push refs/wfe/* and the branches "
-                f"wfe/*, with any password in a credential helper, or drop --allow ({error})"
+                "wfe/*, with any password in a credential helper, and give git the identity and "
+                f"signing key that the remote's rules ask for; or drop --allow ({error})"
             ) from None
-        with suppress(GitError):
-            await self._remote.delete_attempts(name)
+        finally:
+            with suppress(GitError):  # The remote may have taken one of the two.
+                await self._remote.push(dict.fromkeys(refs, ""))
 
 
 @asynccontextmanager

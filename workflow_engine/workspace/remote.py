@@ -2,8 +2,9 @@
 
     wfe/<run>                             the branch with a run's edits
     wfe/<run>-<seq>-<commit>              the branch with an isolated call's edits
-    refs/wfe/<run>/attempts/<commit>      keeps a head fetchable until the run is published
-    refs/wfe/<run>/conflicts/<seq>-<commit>
+    refs/wfe/<run>/failed/<seq>-<commit>  the edits of a call that failed its check or a merge
+    refs/wfe/<run>/attempts/<commit>      a head that the store does not hold, until it is published
+    refs/wfe/<run>/branches/<name>        in a folder, marks a branch as one that the run made
 
 Whatever an attempt pushes is named after its commit, so no attempt can overwrite another's.
 Nothing is ever pushed with force.
@@ -11,15 +12,17 @@ Nothing is ever pushed with force.
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from workflow_engine.machine.git import Git, GitError
 
 HEADS = "refs/heads/"
-RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
+TRUNKS = ("main", "master")
+RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30, 30, 30, 30)
 
+_MAX_REFS_IN_A_PUSH = 1000  # They must fit on a command line.
 _SECONDS = {"ls-remote": 60, "push": 600, "fetch": 3600}
 _CONFIG = (
     "fetch.recurseSubmodules=no",
@@ -59,8 +62,8 @@ def attempt_ref(run_id: str, commit: str) -> str:
     return f"refs/wfe/{run_id}/attempts/{commit}"
 
 
-def conflict_ref(run_id: str, seq: int, commit: str) -> str:
-    return f"refs/wfe/{run_id}/conflicts/{seq}-{commit[:10]}"
+def failed_ref(run_id: str, seq: int, commit: str) -> str:
+    return f"refs/wfe/{run_id}/failed/{seq}-{commit[:10]}"
 
 
 @dataclass(frozen=True)
@@ -92,16 +95,21 @@ class Remote:
     async def fetch_without_history(self, commit: str) -> None:
         await self._persist("fetch", "--depth=1", "--no-tags", "--", self.url, commit)
 
-    async def push(self, commit: str, ref: str) -> None:
-        await self._persist("push", "--quiet", "--", self.url, f"{commit}:{ref}")
+    async def push(self, commits: Mapping[str, str]) -> None:
+        """Points each ref at its commit, or deletes it if that is empty."""
+        specs = [f"{commit}:{ref}" for ref, commit in commits.items()]
+        for start in range(0, len(specs), _MAX_REFS_IN_A_PUSH):
+            batch = specs[start : start + _MAX_REFS_IN_A_PUSH]
+            await self._persist("push", "--quiet", "--", self.url, *batch)
 
     async def rehearse_push(self, commit: str, ref: str) -> None:
         """Tries this machine's credentials, though not the server's rules."""
         await self._persist("push", "--quiet", "--dry-run", "--", self.url, f"{commit}:{ref}")
 
-    async def delete_attempts(self, run_id: str) -> None:
+    async def delete_refs(self, run_id: str, under: str = "") -> None:
+        """Deletes a run's refs under refs/wfe/. If it has none, nothing is sent."""
         # Prunes the remote's refs that have no twin under refs/none/, which is all of them.
-        twins = f"refs/none/*:{attempt_ref(run_id, '*')}"
+        twins = f"refs/none/*:refs/wfe/{run_id}/{under}*"
         await self._persist("push", "--quiet", "--prune", "--", self.url, twins)
 
     async def _persist(self, *args: str, stdin: str = "") -> str:

@@ -3,10 +3,8 @@
 The ledger holds the run's head, and this keeps no state: any process may do any step, or repeat it.
 """
 
-import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from workflow_engine.core.calls import Call
@@ -19,38 +17,44 @@ from workflow_engine.core.workspaces import (
     Landed,
     Workspace,
 )
-from workflow_engine.machine.git import Git, GitError
-from workflow_engine.workspace.checkout_pool import private_checkout, shared_checkout
-from workflow_engine.workspace.mirror import MergeConflict, Mirror, mirror_home
+from workflow_engine.machine.git import GitError
+from workflow_engine.workspace.bundles import BundleStore
+from workflow_engine.workspace.folder_copy import FolderCopy
+from workflow_engine.workspace.history import RunHistory
+from workflow_engine.workspace.merging import Conflict, pick
+from workflow_engine.workspace.mirror import Mirror, mirror_home
+from workflow_engine.workspace.opening import Opener, present_folder, repository_root
+from workflow_engine.workspace.publishing import publish
 from workflow_engine.workspace.remote import (
     HEADS,
     RETRY_PAUSES,
     Remote,
-    attempt_ref,
-    conflict_ref,
-    is_rejection,
+    failed_ref,
     isolation_branch,
-    run_branch,
 )
 from workflow_engine.workspace.work_dirs import Edit, PrivateWorkDir, WorkDir
 
-_MAX_FILES_NAMED = 20
-_PUSH_CHECK_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Conflict:
-    ref: str
-    explanation: str
-
 
 class RunWorkspace:
-    """Does a run's git work. A `head` of None stands for the base, and methods raise `GitError`."""
+    """Does a run's git work. A `head` of None stands for the base, and methods raise `GitError`.
 
-    def __init__(self, workspace: Workspace | None, run_id: str, settings: Settings) -> None:
+    Without `bundles`, every commit is pushed. `is_sandboxed` is false for a run that has `host`.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace | None,
+        run_id: str,
+        settings: Settings,
+        bundles: BundleStore | None = None,
+        *,
+        is_sandboxed: bool = True,
+    ) -> None:
         self._workspace = workspace
         self._run_id = run_id
         self._settings = settings
+        self._bundles = bundles if isinstance(workspace, GitWorkspace) else None
+        self._is_sandboxed = is_sandboxed
 
     @property
     def writable_base(self) -> str | None:
@@ -73,34 +77,43 @@ class RunWorkspace:
                 raise cannot_start(f"the workspace is not ready: {error}") from None
             yield work_dir
 
-    async def land(self, edit: Edit, head: str | None) -> Landed | Conflict:
-        """Puts the edit on `head`, where any worker can fetch it. The caller moves the head."""
-        async with self._connect() as (mirror, remote, base):
-            head, commit = head or base, edit.commit
-            if head != edit.parent:
-                await mirror.obtain(remote, head)
-                try:
-                    commit = await mirror.pick(edit.commit, edit.parent, onto=head)
-                except MergeConflict as conflict:
-                    ref = conflict_ref(self._run_id, edit.seq, edit.commit)
-                    await remote.push(edit.commit, ref)
-                    return Conflict(ref, _explain(conflict.files, remote.url, ref))
-            await self._share(mirror, remote, commit)
-            return Landed(commit=commit, parent=head)
+    async def land(self, edit: Edit, head: str | None) -> Landed | Conflict | None:
+        """Puts the edit on `head`, where any worker can obtain it. The caller moves the head.
 
-    async def set_aside(self, edit: Edit) -> Changes:
-        """Puts an isolated call's edit on a branch of its own."""
-        async with self._connect() as (mirror, remote, _):
+        In a folder workspace it changes the folder's files instead, and returns None.
+        """
+        async with self._connect() as history:
+            if isinstance(self._workspace, FolderWorkspace):
+                return await self._folder_copy(history).apply(edit.commit, edit.parent)
+            return await _land(history, edit.commit, edit.parent, head or history.base)
+
+    async def set_aside(self, edit: Edit) -> str:
+        """Gives an isolated call's edit a branch of its own, and returns its name."""
+        async with self._connect() as history:
             branch = isolation_branch(self._run_id, edit.seq, edit.commit)
-            await remote.push(edit.commit, HEADS + branch)
-            diffstat = await mirror.diffstat(edit.parent, edit.commit)
-            return Changes(commit=edit.commit, branch=branch, diffstat=diffstat)
+            await history.share(edit.commit, HEADS + branch)
+            return branch
+
+    async def export_branches(self, work_dir: WorkDir) -> None:
+        """Adds the branches that an isolated call made to a folder workspace's repository."""
+        if isinstance(self._workspace, FolderWorkspace) and isinstance(work_dir, PrivateWorkDir):
+            with suppress(GitError, OSError):  # Its edits are on the engine's branch all the same.
+                await work_dir.repository.export_branches()
+
+    async def keep(self, edit: Edit) -> str:
+        """Keeps an edit that cannot land under a ref, and returns how to fetch it."""
+        async with self._connect() as history:
+            if not history.base:
+                history.mirror.mark_whole(edit.commit)
+                return f"git fetch {history.mirror.folder} refs/whole/{edit.commit}"
+            ref = failed_ref(self._run_id, edit.seq, edit.commit)
+            await history.share(edit.commit, ref)
+            return f"git fetch {history.remote.url} {ref}"
 
     async def inherit(self, old_head: str) -> None:
-        """Keeps a resumed run's commits fetchable, whatever becomes of that run's own refs."""
-        async with self._connect() as (mirror, remote, _):
-            await mirror.obtain(remote, old_head)
-            await self._share(mirror, remote, old_head)
+        """Keeps a resumed run's commits within reach, whatever becomes of that run."""
+        async with self._connect() as history:
+            await history.inherit(old_head)
 
     async def reapply(self, old: Landed, head: str | None) -> Landed | None:
         """Lands an inherited commit on `head`. Returns None if it no longer applies."""
@@ -108,140 +121,80 @@ class RunWorkspace:
         head = head or self._workspace.base
         if head == old.parent:
             return old
-        async with self._connect() as (mirror, remote, _):
-            await mirror.obtain(remote, old.commit, head)
-            try:
-                commit = await mirror.pick(old.commit, old.parent, onto=head)
-            except MergeConflict:
-                return None
-            await self._share(mirror, remote, commit)
-            return Landed(commit=commit, parent=head)
+        async with self._connect() as history:
+            await history.obtain(old.commit)
+            landed = await _land(history, old.commit, old.parent, head)
+            return None if isinstance(landed, Conflict) else landed
 
     async def publish(self, head: str | None, *, completed: bool) -> Changes | None:
-        """Pushes the run's branch and returns its changes, if it made any. This never raises."""
-        if not isinstance(self._workspace, GitWorkspace):
+        """Pushes the run's branches and returns its changes, if it made any. This never raises."""
+        workspace = self._workspace
+        if not isinstance(workspace, GitWorkspace) or not workspace.writable:
             return None
-        changes = None
-        if head and head != self._workspace.base:
-            try:
-                changes = await self._push_branches(head, self._workspace.branch, completed)
-            except (GitError, OSError) as error:
-                kept = f"its edits are kept on the remote under {attempt_ref(self._run_id, '')}"
-                return Changes(commit=head, problem=f"the run is not published ({error}); {kept}")
-        with suppress(GitError, OSError):  # Pruning the run tries again.
-            await self.delete_attempts()
-        return changes
+        head = head or workspace.base
+        try:
+            async with self._connect() as history:
+                return await publish(history, head, workspace.branch if completed else None)
+        except (GitError, OSError) as error:
+            fix = f"its edits are kept until it is pruned, and `wfe resume {self._run_id}` has them"
+            return Changes(commit=head, problem=f"the run is not published ({error}); {fix}")
 
     async def delete_attempts(self) -> None:
-        """Deletes the refs of the run's attempts, and so any edits that were not published."""
-        if isinstance(self._workspace, GitWorkspace) and self._workspace.writable:
-            async with self._connect() as (_, remote, _):
-                await remote.delete_attempts(self._run_id)
+        """Deletes all of the run's refs but its branches, as pruning it must."""
+        workspace = self._workspace
+        if self.writable_base or (isinstance(workspace, FolderWorkspace) and workspace.base):
+            async with self._connect() as history:
+                await history.remote.delete_refs(self._run_id)
 
     async def _work_dir(
         self, call: Call, head: str | None, writes: bool, holding: AsyncExitStack
     ) -> WorkDir:
-        workspace, inside = self._workspace, ""
+        workspace = self._workspace
         if workspace is None:
             return WorkDir(None)
         if isinstance(workspace, FolderWorkspace):
-            folder = _present(workspace)
-            if not call.isolation:
+            folder = present_folder(workspace)
+            if not (call.isolation or call.verify):
                 return WorkDir(folder)
-            inside = await Git.offline(folder).ask("rev-parse", "--show-prefix") or ""
-        mirror, remote, base = await holding.enter_async_context(self._connect())
-        commit = head or base
-        await mirror.obtain(remote, commit)
-        if not writes:
-            shared = shared_checkout(mirror, commit, self._run_id)
-            checkout = await holding.enter_async_context(shared)
-            return WorkDir(checkout.subfolder(inside))
-        if isinstance(workspace, GitWorkspace) and workspace.writable:
-            await self._check_push(mirror, remote, commit)
-        checkout = await holding.enter_async_context(private_checkout(mirror, self._run_id))
-        await checkout.prepare_for_writing(commit, self._run_id, base, self._settings)
-        folder = checkout.subfolder(inside)
-        checkpoints = checkout.checkpoints(commit)
-        return PrivateWorkDir(folder, checkout, mirror, commit, call, self._run_id, checkpoints)
+            if call.isolation and workspace.base is None:
+                raise GitError("isolation: 'worktree' needs a git repository with a commit")
+        history = await holding.enter_async_context(self._connect())
+        if history.base and not head:
+            await history.obtain(history.base)
+        if isinstance(workspace, FolderWorkspace) and not call.isolation:
+            is_here = head and history.mirror.has(head)
+            head = head if is_here else await self._folder_copy(history).snapshot()
+        opener = Opener(workspace, history, self._settings, holding)
+        commit = head or history.base
+        return await (opener.private(call, commit) if writes else opener.shared(commit))
 
-    async def _check_push(self, mirror: Mirror, remote: Remote, commit: str) -> None:
-        """Checks that this worker may push, or it would pay for call after call and lose each."""
-        checked = mirror.push_checked
-        if not checked.exists() or time.time() - checked.stat().st_mtime > _PUSH_CHECK_SECONDS:
-            await remote.rehearse_push(commit, attempt_ref(self._run_id, commit))
-            checked.touch()
+    def _folder_copy(self, history: RunHistory) -> FolderCopy:
+        assert isinstance(self._workspace, FolderWorkspace)
+        root, folder = Path(history.remote.url), Path(self._workspace.path)
+        base, settings = self._workspace.base, self._settings
+        return FolderCopy(history.mirror, root, folder, base, settings, self._is_sandboxed)
 
     @asynccontextmanager
-    async def _connect(self) -> AsyncIterator[tuple[Mirror, Remote, str]]:
-        """Yields the mirror, the remote and the base. A folder's remote is its own repository."""
+    async def _connect(self) -> AsyncIterator[RunHistory]:
+        """A folder's remote is its own repository. If it has no commit, the base is empty."""
         workspace = self._workspace
         assert workspace
-        if workspace.base is None:
-            raise GitError("isolation: 'worktree' needs a git repository with a commit")
-        if isinstance(workspace, GitWorkspace):
-            url = workspace.url
-        else:
-            url = await _repository_root(Path(workspace.path))
+        is_folder, base = isinstance(workspace, FolderWorkspace), workspace.base or ""
+        url = workspace.address
+        if is_folder and base:
+            url = await repository_root(Path(url))
         mirror = Mirror(mirror_home(self._settings, url))
-        async with mirror.in_use(workspace.base):
-            is_folder = isinstance(workspace, FolderWorkspace)
-            yield mirror, Remote(url, mirror.folder, RETRY_PAUSES, is_folder), workspace.base
-
-    async def _share(self, mirror: Mirror, remote: Remote, commit: str) -> None:
-        await remote.push(commit, attempt_ref(self._run_id, commit))
-        mirror.mark_whole(commit)
-
-    async def _push_branches(self, head: str, wanted: str | None, completed: bool) -> Changes:
-        async with self._connect() as (mirror, remote, base):
-            await mirror.obtain(remote, head)
-            branch = run_branch(self._run_id)
-            await _advance(mirror, remote, branch, head)
-            changes = Changes(
-                commit=head, branch=branch, diffstat=await mirror.diffstat(base, head)
-            )
-            if wanted and completed:
-                try:
-                    await _advance(mirror, remote, wanted, head)
-                    changes.fast_forwarded = wanted
-                except GitError as error:
-                    changes.problem = (
-                        f"{wanted} could not be fast-forwarded; merge {branch} into it ({error})"
-                    )
-            return changes
+        async with mirror.in_use(base):
+            remote = Remote(url, mirror.folder, () if is_folder else RETRY_PAUSES, is_folder)
+            yield RunHistory(mirror, remote, base, self._run_id, self._bundles)
 
 
-async def _advance(mirror: Mirror, remote: Remote, branch: str, commit: str) -> None:
-    try:
-        await remote.push(commit, HEADS + branch)
-    except GitError as refusal:
-        # An earlier try may have got there, and someone may have built on it since.
-        if not is_rejection(refusal) or not (tip := (await remote.refs()).get(HEADS + branch)):
-            raise
-        await mirror.obtain(remote, tip)
-        if await mirror.git.ask("merge-base", "--is-ancestor", commit, tip) is None:
-            raise
-
-
-async def _repository_root(folder: Path) -> str:
-    git = Git.offline(folder)
-    root = await git.text("rev-parse", "--show-toplevel")
-    if await git.text("rev-parse", "--is-inside-work-tree") != "true":
-        raise GitError(f"the git settings of {folder} point at {root}; unset core.worktree")
-    return root
-
-
-def _present(workspace: FolderWorkspace) -> Path:
-    folder = Path(workspace.path)
-    if not folder.is_dir():
-        raise FileNotFoundError(f"this worker has no folder {folder}; use a git workspace")
-    return folder
-
-
-def _explain(files: list[str], url: str, ref: str) -> str:
-    named = ", ".join(files[:_MAX_FILES_NAMED])
-    if len(files) > _MAX_FILES_NAMED:
-        named += f" and {len(files) - _MAX_FILES_NAMED} more"
-    return (
-        f"merge conflict: another call changed {named} first. "
-        f"This call's commit is kept: git fetch {url} {ref}"
-    )
+async def _land(history: RunHistory, commit: str, parent: str, head: str) -> Landed | Conflict:
+    if head != parent:
+        await history.obtain(head)
+        picked = await pick(history.mirror, commit, parent, onto=head)
+        if isinstance(picked, Conflict):
+            return picked
+        commit = picked
+    await history.share(commit)
+    return Landed(commit=commit, parent=head)

@@ -6,9 +6,16 @@ from pathlib import Path
 
 from workflow_engine.core.calls import Call
 from workflow_engine.machine.git import GitError
+from workflow_engine.workspace.agent_repository import AgentRepository
 from workflow_engine.workspace.checkout import Checkout
-from workflow_engine.workspace.checkpoints import Checkpoints
-from workflow_engine.workspace.mirror import Mirror
+from workflow_engine.workspace.commits import make_commit
+from workflow_engine.workspace.history import RunHistory
+from workflow_engine.workspace.merging import (
+    ANY_MARKERS,
+    OUR_MARKERS,
+    Conflict,
+    files_with_new_markers,
+)
 
 
 @dataclass(frozen=True)
@@ -18,13 +25,15 @@ class Edit:
     seq: int
     commit: str
     parent: str
+    merged: tuple[str, ...] = ()
+    """The commit's other parents, from branches that the call merged."""
 
 
-@dataclass(frozen=True)
 class WorkDir:
     """The folder that an attempt works in. This base class has nothing to commit."""
 
-    folder: Path | None
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
 
     async def commit(self) -> Edit | None:
         return None
@@ -41,33 +50,82 @@ class WorkDir:
         """Applies checkpoints, in order, to a fresh checkout of the commit that they began at."""
 
 
-@dataclass(frozen=True)
 class PrivateWorkDir(WorkDir):
-    checkout: Checkout
-    mirror: Mirror
-    parent: str
-    call: Call
-    run_id: str
-    checkpoints: Checkpoints
+    """A checkout that one call has to itself, which starts at the commit `parent`."""
+
+    folder: Path
+
+    def __init__(
+        self,
+        folder: Path,
+        checkout: Checkout,
+        repository: AgentRepository,
+        history: RunHistory,
+        parent: str,
+        call: Call,
+    ) -> None:
+        super().__init__(folder)
+        self.parent = parent
+        self.repository = repository
+        self._checkout = checkout
+        self._history = history
+        self._call = call
+        self._checkpoints = checkout.checkpoints(parent)
+        self._conflicted: Edit | None = None
 
     async def checkpoint(self, paths: Sequence[str] | None) -> bytes | None:
-        assert self.folder
         files = None if paths is None else [self.folder / path for path in paths]
-        return await self.checkpoints.save(files)
+        return await self._checkpoints.save(files)
 
     async def restore(self, patches: Sequence[bytes]) -> None:
         if patches:
-            await self.checkpoints.restore(patches)
+            await self._checkpoints.restore(patches)
 
     async def commit(self) -> Edit | None:
+        """Commits the files as they are. Call `reopen` before they change again."""
+        mirror, call = self._history.mirror, self._call
         try:
-            tree = await self.checkout.snapshot()
+            tree, merged = await self._checkout.snapshot(), await self._merged()
         except OSError as error:
             raise GitError(f"the call's edits could not be read: {error}") from None
-        if tree == await self.mirror.git.text("rev-parse", f"{self.parent}^{{tree}}"):
+        if not merged and tree == await mirror.git.text("rev-parse", f"{self.parent}^{{tree}}"):
             return None
-        subject = " ".join(self.call.label.replace("\0", " ").split()) or f"Call {self.call.seq}"
-        message = f"{subject}\n\nWfe-Run: {self.run_id}\nWfe-Call: {self.call.seq}\n"
-        return Edit(
-            self.call.seq, await self.mirror.commit(tree, self.parent, message), self.parent
-        )
+        subject = " ".join(call.label.replace("\0", " ").split()) or f"Call {call.seq}"
+        message = f"{subject}\n\nWfe-Run: {self._history.run_id}\nWfe-Call: {call.seq}\n"
+        commit = await make_commit(mirror.folder, tree, [self.parent, *merged], message)
+        return Edit(call.seq, commit, self.parent, merged)
+
+    def reopen(self) -> None:
+        self._checkout.reopen()
+
+    async def go_back_to(self, edit: Edit | None) -> None:
+        """Undoes what was written since `commit` returned this, apart from ignored files."""
+        await self._checkout.put_files(edit.commit if edit else self.parent)
+
+    async def move_to(self, head: str) -> None:
+        """Drops the call's edits, and starts again from `head`."""
+        await self._checkout.move_to(head)
+        self.repository.offer_branches()
+        self.parent, self._checkpoints = head, self._checkout.checkpoints(head)
+
+    async def show_conflict(self, edit: Edit, conflict: Conflict) -> None:
+        """Moves to the new head, with the edit merged in as uncommitted changes."""
+        await self.move_to(conflict.head)
+        await self._checkout.put_files(conflict.tree)
+        self._conflicted = edit
+
+    async def unresolved_files(self, edit: Edit) -> list[str]:
+        """Returns the files in which the edit would commit conflict markers."""
+        git, earlier = self._history.mirror.git, self._conflicted
+        found = await files_with_new_markers(git, OUR_MARKERS, edit.commit, [edit.parent])
+        if earlier or edit.merged:
+            sides = [edit.parent, *([earlier.commit] if earlier else edit.merged)]
+            found += await files_with_new_markers(git, ANY_MARKERS, edit.commit, sides)
+        return sorted(set(found))
+
+    async def _merged(self) -> tuple[str, ...]:
+        merged = await self.repository.merged_commits(self.parent)
+        for commit in self._conflicted.merged if self._conflicted else ():
+            if not await self._history.mirror.is_ancestor(commit, self.parent):
+                merged.append(commit)
+        return tuple(dict.fromkeys(merged))

@@ -1,10 +1,11 @@
 """One attempt at one call: from its claim to its fenced finish."""
 
 import errno
+import json
 import logging
 import shutil
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -26,19 +27,22 @@ from workflow_engine.core.workspaces import FolderWorkspace, Workspace
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 from workflow_engine.runtime.calls.context import WorkerContext
+from workflow_engine.runtime.calls.feedback import prompt_with
+from workflow_engine.runtime.calls.landing import Landing
 from workflow_engine.runtime.calls.recorder import AttemptRecorder
 from workflow_engine.runtime.calls.results import failed, fatal, result_of
 from workflow_engine.runtime.fleet.claims import ActiveClaim
+from workflow_engine.store.bundles import RunBundles
 from workflow_engine.store.entries import CallResult
 from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError, ParkedError
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import FolderState, Parking, RateLimit
 from workflow_engine.tools.commands import run_shell
 from workflow_engine.workspace import (
-    Conflict,
-    Edit,
     GitError,
+    PrivateWorkDir,
     RunWorkspace,
+    WorkDir,
     fingerprint,
     is_allowed_here,
 )
@@ -64,12 +68,22 @@ class Attempt:
         self._call = config.with_defaults(claimed.call)
         self._config = config
         self._rights = config.rights_of(claimed.call)
-        self._workspace = RunWorkspace(config.workspace, active.claim.run_id, context.settings)
+        run_id = active.claim.run_id
+        self._workspace = RunWorkspace(
+            config.workspace,
+            run_id,
+            context.settings,
+            RunBundles(context.jobs, run_id),
+            is_sandboxed="host" not in self._rights,
+        )
         self._recorder = AttemptRecorder(context, active.claim, claimed, config, rate_limit)
         self._journal = self._recorder.journal
+        self._landing = Landing(
+            context, active.claim, self._call, config, self._workspace, self._journal
+        )
+        self._prompt = self._call.prompt
         self.is_workers_fault = False
         """Whether it failed in a way that another worker might not, as with a wrong key."""
-        self._edit: Edit | None = None
         self._folder: FolderState | None = None
 
     @property
@@ -82,10 +96,12 @@ class Attempt:
             return self._fatal(refusal) if refusal else await self._active.until_revoked(self._work)
 
     async def finish(self, result: CallResult) -> CallResult:
-        """Lands the attempt's edits, and writes the call's end."""
+        """Writes the call's end, from which moment its edit counts."""
         while True:
-            with suppress(HeadMovedError):
+            try:
                 return await self._finish(result)
+            except HeadMovedError:
+                result = await self._active.until_revoked(partial(self._landing.land_again, result))
 
     async def park(self, parking: Parking) -> None:
         claim, piece = self._active.claim, self._journal.unsent()
@@ -107,23 +123,18 @@ class Attempt:
     async def _work(self) -> CallResult:
         try:
             workspace = self._config.workspace
-            result = await (self._work_in(workspace) if workspace else self._within_deadline(None))
+            return await (self._work_in(workspace) if workspace else self._complete(WorkDir(None)))
         except WorkflowError as error:
             return self._fatal(error)
         except _INTERRUPTIONS:
             raise
         except Exception as error:  # Another attempt would be paid for, and fail in the same way.
-            self._edit = None
             if full := _full_disk(self._context.settings):
                 return self._fatal(full)
             if isinstance(error, GitError):
                 return failed(f"its edits could not be committed: {error}")
             logger.exception("the attempt failed")
             return failed(f"its worker failed with {error!r}")
-        if self._edit and not can_edit(self._rights):
-            self._edit = None
-            return failed("it edited files, but may not; pass --allow write", result.value)
-        return result
 
     async def _work_in(self, workspace: Workspace) -> CallResult:
         if not is_allowed_here(workspace, self._context.settings.workspaces):
@@ -131,29 +142,38 @@ class Attempt:
                 f"a link leads {workspace.address} out of this worker's `workspaces`"
             )
         writes = self._can_write()
-        has_checkout = not isinstance(workspace, FolderWorkspace) or self._call.isolation
+        is_private = self._call.isolation or self._call.verify
+        has_checkout = is_private or not isinstance(workspace, FolderWorkspace)
         if has_checkout and (full := _full_disk(self._context.settings)):
             raise full
         async with self._workspace.open(self._call, self._journal.head, writes=writes) as work_dir:
+            if isinstance(work_dir, PrivateWorkDir):
+                self._journal.head = work_dir.parent  # In a folder, only its copy has a commit.
             await self._journal.restore(work_dir)
             had_acted = self._journal.has_acted
             before = await self._look_at_folder() if writes else None
-            result = await self._within_deadline(work_dir.folder)
+            result = await self._complete(work_dir)
             result.wrote = before is not None and (
                 before != await self._look_at_folder() or had_acted
             )
-            if result.outcome == "completed":
-                self._edit = await work_dir.commit()
         return result
 
+    async def _complete(self, work_dir: WorkDir) -> CallResult:
+        result = await self._within_deadline(work_dir.folder)
+        ask_again = partial(self._ask_again, work_dir.folder)
+        return await self._landing.see_through(work_dir, result, ask_again)
+
+    async def _ask_again(self, folder: Path | None, last: CallResult, feedback: str) -> CallResult:
+        if self._recorder.saves_turns:
+            await self._journal.add_feedback(feedback)
+        elif self._call.kind != "shell":
+            answer = last.value or ""
+            answer = json.loads(answer) if self._call.schema is None else answer
+            self._prompt = prompt_with(self._call.prompt, answer, feedback)
+            self._recorder.note("engine", feedback)
+        return await self._within_deadline(folder)
+
     async def _finish(self, result: CallResult) -> CallResult:
-        if self._edit:
-            try:
-                result = await self._active.until_revoked(
-                    partial(self._deliver, self._edit, result)
-                )
-            except (GitError, OSError) as error:
-                result = failed(f"its edits could not be pushed: {error}", result.value)
         recorder = self._recorder
         result.model, result.usage = recorder.model, recorder.usage
         if recorder.saves_turns and result.kind != "timeout":  # which may have cut a tool off
@@ -161,18 +181,6 @@ class Attempt:
         await self._context.jobs.finish(
             self._active.claim, result, self._journal.unsent(), self._folder
         )
-        return result
-
-    async def _deliver(self, edit: Edit, result: CallResult) -> CallResult:
-        if self._call.isolation:
-            result.branch = (await self._workspace.set_aside(edit)).branch
-            return result
-        landed = await self._workspace.land(
-            edit, await self._context.jobs.take_turn(self._active.claim)
-        )
-        if isinstance(landed, Conflict):
-            return failed(landed.explanation, result.value, "conflict")
-        result.landed = landed
         return result
 
     async def _within_deadline(self, folder: Path | None) -> CallResult:
@@ -219,7 +227,7 @@ class Attempt:
             provider = await self._context.providers.get(config.provider or capabilities.provider)
         await self._recorder.check_budget()
         assignment = Assignment(
-            call=call,
+            call=msgspec.structs.replace(call, prompt=self._prompt),
             run_id=self._active.claim.run_id,
             child_id=task_id(self._active.claim.run_id, call.seq),
             recorder=self._recorder,
@@ -236,7 +244,7 @@ class Attempt:
 
     def _can_write(self) -> bool:
         features = self._context.capabilities.features_for(self._config)
-        return can_edit(self._rights) or not features.obeys_rights
+        return can_edit(self._rights) or bool(self._call.verify) or not features.obeys_rights
 
     async def _look_at_folder(self) -> str | None:
         """Records the folder's fingerprint, so that a resume can tell our edits from others'."""

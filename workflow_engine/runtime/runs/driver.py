@@ -17,6 +17,7 @@ from workflow_engine.runtime.runs.outbox import Outbox
 from workflow_engine.runtime.runs.reuse import Pending, load_history
 from workflow_engine.script import messages
 from workflow_engine.script.pool import ScriptPool, ScriptProcess, ScriptProcessDied
+from workflow_engine.store.bundles import RunBundles
 from workflow_engine.store.entries import (
     CallEnded,
     Entry,
@@ -49,7 +50,8 @@ async def drive(
     await stop_unless_forge_is_usable(store.runs, settings, run.record, run.config)
     recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
     history = await load_history(store.runs, run.record.resumed_from)
-    workspace = RunWorkspace(run.config.workspace, claim.run_id, settings)
+    bundles = RunBundles(store.runs, claim.run_id)
+    workspace = RunWorkspace(run.config.workspace, claim.run_id, settings, bundles)
     if base := workspace.writable_base:
         for head in set(history.heads) - {base}:
             await workspace.inherit(head)
