@@ -139,6 +139,25 @@ def test_run_refuses_a_faulty_saved_script_and_only_warns_of_a_bare_body(lab, mo
     assert bare.stdout == "UNSUPPORTED_OPTION\n" and "warning: " in bare.stderr
 
 
+def test_a_check_a_dry_run_and_a_run_begin_with_the_same_notices(lab):
+    lab.write("s.js", saved("s", "return agent('Use WebSearch', {model: 'opus', colour: 1})"))
+    notices = lab.json("check", "s.js")["notices"]
+    assert len(notices) == 3 and notices[2].startswith("models: opus means mock")
+    for words in (["check"], ["run", "--dry-run"], ["run"]):
+        done = lab.wfe(*words, "s.js")
+        assert (done.returncode, done.stderr.splitlines()[:3]) == (0, notices)
+    assert done.stdout == "re: Use WebSearch\n"
+
+
+def test_check_refuses_a_missing_right_only_when_it_is_given_the_rights(lab):
+    lab.write("s.js", saved("s", "await agent('x', {verify: 'make'})"))
+    warning = "s.js:2: `verify` needs --allow shell"
+    done = lab.wfe("check", "s.js")
+    assert (done.returncode, done.stderr) == (0, f"warning: {warning}\n")
+    done = lab.wfe("check", "s.js", "--allow", "write")
+    assert (done.returncode, done.stdout) == (2, f"{warning}\n")
+
+
 def test_one_flag_sends_every_alias_to_one_model(lab):
     script = saved("s", "return await agent('x', {model: 'other', effort: 'low'})")
     assert "--force-model" in lab.run(script).stderr

@@ -1,8 +1,8 @@
 """Runs scripts in Claude Code's own workflow engine, to learn what they mean there.
 
 One Claude Code process runs them all, with a mock model, in a network namespace that has only
-loopback. Each subagent answers "ok", or `{"ok": true}` if it has a schema, and one whose prompt
-holds FAIL gets an error from the endpoint.
+loopback. Each subagent answers "ok", or `{"ok": true}` if it has a schema. One whose prompt holds
+`[[model]]` answers with its model's id, and `[[fail]]` gets an error from the endpoint.
 """
 
 import json
@@ -20,16 +20,16 @@ Json = dict[str, Any]
 _ORDER = "Run the scripts under test."
 
 
-def run_in_claude_code(claude: Path, folder: Path, calls: dict[str, Json]) -> dict[str, Json]:
-    """Gives each input to the Workflow tool, in `folder`, and returns the outcomes by name.
+def run_in_claude_code(claude: Path, folder: Path, scripts: dict[str, str]) -> dict[str, Any]:
+    """Runs the scripts in `folder`, and returns their outcomes by name.
 
-    An outcome has one of `value`, `error`, and `refused` if the script never started.
+    An outcome is the script's result, "error", or "refused" if the script never started.
     """
     (home := folder / "claude-home").mkdir(exist_ok=True)
     env = {"HOME": str(home), "TMPDIR": str(home), "PATH": "/usr/bin:/bin"}
     done = subprocess.run(
         in_namespace(f"from {__name__} import main; main()"),
-        input=json.dumps([str(claude), list(calls.values())]),
+        input=json.dumps([str(claude), [{"script": text} for text in scripts.values()]]),
         cwd=folder,
         env=env | {"PYTHONPATH": str(Path(__file__).parents[2])},
         stdout=subprocess.PIPE,
@@ -37,21 +37,21 @@ def run_in_claude_code(claude: Path, folder: Path, calls: dict[str, Json]) -> di
         check=True,
     )
     outcomes = dict(_outcomes([json.loads(line) for line in done.stdout.split("\n") if line]))
-    return {name: outcomes[f"call_{index}"] for index, name in enumerate(calls)}
+    return {name: outcomes[f"call_{index}"] for index, name in enumerate(scripts)}
 
 
-def _outcomes(events: list[Json]) -> Iterator[tuple[str, Json]]:
+def _outcomes(events: list[Json]) -> Iterator[tuple[str, Any]]:
     for event in events:
         if event.get("subtype") == "task_notification":
             if event["status"] == "completed":
                 written = json.loads(Path(event["output_file"]).read_text())
-                yield event["tool_use_id"], {"value": written.get("result")}
+                yield event["tool_use_id"], written.get("result")
             else:
-                yield event["tool_use_id"], {"error": event["summary"]}
+                yield event["tool_use_id"], "error"
         elif event["type"] == "user":
             for block in event["message"]["content"]:
                 if isinstance(block, dict) and block.get("is_error"):
-                    yield block["tool_use_id"], {"refused": block["content"]}
+                    yield block["tool_use_id"], "refused"
 
 
 def main() -> None:
@@ -88,11 +88,11 @@ class _Model(BaseHTTPRequestHandler):
         is_first_turn = all(message["role"] != "assistant" for message in request["messages"])
         if is_first_turn and "Workflow" in tools and _ORDER in prompt:
             return [_use(f"call_{n}", "Workflow", call) for n, call in enumerate(self.calls)]
-        if is_first_turn and "FAIL" in prompt:
+        if is_first_turn and "[[fail]]" in prompt:
             return []
         if is_first_turn and "StructuredOutput" in tools:
             return [_use("answer", "StructuredOutput", {"ok": True})]
-        return [{"type": "text", "text": "ok"}]
+        return [{"type": "text", "text": request["model"] if "[[model]]" in prompt else "ok"}]
 
     def log_message(self, *_: object) -> None:
         pass

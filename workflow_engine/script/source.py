@@ -8,7 +8,6 @@ from workflow_engine.script.binding import Context, JSException
 
 _GAP = r"(?:[\s\ufeff]|//[^\n\r\u2028\u2029]*+|/\*(?s:.*?)\*/)"
 _HEADER = re.compile(rf"{_GAP}*+(export){_GAP}++const{_GAP}++meta(?![\w$])")
-_DECLARES_META = re.compile(r"\b(?:const|let|var|function)\b[^=;\n]{0,200}\bmeta\b")
 _POSITION = re.compile(r":(\d+):\d+\)?$", re.MULTILINE)
 _MODULE_SYNTAX = re.compile(r"\s*(import|export)\b")
 
@@ -22,21 +21,9 @@ def body_of(text: str) -> str:
     """Returns the script as a function body, in which a header is a plain `const meta`."""
     # The engine takes a C string. Wherever a NUL is legal, its escape means the same.
     body = _without_file_marks(text).replace("\0", r"\x00")
-    if not (header := _HEADER.match(body)):
-        return body
-    body = body[: header.start(1)] + " " * len("export") + body[header.end(1) :]
-    if _DECLARES_META.search(body, header.end()) and not _compiles(body):
-        # Claude Code takes the header out, so a script may have a `meta` of its own.
-        return body[: header.end() - len("meta")] + "$hdr" + body[header.end() :]
+    if header := _HEADER.match(body):
+        return body[: header.start(1)] + " " * len("export") + body[header.end(1) :]
     return body
-
-
-def _compiles(body: str) -> bool:
-    try:
-        Context().compile(as_function(body))
-    except (JSException, UnicodeEncodeError):
-        return False
-    return True
 
 
 def as_function(body: str) -> str:
