@@ -53,15 +53,15 @@ async def test_instructions_and_effort_reach_the_model(mock: MockModel) -> None:
 async def test_thinking_leaves_room_for_the_answer(mock: MockModel, effort: str) -> None:
     await ask(mock, "hi", {"id": "anthropic:claude-haiku-4-5"}, effort=effort, schema=COUNT)
     body = mock.last_request()["body"]
-    assert body["thinking"]["budget_tokens"] < body["max_tokens"] == 32_000
+    assert body["thinking"]["budget_tokens"] < body["max_tokens"] == 64_000
 
 
-@pytest.mark.parametrize(("alias", "most"), [({}, 8192), ({"max_output_tokens": 99}, 99)])
-async def test_every_request_names_its_largest_output(
-    mock: MockModel, alias: dict[str, Any], most: int
+@pytest.mark.parametrize(("alias", "most"), [({}, None), ({"max_output_tokens": 99}, 99)])
+async def test_a_model_with_no_known_output_limit_gets_one_only_from_its_alias(
+    mock: MockModel, alias: dict[str, Any], most: int | None
 ) -> None:
     await ask(mock, "hi", alias)
-    assert mock.last_request()["body"]["max_completion_tokens"] == most
+    assert mock.last_request()["body"].get("max_completion_tokens") == most
 
 
 @pytest.mark.parametrize("mode", ["tool", "native"])

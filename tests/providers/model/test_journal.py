@@ -17,6 +17,7 @@ from tests.providers.model.scripted_model import (
     turn_of,
     uses,
 )
+from workflow_engine.providers.model.journal import TurnJournal
 from workflow_engine.providers.protocol import Answer, Feedback
 
 pytestmark = pytest.mark.slow
@@ -160,6 +161,14 @@ async def test_each_message_is_saved_once_with_its_effects(tmp_path):
         {"acted": True},
         {"is_answer": True},
     ]
+
+
+async def test_a_saved_response_keeps_the_counts_that_budgets_reserve_by():
+    record = Record()
+    with ScriptedModel([says("done")]) as model:
+        await ask(model, "the task", recorder=record)
+    used = TurnJournal("the task", record).response.usage
+    assert (used.input_tokens, used.output_tokens) == (10, 5)
 
 
 async def test_a_command_that_was_cut_off_is_reported_and_a_file_tool_runs_again(tmp_path):

@@ -41,7 +41,7 @@ SHED_RESULT = "[Removed to make room. Call the tool again if you still need this
 _SUMMARY_HEADING = "Your context filled up. Go on from these notes of your work so far:"
 _UNSAVED = {
     *("timestamp", "request_timestamp", "duration", "run_id", "conversation_id"),  # Never sent.
-    "usage",  # It is saved in short, as `tokens` and `cost`.
+    "usage",  # It is saved in short, with `cost` beside it.
     "provider_url",  # A worker's settings stay on the worker.
 }
 
@@ -75,10 +75,11 @@ class TurnJournal:
         return bool(self.unanswered) or isinstance(self.messages[-1], ModelResponse)
 
     async def add_response(self, response: ModelResponse, *, is_answer: bool) -> None:
+        used = response.usage
         turn = _as_json(response) | {
             "is_draft": not tool_uses(response.tool_calls),
-            "tokens": response.usage.total_tokens,
-            "cost": str(response.usage.cost or 0),
+            "usage": {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens},
+            "cost": str(used.cost or 0),
         }
         await self._recorder.save(turn, is_answer=is_answer)
         self._apply_response(response, turn)
@@ -127,7 +128,7 @@ class TurnJournal:
         self.response, self.unanswered = response, response.tool_calls
         self.turns += 1
         self.cost += Decimal(turn["cost"])
-        self.tokens = turn["tokens"]
+        self.tokens = response.usage.total_tokens
 
     def _apply_request(self, request: ModelRequest, turn: dict[str, Any]) -> None:
         results = [part for part in request.parts if isinstance(part, ToolReturnPart)]
