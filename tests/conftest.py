@@ -9,6 +9,7 @@ from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER, Gates
 from tests.support.lab import CACHE, META, Lab, mock_settings
 from tests.support.model_server import MockModel
+from tests.support.webhooks import receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -69,6 +70,12 @@ async def engine(fleet):
     # It knows `sh` itself, so that a run can be queued before any worker has offered that.
     async with fleet.engine(**tomllib.loads(SHELL_PROVIDER)) as engine:
         yield engine
+
+
+@pytest.fixture
+def webhook():
+    with receiver() as server:
+        yield server
 
 
 @pytest.fixture

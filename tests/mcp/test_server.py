@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
-from mcp.types import INVALID_PARAMS
+from mcp.types import INVALID_PARAMS, ElicitResult
 
 from tests.support.lab import META
 from tests.support.nodes import WFE
@@ -17,9 +17,9 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.slow
 
 
-def connect(lab, *flags, stderr=sys.stderr):
+def connect(lab, *flags, stderr=sys.stderr, **options):
     server = StdioServerParameters(command=WFE, args=["mcp", *flags], env=lab.env, cwd=lab.folder)
-    return Client(stdio_client(server, stderr))
+    return Client(stdio_client(server, stderr), **options)
 
 
 async def data_of(client, name, **arguments):
@@ -164,3 +164,31 @@ def test_an_unknown_right_is_refused_before_serving(lab):
     done = lab.wfe("mcp", "--allow", "everything", stdin=subprocess.DEVNULL)
     assert (done.returncode, done.stdout) == (2, "")
     assert "'write', 'shell'" in done.stderr
+
+
+ASKING = "await agent('a'); return await ask('Which?', {schema: {type: 'array'}})"
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_a_question_goes_to_the_hosts_user_until_the_answer_fits(lab, model, mode):
+    entries, messages = iter(["none", "[1, 2]"]), []
+
+    async def fill_in(context, form):
+        messages.append(form.message)
+        return ElicitResult(action="accept", content={"answer": next(entries)})
+
+    async with connect(lab, mode=mode, elicitation_callback=fill_in) as client:
+        assert (await data_of(client, "workflow", meta=META, script=ASKING))["result"] == [1, 2]
+    assert messages[0] == "Which?" and "does not fit" in messages[1]
+    assert model.stats()["prompts"] == {"a": 1}
+
+
+async def test_a_model_is_told_of_a_question_and_can_pause_and_resume(lab):
+    async with connect(lab) as client:
+        waiting = await data_of(client, "workflow", meta=META, script=ASKING)
+        assert waiting["questions"] == [{"seq": 2, "question": "Which?"}]
+        which = {"runId": waiting["runId"]}
+        assert (await data_of(client, "workflow_pause", **which))["status"] == "paused"
+        assert (await data_of(client, "workflow_resume", **which))["status"] == "waiting"
+        lab.wfe("answer", waiting["runId"], 2, "[]")
+        assert (await data_of(client, "workflow_result", wait=True, **which))["result"] == []

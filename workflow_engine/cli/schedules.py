@@ -32,7 +32,6 @@ _CHOICES: dict[str, dict[str, Any]] = {
         "type": click.Choice(["skip", "queue", "replace", "allow"]),
         "help": "What a fire does while an earlier run is going. At first, skip.",
     },
-    "webhook": {"metavar": "NAME", "help": "Post failures to the workers' WFE_WEBHOOK_<NAME>."},
 }
 
 

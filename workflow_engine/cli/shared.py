@@ -74,8 +74,8 @@ def options_from(flags: Flags, limits: "Limits", file: Path | None = None) -> St
     options = {
         name: value for name, value in flags.items() if value is not None and name not in _LIMITS
     }
-    if "allow" in options:
-        options["allow"] = options["allow"].replace(",", " ").split()
+    for name in options.keys() & {"allow", "webhook_on"}:
+        options[name] = options[name].replace(",", " ").split()
     if "meta" in options:
         options["meta"] = _parse(options["meta"], "invalid meta: --meta", ErrorCode.META_INVALID)
     if args_file := options.pop("args_file", None):

@@ -17,11 +17,11 @@ from workflow_engine.core.schedules import (
     ScheduleSummary,
     WorkspaceSource,
     check_name,
-    check_webhook,
     schedule_not_found,
 )
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.timing import Cron, Interval, Timing, check_timing
+from workflow_engine.core.webhooks import check_webhook
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.git import Git
 from workflow_engine.policy.schedules import read_schedule
@@ -51,11 +51,11 @@ class Schedules:
         tz: str | None = None,
         every: str | None = None,
         overlap: Overlap = "skip",
-        webhook: str | None = None,
         **options: Unpack[StartOptions],
     ) -> ScheduleSummary:
         """Makes every check of a start, and stores the script as it is now."""
         require_fleet(self._engine.settings)
+        webhook = options.pop("webhook", None)
         _check_choices(name, overlap, options)
         now = await self._store.runs.now()
         timing = check_timing(cron, tz, every, now)
@@ -87,7 +87,6 @@ class Schedules:
         tz: str | None = None,
         every: str | None = None,
         overlap: Overlap | None = None,
-        webhook: str | None = None,
         **options: Unpack[StartOptions],
     ) -> ScheduleSummary:
         """Changes what is given, with every check of `add`, and keeps the rest and the history.
@@ -95,6 +94,7 @@ class Schedules:
         `pr=False` turns pull requests off, and `webhook=""` removes the webhook.
         """
         options, planned_for = check_options(options), None
+        webhook = options.pop("webhook", None)
         while True:
             draft = await self._read(name)
             schedule = draft.schedule

@@ -26,6 +26,7 @@ from workflow_engine.core.runs import (
 )
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import encode_value, well_formed
+from workflow_engine.core.webhooks import check_webhook
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.config import FILE_NAME
 from workflow_engine.machine.folders import data_folder
@@ -103,6 +104,7 @@ def resolve_config(
     provider = settings.provider if "provider" in settings.model_fields_set else None
     provider = options.get("subagent_provider") or kept.provider or provider
     is_dry_run, allowed = options.get("dry_run", False), options.get("allow")
+    webhook = options.get("webhook") or kept.webhook
     return RunConfig(
         provider="echo" if is_dry_run else provider,
         model=options.get("model") or kept.model or settings.model,
@@ -113,6 +115,8 @@ def resolve_config(
         budget=options.get("budget") or kept.budget,
         max_cost=options.get("max_cost") or kept.max_cost,
         pause_after=None if is_dry_run else options.get("pause_after"),
+        webhook=check_webhook(webhook) if webhook and not is_dry_run else None,
+        webhook_on=options.get("webhook_on") or kept.webhook_on,
         dry_run=is_dry_run,
         pr=options.get("pr") or kept.pr,
         rights=kept.rights if allowed is None else with_implied(allowed),

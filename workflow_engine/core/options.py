@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 Permission = Literal["write", "shell", "network", "host"]
 """A right that `--allow` adds to reading. `host` is `shell` without the sandbox."""
 
+WebhookEvent = Literal["failed", "completed", "waiting"]
+
 MAX_COUNT = 10**13  # Redis's Lua writes numbers with 14 digits
 
 
@@ -96,6 +98,13 @@ class RunDefaults(TypedDict, total=False):
     max_total_agents: MaxTotalAgentsOption
     pause_after: Annotated[
         int | None, _count("Pause after N calls, and forecast the cost.", "--pause-after N")
+    ]
+    webhook: Annotated[
+        str | None, Option("Post news to the workers' WFE_WEBHOOK_<NAME>.", "--webhook NAME")
+    ]
+    webhook_on: Annotated[
+        list[WebhookEvent] | None,
+        Option("Any of failed, waiting (the defaults) and completed.", "--webhook-on EVENTS"),
     ]
 
 

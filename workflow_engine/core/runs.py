@@ -14,7 +14,7 @@ from workflow_engine.core.calls import Call, with_implied
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.models import JsonModel, NonEmpty, violations
-from workflow_engine.core.options import Permission
+from workflow_engine.core.options import Permission, WebhookEvent
 from workflow_engine.core.queues import DEFAULT_POOL
 from workflow_engine.core.workspaces import Workspace
 
@@ -118,6 +118,9 @@ class RunConfig(JsonModel, frozen=True):
     budget: int | None = None
     max_cost: float | None = None
     pause_after: int | None = None
+    webhook: str | None = None
+    """The webhook's name. Its URL is the workers' own setting."""
+    webhook_on: list[WebhookEvent] = ["failed", "waiting"]
     dry_run: bool = False
     pr: bool = False
     """Whether its branch gets a pull request."""
@@ -177,11 +180,16 @@ class RunSpec:
         """Returns a copy whose script first reads this time."""
         return RunSpec(self.bundle.model_copy(update={"clock": clock}), self.config)
 
-    def for_fire(self, time: int, seed: int, workspace: Workspace | None) -> "RunSpec":
-        """Returns a copy for one run of a schedule."""
+    def for_fire(
+        self, time: int, seed: int, workspace: Workspace | None, webhook: str | None
+    ) -> "RunSpec":
+        """Returns a copy for one run of a schedule, which itself reports the fires that fail."""
+        events = [event for event in self.config.webhook_on if event != "failed"]
         return RunSpec(
             self.bundle.model_copy(update={"clock": time, "seed": seed}),
-            self.config.model_copy(update={"workspace": workspace}),
+            self.config.model_copy(
+                update={"workspace": workspace, "webhook": webhook, "webhook_on": events}
+            ),
         )
 
 

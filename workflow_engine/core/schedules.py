@@ -8,6 +8,7 @@ from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.timing import Timing, latest
+from workflow_engine.core.webhooks import seconds_until_retry
 from workflow_engine.core.workspaces import Workspace
 
 Overlap = Literal["skip", "queue", "replace", "allow"]
@@ -17,7 +18,6 @@ FIRES_KEPT = 50
 _TIMES_SHOWN = 5
 _WATCH_MS = 1000
 _MAX_REASON_LENGTH = 1000
-_REPORT_PAUSES_SECONDS = (1, 10, 60, 600, 3600)
 
 
 class Occurrence(JsonModel):
@@ -30,13 +30,20 @@ class Occurrence(JsonModel):
     run_id: str | None = None
     reason: str | None = None
     """Why it was skipped, failed or was cancelled."""
+    held_up_by: str | None = None
+    """The run that was still going, if this is the first fire to be skipped for it."""
     pull_request: str | None = None
     """The address of the pull request for its run's edits."""
     webhook: str | None = None
-    """What came of the last try at reporting its failure."""
+    """What came of the last try at reporting it."""
     webhook_tries: int | None = None
     webhook_due: int | None = None
     """When the next try is, if there is to be one."""
+
+    @property
+    def is_news(self) -> bool:
+        """Returns whether its schedule's webhook should hear of it."""
+        return self.status == "failed" or self.held_up_by is not None
 
     def skip(self, reason: str) -> None:
         self.status, self.reason = "skipped", reason
@@ -46,10 +53,10 @@ class Occurrence(JsonModel):
 
     def note_report(self, problem: str | None, now: int) -> None:
         tries = self.webhook_tries or 0
-        will_retry = problem and tries < len(_REPORT_PAUSES_SECONDS)
+        seconds = seconds_until_retry(tries) if problem else None
         self.webhook = f"not delivered: {problem}" if problem else "delivered"
         self.webhook_tries = tries + 1
-        self.webhook_due = now + _REPORT_PAUSES_SECONDS[tries] * 1000 if will_retry else None
+        self.webhook_due = seconds and now + seconds * 1000
 
     def follow(self, run: RunSummary) -> None:
         """Takes on its run's outcome. Trouble with its branch or pull request is a failure."""
@@ -113,8 +120,8 @@ class Schedule(JsonModel):
 
     @property
     def unreported(self) -> list[Occurrence]:
-        failed = [fire for fire in self.fires if self.webhook and fire.status == "failed"]
-        return [fire for fire in failed if fire.webhook_due or not fire.webhook]
+        news = [fire for fire in self.fires if self.webhook and fire.is_news]
+        return [fire for fire in news if fire.webhook_due or not fire.webhook]
 
     @property
     def startable(self) -> Occurrence | None:
@@ -136,6 +143,9 @@ class Schedule(JsonModel):
             fire.skip("an earlier fire was still waiting")
         elif self.overlap == "replace":
             self._skip_waiting("a later fire replaced it")
+        going = self.running[0].run_id if self.running and fire.status == "skipped" else None
+        if all(old.held_up_by != going for old in self.fires):
+            fire.held_up_by = going
         fires, unfinished = [*self.fires, fire], self._unfinished
         self.fires = [old for old in fires[:-FIRES_KEPT] if old in unfinished] + fires[-FIRES_KEPT:]
 
@@ -155,7 +165,7 @@ class Schedule(JsonModel):
         """Sets the webhook. A first one is not told of the fires that failed before it."""
         if webhook and not self.webhook:
             for fire in self.fires:
-                if fire.status == "failed" and not fire.webhook:
+                if fire.is_news and not fire.webhook:
                     fire.webhook = "not set at the time"
         self.webhook = webhook
 
@@ -202,12 +212,3 @@ def check_name(name: str) -> str:
 
 def schedule_not_found(name: str) -> WorkflowError:
     return invalid_argument(f"there is no schedule {name!r}; `wfe schedule list` shows them")
-
-
-def check_webhook(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name):
-        raise invalid_argument(
-            "--webhook takes a name of letters, digits or _, and no URL; "
-            "pass --webhook ops, and set WFE_WEBHOOK_OPS to the URL on the workers"
-        )
-    return name

@@ -26,6 +26,7 @@ _WHO_CAN_FIX = (
 )
 
 Json = dict[str, Any]
+_MAX_QUESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Reply:
     data: Json
     """The same facts, for a program."""
     is_error: bool = False
+    waiting_run: str | None = None
+    """The id of the run, if it needs a person."""
 
 
 def plain(data: Json) -> Reply:
@@ -54,6 +57,16 @@ def still_going(facts: Json) -> Reply:
         f'To wait more, call workflow_result with runId "{facts["runId"]}" and "wait": true.'
     )
     return Reply(f"{as_json(facts)}\n{advice}", facts | {"advice": advice})
+
+
+def needs_a_person(facts: Json) -> Reply:
+    advice = (
+        "The run waits for a person, and you cannot answer for them. Tell the user its holdup and "
+        "any questions. Once they have acted, call workflow_result with "
+        f'runId "{facts["runId"]}" and "wait": true.'
+    )
+    text = f"{as_json(facts)}\n{advice}"
+    return Reply(text, facts | {"advice": advice}, waiting_run=facts["runId"])
 
 
 def still_starting() -> Reply:
@@ -110,6 +123,12 @@ def brief(facts: Json, report: RunReport | None = None) -> Json:
     # JSON may take six characters for each of these.
     widths = {"name": 100, "error": 4_000}
     facts = facts | {key: _cut(facts[key], width) for key, width in widths.items() if key in facts}
+    questions = facts.get("questions", [])[:_MAX_QUESTIONS]
+    facts.pop("questions", None)
+    if questions:
+        facts["questions"] = [
+            {"seq": each["seq"], "question": _cut(each["question"], 500)} for each in questions
+        ]
     facts |= _details(report) if report else {}
     return facts | _note_on(facts.get("error", ""), *facts.get("failures", ()))
 

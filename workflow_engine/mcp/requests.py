@@ -101,7 +101,7 @@ class RalphInput(ToolInput):
 class ResumeInput(_Launch):
     """Start a new run from one that has ended, and wait for its result. Finished calls with the
     same prompt and options are reused, and not paid for again. It keeps the old script and args
-    unless you give new ones."""
+    unless you give new ones. A paused run goes on under its own runId."""
 
     run_id: str
     script: str | None = None
@@ -135,6 +135,12 @@ class CancelInput(ToolInput):
     run_id: str
 
 
+class PauseInput(ToolInput):
+    """Pause a run. Its calls stop at their next turn, and workflow_resume lets them go on."""
+
+    run_id: str
+
+
 REQUESTS: dict[str, type[ToolInput]] = {
     "workflow": WorkflowInput,
     "ralph": RalphInput,
@@ -142,5 +148,6 @@ REQUESTS: dict[str, type[ToolInput]] = {
     "workflow_status": StatusInput,
     "workflow_result": ResultInput,
     "workflow_resume": ResumeInput,
+    "workflow_pause": PauseInput,
     "workflow_cancel": CancelInput,
 }

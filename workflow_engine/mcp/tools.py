@@ -22,6 +22,7 @@ from workflow_engine.core.errors import (
 )
 from workflow_engine.core.models import violations
 from workflow_engine.core.options import RunDefaults, StartOptions, check_options
+from workflow_engine.core.results import RunSummary
 from workflow_engine.mcp import replies, requests
 from workflow_engine.mcp.definitions import Definition, define, describe_config
 from workflow_engine.mcp.progress import OnProgress, follow
@@ -31,6 +32,7 @@ _RUNS_SEARCHED = 200
 _RUNS_LISTED = 20
 _MAX_WAIT_SECONDS = 45  # Many MCP hosts give up on a call after 60.
 _STATUS_SECONDS = 3
+_POLL_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -173,6 +175,10 @@ class WorkflowTools:
                 run = await self._engine.attach(request.run_id)
                 await run.cancel("by workflow_cancel")
                 return replies.plain(replies.brief((await run.status()).to_json()))
+            case requests.PauseInput():
+                run = await self._engine.attach(request.run_id)
+                await run.pause()
+                return replies.plain(replies.brief((await run.status()).to_json()))
             case requests.StatusInput(run_id=str(run_id)):
                 return await self._status(run_id)
             case _:
@@ -210,8 +216,8 @@ class WorkflowTools:
         # The latest is kept, or every page would fetch and encode the whole result.
         if self._latest and self._latest[0]["runId"] == run.id:
             return replies.page(*self._latest, offset)
-        if on_progress:
-            await follow(run, on_progress)
+        if stuck := await _wait(run, on_progress):
+            return replies.needs_a_person(replies.brief(stuck.to_json()))
         result = await run.result()
         has_losses = result.agents_failed or result.items_dropped
         report = await report_run(self._engine, run.id) if has_losses else None
@@ -247,6 +253,19 @@ class WorkflowTools:
 
     def _catalog(self) -> Catalog:
         return Catalog(self._engine.settings.limits)
+
+
+async def _wait(run: Run, on_progress: OnProgress | None) -> RunSummary | None:
+    """Waits for the run's end, or returns how it stands once only a person can move it."""
+    ending = asyncio.create_task(follow(run, on_progress) if on_progress else run.result())
+    try:
+        while not (await asyncio.wait([ending], timeout=_POLL_SECONDS))[0]:
+            if (summary := await run.status()).status in ("waiting", "paused"):
+                return summary
+        ending.result()
+        return None
+    finally:
+        ending.cancel()
 
 
 def _parse(name: str, arguments: Mapping[str, object]) -> requests.ToolInput:

@@ -20,6 +20,7 @@ from workflow_engine.runtime.fleet.claims import Claims, RevokedError
 from workflow_engine.runtime.fleet.heartbeat import Heartbeat
 from workflow_engine.runtime.fleet.router import Eligibility, Router
 from workflow_engine.runtime.fleet.scheduler import Scheduler
+from workflow_engine.runtime.fleet.webhooks import RunReporter
 from workflow_engine.runtime.runs.driver import drive
 from workflow_engine.script.pool import ScriptPool, ScriptProcessDied
 from workflow_engine.store.entries import CallResult, RunEnded
@@ -72,6 +73,7 @@ class Runtime:
         self._router = Router(self.store, worker_id, info)
         self._claims = Claims(self.store, worker_id, info.name)
         self._heartbeat = Heartbeat(url, worker_id, info, self._on_revoked, observer.ended)
+        self._reporter = RunReporter(self.store)
         self._observer = observer
         self._name = info.name
         self._in_doubt = asyncio.Event()
@@ -86,6 +88,7 @@ class Runtime:
         self._resources.push_async_callback(self._providers.aclose)
         await self._heartbeat.start()
         self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
+        self._resources.callback(asyncio.create_task(self._reporter.keep_reporting()).cancel)
         self._resources.callback(asyncio.create_task(_maintain(self.store, self._settings)).cancel)
 
     async def stop(self, must_hurry: Callable[[], bool]) -> None:
@@ -100,6 +103,8 @@ class Runtime:
         await self._until_idle(_LEAVE_SECONDS, lambda: False)
         with suppress(TimeoutError):  # with Redis away, the others will find this worker dead
             await asyncio.wait_for(self._heartbeat.leave(), _LEAVE_SECONDS)
+            # An embedded run's last post has no other worker.
+            await asyncio.wait_for(self._reporter.report_due(), _LEAVE_SECONDS)
         await self._resources.aclose()
 
     async def run_script(self, run_id: str) -> RunEnded | None:

@@ -69,6 +69,8 @@ class RunStore:
             "graceMs": config.limits.dispose_grace_ms,
             "budget": config.budget,
             "maxCost": config.max_cost,
+            "webhook": config.webhook,
+            "webhookOn": config.webhook and config.webhook_on,
             "callsUntilPause": config.pause_after,
             "dryRun": config.dry_run or None,
             "head": git and git.base,

@@ -7,6 +7,7 @@ from workflow_engine.store.connection import unavailable
 from workflow_engine.store.fleet import FleetStore
 from workflow_engine.store.jobs import JobStore
 from workflow_engine.store.link import Link
+from workflow_engine.store.posts import PostStore
 from workflow_engine.store.runs import RunStore
 from workflow_engine.store.schedules import ScheduleStore
 
@@ -21,6 +22,7 @@ class Store:
         self.jobs = JobStore(self._link)
         self.fleet = FleetStore(self._link)
         self.schedules = ScheduleStore(self._link)
+        self.posts = PostStore(self._link)
         self.is_durable = False
         """Whether Redis keeps an append-only file. It is true too if Redis does not say."""
 

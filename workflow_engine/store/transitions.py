@@ -36,6 +36,7 @@ _LIBRARY = (
     "queue",
     "parking",
     "questions",
+    "webhooks",
     "journal",
     "wait_queues",
     "spending",

@@ -1,10 +1,7 @@
 """Schedules on real workers."""
 
 import asyncio
-import json
 import os
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
 
 import pytest
@@ -23,22 +20,6 @@ def add_gated(schedules, gates):
         return schedules.add(name, script, meta=META, subagent_provider="sh", **options)
 
     return add
-
-
-@pytest.fixture
-def webhook():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            is_back = self.path.endswith("/shaky") and server.posts[-1]["fire"].get("webhookTries")
-            self.send_response(204 if self.path == "/s3cret" or is_back else 500)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posts, server.url = [], f"http://127.0.0.1:{server.server_port}/s3cret"
-        threading.Thread(target=server.serve_forever).start()
-        yield server
-        server.shutdown()
 
 
 async def test_two_workers_and_an_outage_give_no_overlap_no_double_fire_and_no_burst(

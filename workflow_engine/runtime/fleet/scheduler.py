@@ -14,7 +14,7 @@ from workflow_engine.core.schedules import Occurrence, Schedule, WorkspaceSource
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Workspace
 from workflow_engine.policy.schedules import read_schedule
-from workflow_engine.runtime.fleet.webhooks import report_failure
+from workflow_engine.runtime.fleet.webhooks import report_fire
 from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
@@ -67,7 +67,7 @@ class Scheduler:
     async def _advance(self, draft: ScheduleDraft) -> None:
         schedule = draft.schedule
         due = [fire for fire in schedule.unreported if (fire.webhook_due or 0) <= draft.now]
-        problems = await asyncio.gather(*(report_failure(schedule, fire) for fire in due))
+        problems = await asyncio.gather(*(report_fire(schedule, fire) for fire in due))
         for fire, problem in zip(due, problems, strict=True):
             fire.note_report(problem, draft.now)
         schedule.come_due(draft.now, new_id())
@@ -90,7 +90,7 @@ class Scheduler:
             await self._store.schedules.save(draft)
         else:
             fire.status, fire.run_id = "running", fire.id
-            spec = spec.for_fire(fire.time, secrets.randbits(53), workspace)
+            spec = spec.for_fire(fire.time, secrets.randbits(53), workspace, draft.schedule.webhook)
             await self._store.runs.start(fire.id, spec, pool=DEFAULT_POOL, fired=draft)
 
     async def _pin(self, source: WorkspaceSource, config: RunConfig) -> Workspace | None:

@@ -73,6 +73,9 @@ return each_request(function(request)
         job.worker = script.worker
         open_question(run, job, step.question.timeoutMs)
         call_entry(run, job, 'workflow/agent-start', { isQuestion = true })
+        if run.asking == 1 then
+          queue_post(run, 'waiting')
+        end
       elseif job then
         dispatch(run, job)
       end

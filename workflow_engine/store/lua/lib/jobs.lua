@@ -55,6 +55,9 @@ local function count_towards_pause(run)
   run.callsUntilPause = run.callsUntilPause and run.callsUntilPause - 1
   if run.callsUntilPause == 0 then
     run.isPaused, run.isForecast, run.callsUntilPause = true, true, nil
+    if not run.stopReason then
+      queue_post(run, 'waiting')
+    end
   end
 end
 
@@ -114,6 +117,9 @@ local function settle(run)
     changes = run.changes,
     dryRun = run.dryRun,
   })
+  if run.status ~= 'cancelled' then
+    queue_post(run, (run.error or run.changes and run.changes.problem) and 'failed' or 'completed')
+  end
   redis.call('PUBLISH', run_key(run.runId, 'end'), '')
 end
 

@@ -16,6 +16,7 @@ local PROBLEMS = 'wfe:problems' -- hash: worker id -> why it passes calls on
 local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
 local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
 local WAKES = 'wfe:wakes' -- sorted set: name of a parked job, by when it is queued again
+local POSTS = 'wfe:posts' -- sorted set: JSON of a post to a run's webhook, by when it is due
 local SCHEDULES = 'wfe:schedules' -- sorted set: schedule name by when a worker should next look
 
 -- Hash: token -> job name. Also the channel that revokes the worker's claims, whose

@@ -68,6 +68,8 @@
 ---@field isForecast? boolean whether it was paused by that count
 ---@field callsEnded? integer that were neither reused nor questions
 ---@field revision? integer how often its limits have been changed
+---@field webhook? string
+---@field webhookOn? string[]
 ---@field holdup? string why the last of its calls was parked
 ---@field places? table<string, number> its last place in line at each rate limit
 ---@field maxConcurrent integer 0 for the slots of the live workers
