@@ -8,8 +8,10 @@ from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
 from workflow_engine.cli.terminal import flush, one_line, print_json, print_value, say
 from workflow_engine.cli.waiting import Attendant
+from workflow_engine.client.progress import CallSummary
 from workflow_engine.client.reports import report_run
 from workflow_engine.core.events import End
+from workflow_engine.core.results import Usage
 
 
 async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run: bool) -> int:
@@ -24,9 +26,24 @@ async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run:
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, cancel)
         exit_code = await follow(run, as_json)
     if is_dry_run:
-        for phase in (await report_run(engine, run.id)).by_phase:
+        report = await report_run(engine, run.id)
+        for phase in report.by_phase:
             say(f"  {one_line(phase.name)}: {wording.count(phase.calls, 'call')}")
+        if report.resumed_from:
+            say(_resume_plan(report.calls))
     return exit_code
+
+
+def _resume_plan(calls: list[CallSummary]) -> str:
+    """Says "at most", since a dry run must assume that each call which may edit does so."""
+    reused = [call for call in calls if call.reused]
+    worth = str(Usage.total(call.usage for call in reused))
+    continued = sum(bool(call.continued) for call in calls)
+    return (
+        f"A resume would reuse {wording.count(len(reused), 'call')}{f' ({worth})' if worth else ''}, "
+        f"and pay for at most {len(calls) - len(reused):,} of those seen here"
+        + (f", of which {continued:,} would go on from saved turns." if continued else ".")
+    )
 
 
 async def follow(run: Run, as_json: bool) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from tests.providers.assignments import Record
 from tests.providers.model import asking
-from workflow_engine.providers.protocol import Setback, Standing
+from workflow_engine.store.rate_limits import Setback, Standing
 
 
 @dataclass

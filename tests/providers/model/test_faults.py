@@ -14,7 +14,8 @@ from tests.providers.model.asking import KEY
 from tests.support.model_server import MockModel
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.providers.model.retries import pause_before_retry
-from workflow_engine.providers.protocol import Answer, Failure, Setback, Standing
+from workflow_engine.providers.protocol import Answer, Failure
+from workflow_engine.store.rate_limits import Setback, Standing
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from pydantic_ai import exceptions
 from workflow_engine.core.errors import cannot_start, provider_broken
 from workflow_engine.core.values import well_formed
 from workflow_engine.providers.model.endpoints import Endpoint
-from workflow_engine.providers.protocol import Setback, SetbackKind
+from workflow_engine.store.rate_limits import Setback, SetbackKind
 
 _MAX_CAUSE_LENGTH = 200
 _MAX_RETRY_AFTER = 86_400

@@ -9,7 +9,7 @@ import random
 
 from workflow_engine.providers.model.endpoints import Endpoint
 from workflow_engine.providers.models import is_local
-from workflow_engine.providers.protocol import Setback, Standing
+from workflow_engine.store.rate_limits import Setback, Standing
 
 _FIRST_PAUSE = 0.5
 _MAX_PAUSE = 30.0
