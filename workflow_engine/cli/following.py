@@ -37,10 +37,11 @@ async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run:
 def _resume_plan(calls: list[CallSummary]) -> str:
     """Says "at most", since a dry run must assume that each call which may edit does so."""
     reused = [call for call in calls if call.reused]
-    worth = str(Usage.total(call.usage for call in reused))
+    usage = str(Usage.total(call.usage for call in reused))
+    worth = usage and f" ({usage})"
     continued = sum(bool(call.continued) for call in calls)
     return (
-        f"A resume would reuse {wording.count(len(reused), 'call')}{f' ({worth})' if worth else ''}, "
+        f"A resume would reuse {wording.count(len(reused), 'call')}{worth}, "
         f"and pay for at most {len(calls) - len(reused):,} of those seen here"
         + (f", of which {continued:,} would go on from saved turns." if continued else ".")
     )
