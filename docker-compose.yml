@@ -13,7 +13,7 @@ x-engine: &engine
 
 x-worker: &worker
   <<: *engine
-  environment:
+  environment: &worker-environment
     WFE_REDIS_URL: *redis-url
     WFE_CONFIG: /etc/wfe/wfe.toml
     WFE_HEALTH_FILE: /tmp/health
@@ -26,7 +26,8 @@ services:
     image: redis:8
     command: >-
       redis-server --requirepass ${REDIS_PASSWORD:?set it in .env}
-      --appendonly yes --appendfsync always --maxmemory-policy noeviction
+      --appendonly yes --appendfsync always
+      --maxmemory ${REDIS_MAXMEMORY:-1gb} --maxmemory-policy noeviction
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
     ports: ["127.0.0.1:6379:6379"]
@@ -40,8 +41,13 @@ services:
   runs:
     <<: *worker
     command: celery -A workers.runs worker --hostname runs@%h --loglevel info
+    environment:
+      <<: *worker-environment
+      WFE_ARCHIVE_URL: ${WFE_ARCHIVE_URL:-/var/lib/wfe/archive}
+    volumes: ["./deploy/wfe.toml:/etc/wfe/wfe.toml:ro", "archive:/var/lib/wfe/archive"]
     env_file:
       - { path: deploy/secrets/workers.env, required: false }
+      - { path: deploy/secrets/archive.env, required: false }
     stop_grace_period: 30s
 
   agents:
@@ -63,3 +69,4 @@ services:
 
 volumes:
   redis:
+  archive:

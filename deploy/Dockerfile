@@ -4,7 +4,8 @@ FROM python:3.11-slim-trixie
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git openssh-client tini \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --create-home wfe
+    && useradd --uid 10001 --create-home wfe \
+    && install -d -m 700 -o wfe /var/lib/wfe/archive
 
 RUN --mount=target=/source pip install --no-cache-dir /source
 

@@ -21,6 +21,7 @@ configMapGenerator:
 secretGenerator:
   - { name: passwords, envs: [secrets/passwords.env] }
   - { name: workers, envs: [secrets/workers.env] }
+  - { name: archive, envs: [secrets/archive.env] }
   - { name: agents, envs: [secrets/agents.env] }
   # Kustomize would not know to rename this one in KEDA's objects.
   - { name: api, envs: [secrets/api.env], options: { disableNameSuffixHash: true } }

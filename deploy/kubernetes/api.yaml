@@ -21,6 +21,8 @@ spec:
               valueFrom:
                 secretKeyRef: { name: passwords, key: REDIS_PASSWORD }
             - { name: WFE_REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379/0" }
+          envFrom:
+            - secretRef: { name: archive }
           readinessProbe:
             httpGet: { path: /healthz, port: 8377 }
             timeoutSeconds: 5

@@ -25,6 +25,8 @@ spec:
             - "yes"
             - --appendfsync
             - always
+            - --maxmemory # half of the pod's, since rewriting its file can copy its memory
+            - 1gb
             - --maxmemory-policy
             - noeviction
           env:
@@ -36,7 +38,7 @@ spec:
               command: [sh, -c, redis-cli ping | grep -q PONG]
             timeoutSeconds: 5
           resources:
-            requests: { cpu: 250m, memory: 1Gi }
+            requests: { cpu: 250m, memory: 2Gi }
           volumeMounts:
             - { name: data, mountPath: /data }
   volumeClaimTemplates:

@@ -25,7 +25,11 @@ spec:
             - { name: WFE_CONFIG, value: /etc/wfe/wfe.toml }
             - { name: WFE_HEALTH_FILE, value: /tmp/health }
             - { name: WFE_READY_FILE, value: /tmp/ready }
+            - name: WFE_ARCHIVE_URL
+              valueFrom:
+                secretKeyRef: { name: archive, key: WFE_ARCHIVE_URL }
           envFrom:
+            - secretRef: { name: archive }
             - secretRef: { name: workers }
           # Only readiness depends on Redis: a worker waits out an outage, and keeps its work.
           startupProbe:

@@ -19,7 +19,11 @@ ROOT = Path(__file__).parents[2]
 REDIS_PASSWORD, FLOWER_PASSWORD = "redis0secret", "flower0secret"
 API_TOKEN = "api0secret0of0some0length"
 PASSWORDS = f"REDIS_PASSWORD={REDIS_PASSWORD}\nFLOWER_PASSWORD={FLOWER_PASSWORD}\n"
-SECRETS = {"agents.env": "MOCK_KEY=dummy\n", "workers.env": "GIT_ASKPASS=true\n"}
+SECRETS = {
+    "agents.env": "MOCK_KEY=dummy\n",
+    "workers.env": "GIT_ASKPASS=true\n",
+    "archive.env": "WFE_ARCHIVE_URL=/var/lib/wfe/archive\n",
+}
 
 
 @dataclass(frozen=True)

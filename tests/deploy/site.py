@@ -48,6 +48,7 @@ class Site:
             "/opt/wfe/.venv/bin/": "",
             "/etc/wfe/wfe.toml": str(self._settings),
             "/run/api/API_TOKEN": str(self._token),
+            "/var/lib/wfe/archive": str(self._folder / "archive"),
             "/tmp/health": str(self._folder / name / "health"),
             "redis:6379": f"127.0.0.1:{self._ports['6379']}",
             "api.wfe": "127.0.0.1",

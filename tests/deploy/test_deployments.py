@@ -44,9 +44,12 @@ def test_its_commands_make_a_monitored_fleet_that_completes_a_run(kind, project,
         dashboard.wait_for_successes(3)
         assert Dashboard(site.nodes["flower"]).get("/tasks").status_code == 401
         with redis.from_url(site.client.env["WFE_REDIS_URL"]) as client:
-            assert client.config_get("appendonly", "appendfsync", "maxmemory-policy") == {
+            assert client.config_get(
+                "appendonly", "appendfsync", "maxmemory", "maxmemory-policy"
+            ) == {
                 "appendonly": "yes",
                 "appendfsync": "always",
+                "maxmemory": str(2**30),
                 "maxmemory-policy": "noeviction",
             }
         with pytest.raises(redis.AuthenticationError):
@@ -106,6 +109,7 @@ def test_secrets_reach_only_those_that_need_them_and_calls_get_time_to_finish(ki
         return {name for name, service in services.items() if variable in service.env}
 
     assert holders("MOCK_KEY") == {"agents"}
+    assert holders("WFE_ARCHIVE_URL") - {"api"} == {"runs"}
     assert holders("GIT_ASKPASS") == {"agents", "runs"}
     assert holders("FLOWER_BASIC_AUTH") | holders("FLOWER_PASSWORD") == {"flower"}
     assert services["agents"].grace_seconds * 1000 > Settings().shutdown_grace_ms

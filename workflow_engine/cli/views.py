@@ -80,6 +80,8 @@ def print_fleet(report: FleetReport) -> None:
         ]
         show("")
         print_table([["QUEUE", "OPEN", "SLOTS"], *rows])
+    if report.archive_problem:
+        show(f"\nwarning: {one_line(report.archive_problem, 800)}")
 
 
 def print_schedules(schedules: list[ScheduleSummary]) -> None:

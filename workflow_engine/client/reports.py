@@ -84,7 +84,8 @@ async def report_call(engine: BaseEngine, run_id: str, seq: int) -> CallReport:
         answer=end.value if end else None,
         raw=end.raw if end else None,
         transcript=[
-            {"role": role, "text": text} for role, text in _steps(await runs.journal(run_id, seq))
+            {"role": role, "text": text}
+            for role, text in _steps(await runs.journal(run_id, seq, engine.settings))
         ],
     )
 
@@ -126,6 +127,8 @@ class QueueState(JsonModel):
 class FleetReport(JsonModel):
     workers: list[WorkerInfo]
     queues: list[QueueState]
+    archive_problem: str | None = None
+    """Why the last try to use the archive failed."""
 
 
 async def report_fleet(engine: BaseEngine) -> FleetReport:
@@ -138,4 +141,6 @@ async def report_fleet(engine: BaseEngine) -> FleetReport:
         QueueState(name=name, slots=slots[name], open=depths.get(name, 0))
         for name in sorted({*slots, *depths})
     ]
-    return FleetReport(workers=workers, queues=queues)
+    return FleetReport(
+        workers=workers, queues=queues, archive_problem=await fleet.archive_problem()
+    )

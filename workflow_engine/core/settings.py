@@ -3,8 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
+from workflow_engine.core.archive_urls import check_archive_url
 from workflow_engine.core.forges import ForgeTable
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.model_settings import ModelAlias
@@ -83,5 +92,5 @@ class Settings(SettingsTable):
     shutdown_grace_ms: NonNegativeInt = 3_600_000
     """How long a worker that is told to stop lets its calls finish."""
     retention_days: PositiveFloat | None = None
-    archive_url: NonEmpty | None = Field(None, repr=False)
+    archive_url: Annotated[str, AfterValidator(check_archive_url)] | None = Field(None, repr=False)
     """Where the turns of ended calls go. Without it they stay in Redis."""

@@ -18,6 +18,7 @@ from workflow_engine.machine.folders import data_folder
 from workflow_engine.machine.locks import is_free, new_lock
 from workflow_engine.policy.eligibility import capabilities_of, find_sandbox, sandbox_warning
 from workflow_engine.providers.models import is_local, resolve_model
+from workflow_engine.store.archive import Archive
 from workflow_engine.store.fleet import FleetStore
 from workflow_engine.store.store import Store
 
@@ -57,6 +58,7 @@ class EmbeddedHost:
         # The one who starts a run here is the worker's owner, and so grants it what it asks for.
         grants = {"allow": list(get_args(Permission)), "workspaces": ["*"], "shutdown_grace_ms": 0}
         self._settings = settings.model_copy(update=grants | {"sandbox_probe": False})
+        self._archive = Archive.of(settings)
         self._folder = data_folder(settings)
         self._redis = EmbeddedRedis(self._folder / "redis")
         self._resources = AsyncExitStack()
@@ -75,6 +77,7 @@ class EmbeddedHost:
             self._store = await resources.enter_async_context(Store(self._url))
             await self._pools.clear_dead(self._store.fleet)
             resources.push_async_callback(compact, self._url)
+            resources.push_async_callback(self._drain_to_archive)
             resources.push_async_callback(self._close_pool)
             for watch in (self._watch, self._watch_disk):
                 resources.callback(asyncio.create_task(watch()).cancel)
@@ -112,7 +115,8 @@ class EmbeddedHost:
     def _start_worker(self) -> None:
         self._pool_lock = self._pool_lock or self._pools.create(self.pool)
         locks = [lock.fileno() for lock in (self._pool_lock, self._redis.share) if lock]
-        settings = self._settings.model_copy(update={"redis_url": self._url})
+        urls = {"redis_url": self._url, "archive_url": self._archive and self._archive.url}
+        settings = self._settings.model_copy(update=urls)
         self._worker = take_worker()
         self._worker.assign(
             self.pool, json.dumps(settings.model_dump(exclude_unset=True), default=str), locks
@@ -144,6 +148,13 @@ class EmbeddedHost:
                         "the disk of %s is full; runs go on once it has room", self._folder
                     )
                 was_full = is_full
+
+    async def _drain_to_archive(self) -> None:
+        """Does what the worker had no time for, and what `wfe prune` has no worker for."""
+        if self._archive:
+            with suppress(TimeoutError):  # The next engine goes on with it.
+                draining = self._store.archiver(self._archive).drain(even_leased=True)
+                await asyncio.wait_for(draining, _CLOSE_SECONDS)
 
     async def _close_pool(self) -> None:
         if self._worker:

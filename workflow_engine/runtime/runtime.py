@@ -23,6 +23,7 @@ from workflow_engine.runtime.fleet.scheduler import Scheduler
 from workflow_engine.runtime.fleet.webhooks import RunReporter
 from workflow_engine.runtime.runs.driver import drive
 from workflow_engine.script.pool import ScriptPool, ScriptProcessDied
+from workflow_engine.store.archive import Archive
 from workflow_engine.store.entries import CallResult, RunEnded
 from workflow_engine.store.jobs import FencedError, ParkedError, UnfitError
 from workflow_engine.store.ledger import RewoundError
@@ -86,6 +87,9 @@ class Runtime:
         if not self.store.is_durable:
             logger.warning("Redis has `appendonly no`: if it restarts, it loses runs")
         self._resources.push_async_callback(self._providers.aclose)
+        if archive := Archive.of(self._settings):  # first, since a full Redis lets no worker join
+            draining = asyncio.create_task(self.store.archiver(archive).keep_draining())
+            self._resources.callback(draining.cancel)
         await self._heartbeat.start()
         self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
         self._resources.callback(asyncio.create_task(self._reporter.keep_reporting()).cancel)

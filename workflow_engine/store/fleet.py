@@ -84,6 +84,10 @@ class FleetStore:
             if name.startswith("calls:")
         }
 
+    async def archive_problem(self) -> str | None:
+        fields = codec.as_dict(await self._link.request("read_fleet", {"view": "counts"}))
+        return fields.get("archiveProblem")
+
     async def active_pools(self) -> list[str]:
         """Returns the pool of each unsettled run."""
         pools = await self._link.request("read_fleet", {"view": "activePools"})

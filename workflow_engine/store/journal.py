@@ -4,6 +4,9 @@ import zlib
 
 import msgspec
 
+from workflow_engine.core.archive_urls import archive_folder
+from workflow_engine.core.settings import Settings
+from workflow_engine.store.archive import Archive, ArchiveError, object_name
 from workflow_engine.store.codec import Record, as_binary
 from workflow_engine.store.link import Link
 from workflow_engine.store.records import TranscriptStep
@@ -50,3 +53,28 @@ async def read_journal(link: Link, run_id: str, seq: int) -> list[bytes]:
     ):
         entries += page
     return entries
+
+
+async def read_archived(url: str, run_id: str, seq: int, settings: Settings) -> list[JournalEntry]:
+    """Reads a journal that was written to the archive at `url`, or says in a step why not.
+
+    The reader's own archive comes first, since an archive can be moved or mounted elsewhere.
+    A bucket that the reader's settings do not name is never contacted.
+    """
+    own = Archive.of(settings)
+    archives, problems = [own] if own else [], []
+    is_elsewhere = not own or own.url != url
+    if is_elsewhere and archive_folder(url):
+        archives.append(Archive(url, settings))
+    for archive in archives:
+        try:
+            return list(map(unpack_entry, await archive.read(run_id, seq)))
+        except ArchiveError as error:
+            problems.append(str(error))
+        except zlib.error:
+            problems.append(f"cannot read {archive.url}/{object_name(run_id, seq)}: it is damaged")
+    text = f"The transcript is in the archive at {url}"
+    text += f", but this process {'; '.join(problems)}." if problems else "."
+    if is_elsewhere:
+        text += " To read it, set archive_url to that archive, as this machine reaches it."
+    return [JournalEntry(step=TranscriptStep(role="engine", text=text))]

@@ -11,10 +11,11 @@ from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Meta, RunConfig, RunSpec, ScriptBundle, new_id, run_not_found
+from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store import codec
 from workflow_engine.store.entries import Entry, RunEnded
-from workflow_engine.store.journal import JournalEntry, read_journal, unpack_entry
+from workflow_engine.store.journal import JournalEntry, read_archived, read_journal, unpack_entry
 from workflow_engine.store.ledger import LedgerReader, RewoundError
 from workflow_engine.store.link import Link
 from workflow_engine.store.pubsub import run_channel
@@ -204,13 +205,17 @@ class RunStore:
         [text] = await self._fields(run_id, "calls", seq)
         return codec.decode(text, Call) if text else None
 
-    async def journal(self, run_id: str, seq: int) -> list[JournalEntry]:
-        if packed := await read_journal(self._link, run_id, seq):
+    async def journal(self, run_id: str, seq: int, settings: Settings) -> list[JournalEntry]:
+        """Returns a call's journal. One that the archive cannot supply is a step that says why."""
+        packed = await read_journal(self._link, run_id, seq)
+        # This is read second, since the journal may be moved between two of its pages.
+        [text] = await self._fields(run_id, "transcripts", seq)
+        if text and not text.startswith(b"["):
+            return await read_archived(text.decode(), run_id, seq, settings)
+        if packed or not text:
             return list(map(unpack_entry, packed))
-        [text] = await self._fields(run_id, "transcripts", seq)  # as format 1 kept them
-        return [
-            JournalEntry(step=step) for step in codec.decode(text or b"[]", list[TranscriptStep])
-        ]
+        steps = codec.decode(text, list[TranscriptStep])  # as format 1 kept them
+        return [JournalEntry(step=step) for step in steps]
 
     async def digests(self, run_id: str) -> dict[int, str]:
         flat = await self._link.request("read_run", {"runId": run_id, "part": "digests"})

@@ -3,6 +3,8 @@
 import asyncio
 from typing import Self
 
+from workflow_engine.store.archive import Archive
+from workflow_engine.store.archiver import Archiver
 from workflow_engine.store.connection import unavailable
 from workflow_engine.store.fleet import FleetStore
 from workflow_engine.store.jobs import JobStore
@@ -38,6 +40,9 @@ class Store:
 
     async def __aexit__(self, *_: object) -> None:
         await self._link.close()
+
+    def archiver(self, archive: Archive) -> Archiver:
+        return Archiver(self._link, archive)
 
     async def _migrate(self) -> None:
         if old_workers := await self._link.request("migrate", {}):

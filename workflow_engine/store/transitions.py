@@ -46,7 +46,8 @@ _LIBRARY = (
     "workers",
     "schedules",
 )
-_EVEN_WHEN_FULL = ("stop", "pause", "settle", "release")  # so that spending can always be stopped
+# So that spending can always be stopped, and memory freed.
+_EVEN_WHEN_FULL = ("stop", "pause", "settle", "release", "delete", "take_chores", "end_chore")
 _MAX_REQUESTS = 200
 _MAX_BYTES = 4 * 1024 * 1024
 _MIN_BYTES_PER_SECOND = 100_000

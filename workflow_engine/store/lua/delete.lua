@@ -22,6 +22,10 @@ return each_request(function(request)
   end
   for _, seq in ipairs(redis.call('SMEMBERS', run_key(run.runId, 'journals'))) do
     redis.call('UNLINK', journal_key(run.runId, seq))
+    redis.call('ZREM', ARCHIVE_CHORES, job_name(run.runId, seq))
+  end
+  if redis.call('HEXISTS', run_key(run.runId, 'run'), 'hasObjects') == 1 then
+    redis.call('ZADD', ARCHIVE_CHORES, now, run.runId)
   end
   for _, part in ipairs(RUN_PARTS) do
     redis.call('UNLINK', run_key(run.runId, part))

@@ -73,6 +73,7 @@ local function end_call(run, job, result, is_its_own)
       count_calls(run, job, 'admitted', -1)
     end
     count_towards_pause(run)
+    archive_later(run, job, result)
   end
   redis.call('HDEL', run_key(run.runId, 'jobs'), job.seq)
   if job.attempts > 0 then

@@ -1,5 +1,7 @@
 -- A call's journal: its turns, with their edits, as entries that only Python reads.
 
+local MIN_ARCHIVED_BYTES = 1024
+
 -- Appends a piece unless it is there already. Returns false if the journal has lost its tail.
 local function extend_journal(run, job, piece)
   if not piece then
@@ -12,10 +14,21 @@ local function extend_journal(run, job, piece)
   end
   for i = length - piece.index + 1, #piece.entries do
     redis.call('RPUSH', key, piece.entries[i])
+    job.journalBytes = (job.journalBytes or 0) + #piece.entries[i]
   end
   redis.call('SADD', run_key(run.runId, 'journals'), job.seq)
   job.turns, job.head = piece.turns, piece.head
   return true
+end
+
+-- A journal that a resume may go on from (CallEnded.can_continue) stays for `inherit_journal`.
+local function archive_later(run, job, result)
+  if job.continued or (job.journalBytes or 0) >= MIN_ARCHIVED_BYTES then
+    local was_stopped = result.outcome == 'cancelled' or result.errorCode or result.kind == 'timeout'
+    if not (was_stopped and (job.turns or 0) > 0) then
+      redis.call('ZADD', ARCHIVE_CHORES, now, job_name(run.runId, job.seq))
+    end
+  end
 end
 
 -- Lets a resumed run's call go on from an unfinished call of an earlier run.

@@ -6,7 +6,7 @@ local FORMAT = 'wfe:format' -- string: the stored format's version
 local RUNS = 'wfe:runs' -- sorted set: run id by start time
 local ACTIVE = 'wfe:active' -- hash: id of an unsettled run -> its pool
 local START_KEYS = 'wfe:keys' -- hash: idempotency key -> run id
-local FLEET = 'wfe:fleet' -- hash: ticket, sweeps, and calls:<queue>, the count of its open calls
+local FLEET = 'wfe:fleet' -- hash: ticket, sweeps, archiveProblem, and calls:<queue>, the count of its open calls
 local TASK_EVENTS = 'wfe:notices' -- sorted set: JSON of a task event for Flower, by when it is due
 local RATE_LIMITS = 'wfe:rate-limits' -- hash: limit with parked calls -> JSON of its limits
 local WORKERS = 'wfe:workers' -- hash: worker id -> JSON of its signs of life
@@ -17,6 +17,9 @@ local SLOTS = 'wfe:slots' -- hash: queue -> the slots of its live workers
 local QUEUES = 'wfe:queues' -- hash: queue with unclaimed jobs -> JSON of its last sweep
 local WAKES = 'wfe:wakes' -- sorted set: name of a parked job, by when it is queued again
 local POSTS = 'wfe:posts' -- sorted set: JSON of a post to a run's webhook, by when it is due
+-- Sorted set, by when it is due: name of a call whose journal is to be archived, or id of a deleted
+-- run whose objects are to be deleted.
+local ARCHIVE_CHORES = 'wfe:archive-chores'
 local SCHEDULES = 'wfe:schedules' -- sorted set: schedule name by when a worker should next look
 
 -- Hash: token -> job name. Also the channel that revokes the worker's claims, whose
@@ -50,11 +53,11 @@ end
 
 local RUN_PARTS = {
   'run', -- hash: record (a Run), meta, program (its ScriptBundle), terms (its RunConfig),
-  -- firstTerms (if its limits were changed), value
+  -- firstTerms (if its limits were changed), value, hasObjects (in the archive)
   'ledger', -- stream of JSON entries with ids 0-1, 0-2, ...; also their channel
   'calls', -- hash: seq -> JSON of the call
   'digests', -- hash: seq -> the digest by which replay and resume know the call
-  'transcripts', -- hash: seq -> where its journal is archived, or in format 1 its steps
+  'transcripts', -- hash: seq -> the URL of the archive that has its journal, or in format 1 its steps
   'journals', -- set: the seqs that have a journal in Redis
   'bundles', -- hash: the commits that only workers have, as git bundles
   'timers', -- set: the timers that have fired, until the run ends

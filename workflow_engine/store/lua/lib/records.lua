@@ -97,6 +97,7 @@
 ---@field endsReuse? boolean whether it is new to a resumed run
 ---@field mayAct? boolean whether it may edit or run commands
 ---@field turns? integer in its journal
+---@field journalBytes? integer that it has added to its journal
 ---@field head? string the commit that its journal's edits start from
 ---@field continued? boolean whether its journal began in an earlier run
 ---@field isContinuing? boolean whether its next claim goes on with the same attempt

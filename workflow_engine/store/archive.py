@@ -1,0 +1,118 @@
+"""The archive: a folder or a bucket with one object, `RUN/SEQ.journal`, for each journal."""
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+
+from workflow_engine.core.addresses import without_credentials
+from workflow_engine.core.archive_urls import archive_folder
+from workflow_engine.core.settings import Settings
+from workflow_engine.machine.folders import data_folder
+from workflow_engine.machine.secrets import mask_secrets
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore
+
+_MAX_CAUSE_LENGTH = 300
+_MISSING = "there is no such object"
+
+
+class ArchiveError(Exception):
+    """Says what could not be done to which object, and why. It holds no credentials."""
+
+
+class Archive:
+    def __init__(self, url: str, settings: Settings) -> None:
+        self._folder = archive_folder(url)
+        self._settings = settings
+        self.url = str(self._folder or url)
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self | None:
+        """Returns the archive that the settings name, or the embedded engine's own."""
+        if settings.archive_url:
+            return cls(settings.archive_url, settings)
+        return None if settings.redis_url else cls(str(data_folder(settings) / "archive"), settings)
+
+    async def write(self, run_id: str, seq: int, entries: list[bytes]) -> None:
+        """Returns once the object would outlive a power failure."""
+        name = object_name(run_id, seq)
+        with self._explaining("write", name):
+            if self._folder:
+                await asyncio.to_thread(self._folder.mkdir, 0o700, parents=True, exist_ok=True)
+            await self._objects.put_async(name, msgspec.msgpack.encode(entries))
+            if self._folder:
+                await asyncio.to_thread(_flush, self._folder / name)
+
+    async def read(self, run_id: str, seq: int) -> list[bytes]:
+        name = object_name(run_id, seq)
+        with self._explaining("read", name):
+            if self._folder and not await asyncio.to_thread(self._folder.exists):
+                raise FileNotFoundError
+            response = await self._objects.get_async(name)
+            return msgspec.msgpack.decode(bytes(await response.bytes_async()), type=list[bytes])
+
+    async def delete(self, run_id: str) -> None:
+        with self._explaining("delete", run_id):
+            if self._folder:  # obstore would leave the temporary files of a writer that died
+                with suppress(FileNotFoundError):
+                    await asyncio.to_thread(shutil.rmtree, self._folder / run_id)
+                return
+            async for page in self._objects.list(run_id, chunk_size=1000):
+                await self._objects.delete_async([found["path"] for found in page])
+
+    @cached_property
+    def _objects(self) -> "ObjectStore":
+        from obstore.store import LocalStore, from_url
+
+        if self._folder:
+            return LocalStore(self._folder)
+        return from_url(
+            self.url,
+            # Plain HTTP is used only for an endpoint that is written with http://.
+            client_options={"allow_http": True, "connect_timeout": timedelta(seconds=3)},
+            retry_config={"max_retries": 1, "retry_timeout": timedelta(seconds=10)},
+        )
+
+    @contextmanager
+    def _explaining(self, verb: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # obstore raises its own classes and several built-in ones
+            cause = _cause_of(mask_secrets(str(error), self._settings))
+            if isinstance(error, msgspec.DecodeError):
+                cause = "it is damaged"
+            elif isinstance(error, FileNotFoundError) and verb == "read":
+                cause = _MISSING
+            raise ArchiveError(f"cannot {verb} {self.url}/{name}: {cause}") from None
+
+
+def object_name(run_id: str, seq: int) -> str:
+    return f"{run_id}/{seq}.journal"
+
+
+def _cause_of(text: str) -> str:
+    """Leaves out a server's reply but for its code, since it may quote the request's signature."""
+    if code := re.search(r"<Code>(\w+)</Code>", text):
+        return f"the server answered {code[1]}"
+    line = re.sub(r"\?\S+|<.*| in [\d.]+[µm]?s\b.*?(?= - )", "", text.partition("\n")[0])
+    return without_credentials(line).strip()[:_MAX_CAUSE_LENGTH]
+
+
+def _flush(file: Path) -> None:
+    """Flushes a file and the folders that lead to it, which obstore does not do."""
+    for path in (file, file.parent, file.parent.parent):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
