@@ -4,6 +4,7 @@ A reply can be lost, so every request here is sent twice, and the second must ch
 """
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from workflow_engine.core.timing import Interval
 from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.core.workspaces import GitWorkspace, Landed
 from workflow_engine.policy.eligibility import capabilities_of
+from workflow_engine.store.archive import Archive
 from workflow_engine.store.entries import CallResult, TimerFired
 from workflow_engine.store.jobs import FencedError, UnfitError
 from workflow_engine.store.journal import JournalEntry, JournalPiece
@@ -364,3 +366,29 @@ async def test_remove_schedule_leaves_nothing(store, server):
     await add_schedule(store)
     await store.schedules.remove("s")
     assert server.client.keys("wfe:schedule*") == []
+
+
+async def end_with_a_journal(run):
+    entry = JournalEntry(turn=json.dumps(random.Random(0).randbytes(2000).hex()))
+    piece = JournalPiece(index=0, entries=[entry.packed()], turns=1)
+    await run.store.jobs.finish(await run.claim(), DONE, piece)
+    return [entry]
+
+
+async def test_take_chores_leases_a_journal_to_one_worker(stage, store, tmp_path):
+    class Slow(Archive):
+        async def write(self, *_):
+            await store.archiver(Archive(str(tmp_path), Settings())).drain()
+            raise InterruptedError
+
+    await end_with_a_journal(await stage())
+    with pytest.raises(InterruptedError):
+        await store.archiver(Slow(str(tmp_path), Settings())).drain()
+    assert not list(tmp_path.iterdir())
+
+
+async def test_end_chore_replaces_a_journal_with_a_pointer(stage, store, tmp_path):
+    journal = await end_with_a_journal(run := await stage())
+    await store.archiver(Archive(str(tmp_path), Settings())).drain()
+    assert not run.redis.keys("*journal*") and not run.redis.keys("*chores")
+    assert await store.runs.journal(run.id, 1, Settings()) == journal
