@@ -44,8 +44,8 @@ coverage: setup browser
 chaos: setup
 	$(PYTHON) -c "from tests.support.nodes import redis_program as install; install()"
 	unshare --map-root-user --net --pid --mount-proc --kill-child \
-		$(PYTHON) -m tests.chaos.suite $(RUNS) $(SEED)
+		$(PYTHON) -m tests.chaos.suite $(RUNS) $(SEED) $(BRIEF)
 
 bench: setup
 	$(PYTHON) -m pip install --quiet --editable '.[bench]'
-	for name in compare scale commands workspace doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done
+	for name in compare scale commands workspace turns doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done

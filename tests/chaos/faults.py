@@ -15,12 +15,16 @@ LONGER_THAN_A_LEASE = 11
 
 
 class Faults:
-    def __init__(self, fleet, far_host, random):
+    def __init__(self, fleet, far_host, random, is_brief):
         self._fleet, self._far_host, self._random = fleet, far_host, random
         self._workers = list(fleet.workers)
+        self._is_brief = is_brief
+        self.pace = 0.2 if is_brief else 1
 
     def deck(self):
         names = [name for name in vars(Faults) if not name.startswith(("_", "deck"))]
+        if self._is_brief:  # `cut_a_worker_off` outlasts a lease too
+            names.remove("freeze_a_worker_past_its_lease")
         self._random.shuffle(names)
         return [getattr(self, name) for name in names]
 
@@ -36,7 +40,7 @@ class Faults:
         worker.start()
 
     def freeze_a_worker(self):
-        self._freeze(self._any_worker(), self._random.uniform(0, 3))
+        self._freeze(self._any_worker(), self._random.uniform(0, 3) * self.pace)
 
     def freeze_a_worker_past_its_lease(self):
         self._freeze(self._any_worker(), LONGER_THAN_A_LEASE)
@@ -59,7 +63,7 @@ class Faults:
         self._fleet.redis.start()
 
     def freeze_redis(self):
-        self._freeze(self._fleet.redis, self._random.uniform(0, 4))
+        self._freeze(self._fleet.redis, self._random.uniform(0, 4) * self.pace)
 
     def fail_redis_over_and_back(self):
         """The workers' address is that of a replica for a while."""
@@ -121,4 +125,4 @@ class Faults:
         node.thaw()
 
     def _linger(self, most_seconds):
-        time.sleep(self._random.uniform(0, most_seconds))
+        time.sleep(self._random.uniform(0, most_seconds) * self.pace)

@@ -2,7 +2,9 @@
 
     make chaos RUNS=200 SEED=1
 
-It goes on until that many runs have ended and every kind of fault has struck.
+It goes on until that many runs have ended and every kind of fault has struck. Each call of the
+`model` provider writes a file in a git workspace, edits it twice, and answers.
+BRIEF=1 makes the faults short, but for the one that must outlast a lease.
 """
 
 import asyncio
@@ -20,47 +22,69 @@ from tests.support.invariant import check_ledger
 from tests.support.lab import META, mock_settings
 from tests.support.model_server import MockModel
 from tests.support.nodes import WFE
+from tests.support.repositories import Repository
 from tests.support.waiting import until
+from workflow_engine.client.reports import report_call
 from workflow_engine.core.errors import StoreUnavailableError
 
 AT_ONCE = 5
-CALLS = 13
+CALLS = 7
+TURNS = 4
 # Each prompt depends on the clock, the seed and the order of earlier results. So a replay that
 # went astray would ask the model something that the script does not report.
 SCRIPT = """
     const asked = []
-    const ask = async name => {
-        const wait = Math.floor(Math.random() * 2000)
-        const prompt = `${args} ${name} ${asked.length} ${Date.now()} [[sleep ${wait}]]`
-        log(`${asked.push(prompt)}`)
-        return await agent(prompt, {label: prompt}) === `re: ${prompt}` ? name : 'wrong'
+    const ask = async (name, after) => {
+        const wait = Math.floor(Math.random() * 500)
+        const label = `${args} ${name} ${asked.length} ${Date.now()} [[sleep ${wait}]]`
+        const edit = (path, word) => ['edit_file', {path, old_text: '.', new_text: ` ${word}.`}]
+        // An edit that is lost, or made twice, shows in the file.
+        const steps = [['write_file', {path: name, content: `${label}.`}], edit(name, 'one'),
+            edit(after ?? name, after ? name : 'two')]
+        const prompt = `${label}; [[steps ${JSON.stringify(steps)}]]`
+        log(`${asked.push(label)}`)
+        return await agent(prompt, {label}) === `re: ${prompt}` ? name : 'wrong'
     }
     const racers = [ask('left'), ask('right')]
-    const items = await pipeline([1, 2, 3, 4, 5], n => ask(`a${n}`), name => ask(`${name}b`))
-    await new Promise(done => setTimeout(done, 100))
-    const last = await ask(await Promise.race(racers) + ' won')
-    return {asked, answers: [...await Promise.all(racers), ...items, last.split(' ')[1]]}
+    const items = await pipeline([1, 2], n => ask(`a${n}`), name => ask(`${name}b`, name))
+    await new Promise(done => setTimeout(done, Math.random() < 0.3 ? 5000 : 100))  // may park
+    const last = await ask(await Promise.race(racers) + '-won')
+    return {asked, answers: [...await Promise.all(racers), ...items, last.split('-')[1]]}
 """
-ANSWERS = ["left", "right", "a1b", "a2b", "a3b", "a4b", "a5b", "won"]
+ANSWERS = ["left", "right", "a1b", "a2b", "won"]
+BASE = {"README": "untouched"}
 
 
-async def start_run(engine, name):
+def expected_files(labels):
+    endings = {"a1": "one two a1b", "a2": "one two a2b", "a1b": "one", "a2b": "one"}
+    names = {label.split()[1]: label for label in labels}
+    return BASE | {name: f"{text} {endings.get(name, 'one two')}." for name, text in names.items()}
+
+
+async def start_run(engine, repo, name):
     """A full Redis refuses a start, so this asks again."""
     while True:
         try:
-            return await engine.start(SCRIPT, meta=META, args=name, model="mock", workspace="none")
+            return await engine.start(
+                SCRIPT, meta=META, args=name, model="mock", workspace=repo.url, allow=["write"]
+            )
         except StoreUnavailableError as error:
             assert "MISCONF" in error.message, error
             await asyncio.sleep(0.2)
 
 
-async def checked_run(engine, name):
-    """Gives the attempts at each prompt, as the ledger has them."""
-    run = await start_run(engine, name)
+async def checked_run(engine, repo, name):
+    """Returns the attempts at each call, by its label, as the ledger has them."""
+    run = await start_run(engine, repo, name)
     followed = [event.to_json() async for event in run.events()]
     result = await run.result()
     assert result.stop_reason == "completed", result
     assert result.value["answers"] == ANSWERS, result
+    files = await asyncio.to_thread(repo.files, result.changes.branch)
+    assert files == expected_files(result.value["asked"]), files
+    for seq in range(1, CALLS + 1):
+        roles = [step["role"] for step in (await report_call(engine, run.id, seq)).transcript]
+        assert roles.count("tool-call") == roles.count("tool-result") == TURNS - 1, roles
     check_ledger(followed)
     assert followed == [event.to_json() async for event in run.events(follow=False)]
 
@@ -72,19 +96,19 @@ async def checked_run(engine, name):
     return attempts
 
 
-async def storm(fleet, faults, least_runs, rng):
+async def storm(fleet, repo, faults, least_runs, rng):
     attempts, struck, names = Counter(), Counter(), []
     calm = asyncio.Event()
 
     async def keep_running(engine):
         while not calm.is_set():
             names.append(name := f"run-{len(names)}")
-            attempts.update(await asyncio.wait_for(checked_run(engine, name), 180))
+            attempts.update(await asyncio.wait_for(checked_run(engine, repo, name), 300))
 
     async def keep_striking():
         while not struck or len(attempts) < least_runs * CALLS:
             for fault in faults.deck():
-                await asyncio.sleep(rng.uniform(0, 1.5))
+                await asyncio.sleep(rng.uniform(0, 1.5) * faults.pace)
                 print(f"{len(attempts) // CALLS:4} runs done; {fault.__name__}", flush=True)
                 await asyncio.to_thread(fault)
                 struck[fault.__name__] += 1
@@ -100,7 +124,7 @@ async def storm(fleet, faults, least_runs, rng):
     return attempts, struck
 
 
-def main(least_runs, seed):
+def main(least_runs, seed, is_brief):
     logging.disable(logging.WARNING)
     rng = random.Random(seed)
     everywhere = ["--bind", "0.0.0.0", "--protected-mode", "no"]  # in this namespace alone
@@ -110,19 +134,31 @@ def main(least_runs, seed):
         tempfile.TemporaryDirectory() as folder,
         Fleet(Path(folder), mock_settings(model), everywhere) as fleet,
     ):
-        fleet.add_workers("all", "all")
+        repo = Repository.create(Path(folder, "repo"), BASE)
+        grants = f'allow = ["write"]\nworkspaces = ["{repo.url}"]\n'
+        fleet.settings = f'archive_url = "{folder}/archive"\n{grants}{fleet.settings}'
         far_url = fleet.redis.url.replace("127.0.0.1", REDIS_HOST)
-        fleet.add_worker(command=[*far_host.prefix, WFE, "worker"], WFE_REDIS_URL=far_url)
-        attempts, struck = asyncio.run(storm(fleet, Faults(fleet, far_host, rng), least_runs, rng))
-        requests = Counter(model.stats()["prompts"])
+        far = fleet.new_worker(command=[*far_host.prefix, WFE, "worker"], WFE_REDIS_URL=far_url)
+        far.spawn()
+        fleet.add_workers("all", "all")
+        far.ready()
+        faults = Faults(fleet, far_host, rng, is_brief)
+        attempts, struck = asyncio.run(storm(fleet, repo, faults, least_runs, rng))
+        requests = {text.partition(";")[0]: n for text, n in model.stats()["prompts"].items()}
 
-    # The ledger has no attempt after a call's end. The model must have seen no others.
-    assert requests.keys() == attempts.keys() and requests <= attempts, requests - attempts
+    # An attempt that is lost has one request in flight at most, and no other may be sent again.
+    assert requests.keys() == attempts.keys()
+    for label, count in requests.items():
+        assert 0 <= count - TURNS < attempts[label], (label, count, attempts[label])
+    repeats, retries = (
+        sum(requests.values()) - TURNS * len(attempts),
+        attempts.total() - len(attempts),
+    )
     print(
         f"ok: {len(attempts) // CALLS} runs and {len(attempts)} calls through {struck.total()} "
-        f"faults; {requests.total() - len(attempts)} requests repeated an attempt that was lost"
+        f"faults; {retries} attempts were made again, and {repeats} requests"
     )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]))
+    main(int(sys.argv[1]), int(sys.argv[2]), is_brief=sys.argv[3:] == ["1"])
