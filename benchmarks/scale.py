@@ -12,13 +12,14 @@ import tempfile
 import time
 from contextlib import asynccontextmanager
 from pathlib import Path
+from statistics import median
 
 import psutil
 
 from benchmarks.contenders.processes import memory_in_use, no_survivors
 from benchmarks.contenders.wfe import start_fleet
 from tests.support.lab import META
-from tests.support.waiting import event_of
+from tests.support.waiting import event_of, until
 
 WIDE = "Array.from({length: args}, (_, i) => agent(`p${i}`))"
 ALL = f"return (await Promise.all({WIDE})).filter((answer, i) => answer === `p${{i}}`).length"
@@ -139,6 +140,29 @@ async def idle():
         return f"{(cpu_seconds(fleet.workers[0]) - before) / 30:.2%} of a core"
 
 
+async def sleeping_runs(size=10_000):
+    """Runs on timers, started 500 at a time. A new run is timed before, and once all are parked."""
+
+    async def new_run_ms():
+        return median([await answered(start(ALL, 1), 1) for _ in range(200)]) * 1000
+
+    async with running() as (fleet, start):
+        before, began = await new_run_ms(), time.perf_counter()
+        for count in range(500, size + 1, 500):
+            await asyncio.gather(*(start(FOR_EVER) for _ in range(500)))
+            await until(lambda count=count: fleet.redis.client.zcard("wfe:wakes") >= count - 500)
+        await until(lambda: fleet.redis.client.zcard("wfe:wakes") == size)
+        seconds = time.perf_counter() - began
+        await asyncio.sleep(3)  # for the last scripts' processes to end
+        parts = [megabytes(node) for node in (*fleet.workers, fleet.redis)]
+        after = await new_run_ms()
+    return (
+        f"{size:,} are parked after {seconds:.0f} s, in {sum(parts):.0f} MB "
+        f"(run worker {parts[0]:.0f}, agent worker {parts[1]:.0f}, Redis {parts[2]:.0f}); "
+        f"a new run takes {after:.1f} ms, which is {after / before:.2f} times as long as before"
+    )
+
+
 async def soak(minutes=10):
     """Five runs of 100 calls at a time, each deleted when it ends."""
     async with running() as (fleet, start), fleet.engine() as engine:
@@ -168,9 +192,9 @@ async def main(names):
         (small_cost, small), (cost, large) = await measure(size // 10), await measure(size)
         ratio = cost / 10 / small_cost
         print(f"| {measure.__name__} | {size:,} | {small} | {large} | {ratio:.2f} |", flush=True)
-    for measure in (each for each in (idle, soak) if each.__name__ in names):
+    for measure in (each for each in (idle, sleeping_runs, soak) if each.__name__ in names):
         print(f"{measure.__name__}: {await measure()}")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or [each.__name__ for each in [*SCALED, idle]]))
+    asyncio.run(main(sys.argv[1:] or [each.__name__ for each in [*SCALED, idle, sleeping_runs]]))
