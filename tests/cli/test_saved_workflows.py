@@ -158,6 +158,15 @@ def test_check_refuses_a_missing_right_only_when_it_is_given_the_rights(lab):
     assert (done.returncode, done.stdout) == (2, f"{warning}\n")
 
 
+def test_a_family_is_reached_through_the_endpoint_of_the_runs_claude_model(tmp_path, model):
+    settings = mock_settings(model).replace("openai-chat:mock", "anthropic:claude-opus-4-5")
+    lab = Lab(tmp_path, settings.replace('/v1"', '"'))
+    done = lab.run(saved("s", "return agent('x', {model: 'haiku'})"), "--max-cost", "5")
+    assert done.stdout == "re: x\n"
+    assert model.last_request()["body"]["model"] == "claude-haiku-5-5"
+    assert done.stderr.count("haiku means anthropic:claude-haiku-5-5") == 1
+
+
 def test_one_flag_sends_every_alias_to_one_model(lab):
     script = saved("s", "return await agent('x', {model: 'other', effort: 'low'})")
     assert "--force-model" in lab.run(script).stderr

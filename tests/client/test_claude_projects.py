@@ -148,3 +148,12 @@ async def test_a_check_names_what_a_script_will_not_get(write):
         assert words in notice
     granted = await engine.check(NEEDY, allow=["write", "shell", "network"])
     assert not any("without --allow" in notice for notice in granted.notices)
+
+
+async def test_a_check_sees_types_in_tables_and_rights_in_options(write, tmp_path):
+    body = """for (const options of [{agentType: 'kit:absent'}]) await agent('a', options)
+        await agent('opus----------------------------------------x', {allow: ['write']})"""
+    found = await Engine(model="local").check(HEADER + body, file=tmp_path / "no/such/folder/s.js")
+    [absent, right] = found.notices
+    assert "s.js:2: " in absent and "'kit:absent'" in absent and "install its plug-in" in absent
+    assert right.endswith("s.js:3: `allow` only narrows; the run needs --allow write")

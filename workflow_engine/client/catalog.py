@@ -145,8 +145,10 @@ def _files_at(place: Path, pattern: str) -> list[Path]:
 
 def _is_private(folder: Path) -> bool:
     """Returns whether a folder is free of other users' files, as /tmp is not."""
-    status = folder.stat()
-    return status.st_uid in (0, os.geteuid()) and not status.st_mode & stat.S_IWOTH
+    with suppress(OSError):
+        status = folder.stat()
+        return status.st_uid in (0, os.geteuid()) and not status.st_mode & stat.S_IWOTH
+    return False
 
 
 def _project_around(start: Path) -> Path:

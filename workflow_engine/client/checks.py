@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from workflow_engine.client.agent_files import BUILT_IN_TYPES
 from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.host import Candidates
-from workflow_engine.client.needs import unmet_by_prompts, unmet_by_type
+from workflow_engine.client.needs import line_of, unmet_by_prompts, unmet_by_type
 from workflow_engine.core.agent_types import AgentType
 from workflow_engine.core.calls import can_edit
 from workflow_engine.core.errors import ErrorCode, WorkflowError, cannot_start, invalid_argument
@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 _MAY_CALL = re.compile(r"\b(agent|shell|ask|workflow)\b")
 _QUOTED_MODEL = re.compile(
-    r"""["'`]((?:claude-(?:\d-)*)?(?:sonnet|opus|haiku|fable)(?:-[\d-]+|-latest)*(?:\[1m\])?)["'`]"""
+    r"""["'`]((?:claude-(?:\d-)*)?(?:sonnet|opus|haiku|fable)(?:-\d+|-latest)*(?:\[1m\])?)["'`]"""
 )
+_QUOTED_TYPE = re.compile(r"""agentType["']?: *["']([\w:.-]+)["']""")
 NEEDS_SHELL = "needs --allow shell"
 
 
@@ -73,7 +74,7 @@ class ScriptChecker:
 
     def inspect(self, script: Script) -> None:
         """Collects the problems and dependencies of a script that has passed `check_script`."""
-        if is_saved(script.text) and (ignored := read_meta(read_header(script.text))[1]):
+        if is_saved(script.text) and (ignored := read_meta(_read_header(script.text))[1]):
             self._warn(script, 1, f"ignored: {', '.join(ignored)}")
         if not _MAY_CALL.search(script.text):
             return
@@ -131,6 +132,11 @@ class ScriptChecker:
     def _check_agent_types(self, script: Script, found: "Analysis") -> None:
         """Checks the types that the script names, or quotes if it computes their names."""
         lines = {use.value: use.line for use in reversed(found.agent_types)}
+        known = {*lines, *self.dependencies.agent_types}
+        if found.computes_agent_type:  # A table of options may hold a name that does not exist.
+            for name, match in {m[1]: m for m in _QUOTED_TYPE.finditer(script.text)}.items():
+                if name not in known:
+                    self._warn(script, line_of(match), self._unknown_type(name).message)
         for name, agent_type in self.dependencies.agent_types.items():
             is_named = name in lines
             line = lines.get(name) or (found.computes_agent_type and _line_quoting(name, script))
@@ -149,6 +155,9 @@ class ScriptChecker:
         if found.isolations and not can_edit(self.config.rights):
             message = "`isolation` is for edits, but agents cannot edit without --allow write"
             self._warn(script, found.isolations[0].line, message)
+        for right, line in found.rights.items():
+            if right not in self.config.rights:
+                self._warn(script, line, f"`allow` only narrows; the run needs --allow {right}")
         if found.clamp_line:
             message = "`bashCommandClamp` cannot be enforced, so that call runs no commands"
             self._warn(script, found.clamp_line, f"{message}; leave it out to give it them all")
@@ -187,11 +196,14 @@ class ScriptChecker:
         if found is BUILT_IN_TYPES.get(name):  # A new release's must not cost a resume its results.
             found = self.stored.agent_types.get(name, found)
         if not (found := found or self.stored.agent_types.get(name)):
-            known = ", ".join(self.catalog.agent_type_names())
-            fix = "install its plug-in" if ":" in name else "define it in .wfe/agents/"
-            raise cannot_start(f"unknown agent type {name!r}; use one of {known}, or {fix}")
+            raise self._unknown_type(name)
         self.dependencies.agent_types[name] = found
         return found
+
+    def _unknown_type(self, name: str) -> WorkflowError:
+        known = ", ".join(self.catalog.agent_type_names())
+        fix = "install its plug-in" if ":" in name else "define it in .wfe/agents/"
+        return cannot_start(f"unknown agent type {name!r}; use one of {known}, or {fix}")
 
     def _add_workflow(self, name: str) -> None:
         missing = f"there is no workflow {name!r}; `wfe workflows` lists those there are"
@@ -225,13 +237,16 @@ def check_script(script: Script, limits: Limits) -> object | None:
             "move its data to args, or raise limits.max_script_bytes",
         )
     check_syntax(script.text)
-    return read_header(script.text)
+    return _read_header(script.text)
 
 
 def _line_quoting(name: str, script: Script) -> int | None:
     """Returns the first line with a string that is this name, with or without its plug-in's."""
     found = re.search(rf"""["'`:]{re.escape(name.rpartition(":")[2])}["'`]""", script.text)
-    return script.text.count("\n", 0, found.start()) + 1 if found else None
+    return line_of(found) if found else None
+
+
+_read_header = lru_cache(64)(read_header)
 
 
 @lru_cache(64)

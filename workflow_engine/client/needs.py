@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 from workflow_engine.core.agent_types import DENIED, AgentType
 from workflow_engine.core.options import Permission
@@ -20,22 +21,27 @@ _RIGHT_BY_TOOL: dict[str, Permission] = {
     "WebSearch": "network",
 }
 _PROGRAMS = "npm|npx|pnpm|yarn|bun|node|pytest|python3?|uv|cargo|go|make|gh|bash|sh|docker|dotnet"
-# Prompts are prose, so these can only find the usual ways of asking.
+_RUN = rf"(?::? (?:{_PROGRAMS}) [\w./-]+| (?:the |all )+tests\b)"
+_FILE = r" (?:the|a|this|that) file\b"
+_FIX = r" the (?:fix|change|plan)"
+# Prompts are prose, so these find only the usual ways of asking. Each branch starts with a plain
+# character, which makes the search several times faster.
 _SIGNS: dict[Permission, re.Pattern[str]] = {
     "shell": re.compile(
-        rf"\bBash\b|(?:`|\b[Rr]un:? )(?:{_PROGRAMS}) [\w./-]+|\b[Rr]un (?:the |all )+tests\b"
-        r"|\bgit (?:add|checkout|commit|fetch|merge|push|rebase|worktree)\b"
+        rf"Bash\b|Run{_RUN}|run{_RUN}|`(?:{_PROGRAMS}) [\w./-]+"
+        r"|git (?:add|checkout|commit|fetch|merge|push|rebase|worktree)\b"
     ),
     "write": re.compile(
-        r"\b(?:Edit|Write) tool|\b(?:[Aa]pply|[Ii]mplement) the (?:fix|change|plan)"
-        r"|\b(?:[Ee]dit|[Ww]rite|[Cc]reate|[Ss]ave) (?:the|a|this|that) file\b"
+        rf"Edit(?: tool|{_FILE})|Write(?: tool|{_FILE})|Create{_FILE}|Save{_FILE}|write{_FILE}"
+        rf"|Apply{_FIX}|Implement{_FIX}"
     ),
-    "network": re.compile(r"\bWeb(?:Fetch|Search)\b|\b[Ww]eb search|\b[Ss]earch the web\b"),
+    "network": re.compile(r"Web(?:Fetch|Search| search)|web search|Search the web|search the web"),
 }
 _NEGATION = re.compile(r"(?i)\b(?:not?|never|don.?.?t|without|disallowedTools)\b[^.;]*$")
-_MCP_SERVER = re.compile(r"\bmcp__([\w-]+?)(?:__|(?![\w-]))")
+_MCP_SERVER = re.compile(r"mcp__([\w-]+?)(?:__|(?![\w-]))")
 _GIT_HISTORY = re.compile(r"Bash\(git (?:diff|log|show)\b")
 _COMMENT = ("//", "/*", "* ")
+_MAX_MENTIONS = 1000
 
 
 def unmet_by_prompts(
@@ -43,14 +49,13 @@ def unmet_by_prompts(
 ) -> Iterator[tuple[int, str]]:
     """Yields a line and a warning for each thing that the script's wording seems to ask for."""
     for right, sign in _SIGNS.items():
-        if right not in rights and (found := next(_requests(sign, text), None)):
-            line, match = found
+        if right not in rights and (match := next(_requests(sign, text), None)):
             words = match[0].strip("`")
-            yield line, f"a prompt says {words!r}, but agents cannot {_lack(right)}"
-    named = {match[1]: line for line, match in reversed([*_requests(_MCP_SERVER, text)])}
-    for server, line in named.items():
+            yield line_of(match), f"a prompt says {words!r}, but agents cannot {_lack(right)}"
+    named = {match[1]: match for match in _requests(_MCP_SERVER, text)}
+    for server, match in named.items():
         if servers is not None and server not in servers:
-            yield line, f"a prompt names {_missing_server(server)}"
+            yield line_of(match), f"a prompt names {_missing_server(server)}"
 
 
 def unmet_by_type(
@@ -77,12 +82,16 @@ def unmet_by_type(
             yield f"agent type {name!r} lists {_missing_server(server)}"
 
 
-def _requests(sign: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
+def line_of(match: re.Match[str]) -> int:
+    return match.string.count("\n", 0, match.start()) + 1
+
+
+def _requests(sign: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
     """Yields the matches that are neither in a comment nor forbidden by their sentence."""
-    for match in sign.finditer(text):
-        before = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
-        if not (before.lstrip().startswith(_COMMENT) or _NEGATION.search(before[-200:])):
-            yield text.count("\n", 0, match.start()) + 1, match
+    for match in islice(sign.finditer(text), _MAX_MENTIONS):
+        before = text[max(match.start() - 200, 0) : match.start()].rpartition("\n")[2]
+        if not (before.lstrip().startswith(_COMMENT) or _NEGATION.search(before)):
+            yield match
 
 
 def _lack(right: Permission) -> str:

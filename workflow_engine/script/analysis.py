@@ -52,6 +52,8 @@ class Analysis:
     """The line of a call of `shell()`, if there is one."""
     verify_line: int | None = None
     """The line of a `verify` option that is sure to be given, if there is one."""
+    rights: dict[str, int] = field(default_factory=dict)
+    """The rights that `allow` options list, each with a line."""
     clamp_line: int | None = None
     """The line of a `bashCommandClamp` option, if there is one."""
 
@@ -133,6 +135,8 @@ class _Analyser:
             faults.append(OptionError(line, ErrorCode(fault["code"]), fault["message"]))
         elif key == "verify" and (isinstance(value, str) or node.type == "template_string"):
             found.verify_line = found.verify_line or line
+        elif key == "allow" and isinstance(value, list):
+            found.rights |= dict.fromkeys(value, line)
         elif key == "bashCommandClamp":
             found.clamp_line = found.clamp_line or line
         elif key in uses and isinstance(value, str) and (key, value) != ("model", "inherit"):
