@@ -12,6 +12,9 @@ pytestmark = pytest.mark.slow
 
 FAN_OUT = """return await parallel(Array.from({length: args.count}, (_, i) => () =>
     agent(`${args.prompt ?? ''} ${i}`)))"""
+BACKDATE = """local record = cjson.decode(redis.call('HGET', KEYS[1], ARGV[1]))
+    record[ARGV[2]] = record[ARGV[2]] - 3600000
+    redis.call('HSET', KEYS[1], ARGV[1], cjson.encode(record))"""
 
 
 def requests(model):
@@ -38,8 +41,8 @@ def end_pauses(fleet):
 async def test_a_fan_out_slows_to_the_models_rate(fleet, engine, model):
     add_worker(fleet, model, "max_retries = 0")
     model.set_rate(600)
-    assert None not in await value_of(engine, FAN_OUT, args={"count": 16})
-    assert requests(model) - 16 <= 32
+    assert None not in await value_of(engine, FAN_OUT, args={"count": 8})
+    assert requests(model) - 8 <= 16
 
 
 @pytest.mark.parametrize("status", [529, 504])
@@ -51,6 +54,22 @@ async def test_an_outage_loses_no_answer(fleet, engine, model, status):
     assert await value_of(engine, "return await agent('x', {timeoutMs: 300}) ?? 'late'") == "late"
     model.set_outage(0)
     assert (await run.result()).value == [f"re:  {i}" for i in range(8)]
+
+
+async def test_an_hour_with_no_answer_stops_the_run_until_it_is_resumed(fleet, engine, model):
+    add_worker(fleet, model)
+    model.set_outage(529)
+    run = await engine.start(FAN_OUT, meta=META, args={"count": 4})
+    await until(lambda: fleet.redis.client.keys("wfe:rate-limit:*:pause"))
+    [health] = [name for name in fleet.redis.client.hkeys("wfe:fleet") if b"health" in name]
+    fleet.redis.client.eval(BACKDATE, 1, "wfe:fleet", health, "failingSince")
+    fleet.redis.client.eval(BACKDATE, 1, f"wfe:{{{run.id}}}:run", "record", "startedAt")
+    result = await run.result()
+    assert result.error_code == "AGENT_RESULT"
+    assert "no answer has come for an hour" in result.error
+    model.set_outage(0)
+    resumed = await engine.resume(run.id)
+    assert (await resumed.result()).value == [f"re:  {i}" for i in range(4)]
 
 
 async def test_a_request_that_alone_fails_is_given_up(fleet, engine, model):

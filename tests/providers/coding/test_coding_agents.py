@@ -148,6 +148,7 @@ def test_claude_code_is_charged_at_list_prices_if_it_never_tells_its_cost(
     usage = subject.ask(options=stand_in(tmp_path, script)).record.usage
 
     assert (usage.input_tokens, usage.output_tokens) == (26_000, 200)
+    assert (usage.cache_read_tokens, usage.cache_write_tokens) == (20_000, 4000)
     assert usage.cost_usd == pytest.approx(2 * (0.0025 + 0.001 + 0.001 + 0.0005))
 
 
@@ -279,3 +280,18 @@ def test_a_proxys_password_reaches_the_program_and_not_its_commands(
 
     assert "dummy-word" in (tmp_path / "given").read_text()
     assert "dummy-word" not in (tmp_path / "inherited").read_text()
+
+
+@on("claude-code")
+def test_claude_code_starts_again_if_its_server_is_only_busy(
+    subject: Subject, tmp_path: Path
+) -> None:
+    busy = "API Error: Server is temporarily limiting requests (not your usage limit)"
+    refused = printing({"type": "result", "is_error": True, "result": busy})
+    answered = printing({"type": "result", "subtype": "success", "result": "Yes."})
+    tried = tmp_path / "tried"
+    script = f"if [ -e {tried} ]; then {answered}; else touch {tried}; {refused}; fi"
+
+    result = subject.ask(options=stand_in(tmp_path, script))
+
+    assert (result.outcome, result.record.pauses) == (Answer("Yes."), [5])

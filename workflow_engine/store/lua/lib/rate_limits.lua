@@ -38,6 +38,7 @@ local function health_of(limit_id)
   end
   if (health.narrowUntil or 0) < now then
     health.narrowUntil, health.maxOpen, health.gapMs = nil, nil, nil
+    health.trouble = health.trouble == 'outage' and 'outage' or nil
   end
   return health
 end
