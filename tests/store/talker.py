@@ -5,7 +5,8 @@ import random
 import sys
 
 from workflow_engine.cli.fleet import worker
-from workflow_engine.providers.protocol import Answer, ProviderFeatures
+from workflow_engine.core.workers import ProviderFeatures
+from workflow_engine.providers.protocol import Answer
 from workflow_engine.providers.registry import register_provider
 
 

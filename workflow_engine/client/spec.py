@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import secrets
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,7 @@ async def build_spec(
     workspace = await _workspace(config, settings, options, earlier.config if earlier else None)
     found = {
         "workspace": workspace,
+        "first_started": (earlier and earlier.config.first_started) or time.time(),
         "start_ref": await _start_ref(workspace, options, earlier),
         "inputs": _inputs(workspace, settings, options, earlier),
         # A dry run has no rights, but a resume matches calls by theirs.

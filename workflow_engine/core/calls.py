@@ -50,6 +50,7 @@ class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True
     max_turns: int | None = None
     max_cost: float | None = None
     stall_ms: int | None = None
+    attachments: list[str] | None = None
     disallowed_tools: list[str] | None = None
     bash_command_clamp: list[str] | None = None
     """The only commands that the call may run. That cannot be enforced, so it may run none."""

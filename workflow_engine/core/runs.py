@@ -128,6 +128,8 @@ class RunConfig(JsonModel, frozen=True):
     """The ref that its git workspace started from, at which a pull request aims."""
     rights: list[Permission] = []
     workspace: Workspace | None = None
+    first_started: float | None = None
+    """When the first run of its chain of resumes started, in seconds on the client's clock."""
     inputs: list[str] = []
     """Files in a folder workspace, such as the script, that may change before a resume."""
     agent_types: dict[str, AgentType] = {}
@@ -188,7 +190,12 @@ class RunSpec:
         return RunSpec(
             self.bundle.model_copy(update={"clock": time, "seed": seed}),
             self.config.model_copy(
-                update={"workspace": workspace, "webhook": webhook, "webhook_on": events}
+                update={
+                    "workspace": workspace,
+                    "first_started": time / 1000,
+                    "webhook": webhook,
+                    "webhook_on": events,
+                }
             ),
         )
 

@@ -31,6 +31,8 @@ class ProviderFeatures(JsonModel, frozen=True):
     """Whether a call's model must be an alias or a model id, which is checked before the run."""
     saves_turns: bool = False
     """Whether it saves its turns, and goes on from `recorder.saved`."""
+    takes_attachments: bool = False
+    """Whether it shows `call.attachments` to the model. If not, a call with any is refused."""
     calls_model: bool = True
     """Whether the rate limits of a call's model apply to it."""
 

@@ -21,6 +21,10 @@ class FolderWorkspace(JsonModel):
     def address(self) -> str:
         return self.path
 
+    @property
+    def local_path(self) -> str:
+        return self.path
+
 
 class GitWorkspace(JsonModel):
     """A remote, of which each call gets a checkout."""
@@ -33,6 +37,8 @@ class GitWorkspace(JsonModel):
     """The branch to fast-forward when the run completes."""
     writable: bool = False
     """Whether the run may push, which was checked when it started."""
+    local_path: str | None = None
+    """The user's own clone, if the run was started in it."""
     branches: dict[str, Commit] = {}
     """The branches that a checkout can name, such as main, as they were when the run started."""
 

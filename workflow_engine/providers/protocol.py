@@ -109,6 +109,10 @@ class Assignment:
     """The call's model, or else the run's, or else the worker's."""
     folder: Path | None = None
     """The workspace on this machine. Without one there are no file tools."""
+    project_path: str | None = None
+    """Where the user has the workspace, which prompts may name files by."""
+    run_started: float | None = None
+    """Seconds since the epoch. Ignored files that are newer count as the run's own."""
     rights: frozenset[Permission] = frozenset()
     instructions: str | None = None
     tools: frozenset[str] | None = None
@@ -123,7 +127,13 @@ class Assignment:
     @property
     def access(self) -> ToolAccess:
         """Returns which of the engine's tools this call may use."""
-        return access_for(self.rights, self.tools, has_workspace=self.folder is not None)
+        return access_for(
+            self.rights,
+            self.tools,
+            has_workspace=self.folder is not None,
+            project_path=self.project_path,
+            run_started=self.run_started,
+        )
 
 
 @dataclass(frozen=True)

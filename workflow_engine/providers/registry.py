@@ -30,9 +30,15 @@ _BUILT_IN = {
 # Built-in providers declare their features here, so that a client need not import them.
 _FEATURES = {
     "model": ProviderFeatures(
-        reports_cost=True, obeys_rights=True, uses_aliases=True, saves_turns=True
+        reports_cost=True,
+        obeys_rights=True,
+        uses_aliases=True,
+        saves_turns=True,
+        takes_attachments=True,
     ),
-    "echo": ProviderFeatures(reports_cost=True, obeys_rights=True, calls_model=False),
+    "echo": ProviderFeatures(
+        reports_cost=True, obeys_rights=True, calls_model=False, takes_attachments=True
+    ),
     "command": ProviderFeatures(),
     "claude-code": ProviderFeatures(reports_cost=True, obeys_rights=True),
     "codex": ProviderFeatures(obeys_rights=True),

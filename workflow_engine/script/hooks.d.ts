@@ -39,6 +39,8 @@ interface AgentOptions extends CallOptions {
   maxCost?: number;
   /** A response that is silent for this long is dropped, and its request is sent again. */
   stallMs?: number;
+  /** Paths of images and PDFs in the workspace, which the model is shown with the prompt. */
+  attachments?: string[];
   /** A failure rejects with an `AgentFailure`, in place of `null`. */
   throws?: boolean;
 }

@@ -101,7 +101,8 @@ async def _remote_at_head(local: FolderWorkspace, branch: str | None, writes: bo
                 f"workers would not see the unpushed commits in {root}; "
                 f"run `git push {name} HEAD`, {_WAYS_OUT}"
             )
-        return await probe.pin_at(head, branch, writes)
+        remote = await probe.pin_at(head, branch, writes)
+    return remote.model_copy(update={"local_path": local.path})
 
 
 async def _remote_name(git: Git) -> str | None:

@@ -18,6 +18,7 @@ from pydantic_ai import (
     StructuredDict,
     ToolOutput,
     UnexpectedModelBehavior,
+    UserContent,
     UserError,
 )
 from pydantic_ai.agent import AgentRetries
@@ -38,7 +39,9 @@ from workflow_engine.providers.model.requests import Requests
 from workflow_engine.providers.models import vendor_fault
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
-from workflow_engine.tools.toolbox import Toolbox
+from workflow_engine.tools.bounds import ToolError
+from workflow_engine.tools.media import read_attachment
+from workflow_engine.tools.toolbox import Toolbox, path_guard
 
 pydantic_ai.BANNER_ENABLED = False  # The banner also checks for new versions over the network.
 
@@ -83,7 +86,11 @@ class ModelProvider:
         await self._endpoints.aclose()
 
     async def _ask(self, endpoint: Endpoint, assignment: Assignment) -> Answer | Failure:
-        conversation = await self._conversation(endpoint, assignment)
+        try:
+            prompt = await self._prompt(assignment)
+        except ToolError as error:
+            return Failure(f"an attachment cannot be used: {error}")
+        conversation = await self._conversation(endpoint, assignment, prompt)
         try:
             return await conversation.finish()
         except ModelAPIError as error:
@@ -94,20 +101,31 @@ class ModelProvider:
             cause, kind = f"the model gave no valid answer: {said}", _kind_of(error)
         return Failure(cause, raw_text_of(conversation.journal.response), kind)
 
-    async def _conversation(self, endpoint: Endpoint, assignment: Assignment) -> Conversation:
+    async def _prompt(self, assignment: Assignment) -> str | list[UserContent]:
+        call = assignment.call
+        if not call.attachments:
+            return call.prompt
+        if assignment.folder is None:
+            raise ToolError("the run has no workspace; pass --workspace")
+        guard = path_guard(assignment.folder, assignment.access, self._settings)
+        return [call.prompt, *[await read_attachment(guard, path) for path in call.attachments]]
+
+    async def _conversation(
+        self, endpoint: Endpoint, assignment: Assignment, prompt: str | list[UserContent]
+    ) -> Conversation:
         call, alias = assignment.call, endpoint.alias
         folder, access = assignment.folder, assignment.access
         mode = alias.output_mode or ("tool" if alias.tools else "prompted")
         toolsets = await self._toolbox.toolsets(folder, access) if alias.tools else []
         return Conversation(
             assignment=assignment,
-            journal=TurnJournal(call.prompt, assignment.recorder),
+            journal=TurnJournal(prompt, assignment.recorder),
             agent=_agent(None if call.schema is None else mode),
             output=None if call.schema is None else _output_schema(json.dumps(call.schema)),
             model=Requests(endpoint, assignment),
             settings=endpoint.settings | _settings(call.effort, many_turns=bool(toolsets)),
             instructions=await self._toolbox.system_prompt(
-                folder, access, assignment.instructions, assignment.skills
+                folder if alias.tools else None, access, assignment.instructions, assignment.skills
             ),
             toolsets=toolsets,
         )

@@ -221,6 +221,10 @@ class Attempt:
         agent_type = config.agent_type_of(call)
         if agent_type is None:
             raise cannot_start(f"unknown agent type {call.agent_type!r}; define it in .wfe/agents/")
+        if call.attachments and not capabilities.features_for(config).takes_attachments:
+            return Failure(
+                "its provider takes no attachments; name the files in the prompt instead"
+            )
         if config.force_model or capabilities.force_model:
             call = msgspec.structs.replace(call, provider=None)
         with self._recorder.untimed():
@@ -234,6 +238,8 @@ class Attempt:
             parent=config.parent,
             model=capabilities.model_for(config, config.model_asked_by(call)),
             folder=folder,
+            project_path=config.workspace.local_path if config.workspace else None,
+            run_started=config.first_started,
             rights=self._rights,
             instructions=agent_type.instructions,
             tools=None if agent_type.tools is None else frozenset(agent_type.tools),

@@ -89,8 +89,8 @@ function rights(value, option) {
   return `[${join(keys(given), ",")}]`;
 }
 
-function toolNames(value, option) {
-  if (!isArray(value)) throw wrongType(option, "an array of tools' names", value);
+function strings(value, option) {
+  if (!isArray(value)) throw wrongType(option, "an array of strings", value);
   const names = [];
   for (let i = 0; i < value.length; i++) names[i] = name(value[i], `each item of ${option}`);
   return `[${join(names, ",")}]`;
@@ -145,8 +145,9 @@ const RULES = {
     maxCost: dollars,
     stallMs: milliseconds,
     throws: flag,
-    disallowedTools: toolNames,
-    bashCommandClamp: toolNames,
+    disallowedTools: strings,
+    attachments: strings,
+    bashCommandClamp: strings,
   },
   shell: FIRST_RULES.shell,
   ask: { __proto__: null, label: caption, schema, timeoutMs: milliseconds },
