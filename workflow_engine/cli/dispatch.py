@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from workflow_engine.cli import exits, fleet, operating, reading, schedules, servers, starting
+from workflow_engine.cli import exits, export, fleet, operating, reading, schedules, servers, starting
 from workflow_engine.cli.terminal import OutputError, flush, prepare_streams, print_json, say
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 
@@ -19,7 +19,7 @@ def wfe() -> None:
     """
 
 
-for _group in (starting, reading, operating, schedules, fleet, servers):
+for _group in (starting, reading, export, operating, schedules, fleet, servers):
     for _command in _group.COMMANDS:
         wfe.add_command(_command)
 

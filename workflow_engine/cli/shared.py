@@ -3,7 +3,6 @@
 Commands import the engine only when they run, so that `wfe --help` is instant.
 """
 
-import json
 from collections.abc import Callable, Collection, Coroutine
 from functools import wraps
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 
 import click
 
-from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+from workflow_engine.cli.args import FORMATS, STDIN, parse_args, parse_json, read_args
+from workflow_engine.core.errors import ErrorCode, invalid_argument
 from workflow_engine.core.options import Option, StartOptions
 
 if TYPE_CHECKING:
@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 Flags = dict[str, Any]
 
 _LIMITS = ("max_concurrent_agents", "max_total_agents")  # a flag may also raise these
-_ROOM_FOR_INDENTS = 8
-_MAX_DIGITS = 100  # Python reads no huge integer. One this long is refused later, by its path.
 
 file_type = click.Path(path_type=Path, readable=False)
 run_id_argument = click.argument("run_id", metavar="RUN")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_args_file_option = click.option(
+    "--args-file", type=file_type, help="The args as a JSON, JSONL, CSV or TSV file, or - for stdin."
+)
+_args_format_option = click.option(
+    "--args-format", type=click.Choice(FORMATS), help="That file's format, if its name does not say."
+)
 
 
 def flags_of(options: type, without: Collection[str] = ()) -> Callable[[Any], Any]:
@@ -35,8 +39,7 @@ def flags_of(options: type, without: Collection[str] = ()) -> Callable[[Any], An
     def add(command: Any) -> Any:
         for name, annotation in reversed(options.__annotations__.items()):
             if name == "args":
-                help_text = "A JSON file that holds the args."
-                command = click.option("--args-file", type=file_type, help=help_text)(command)
+                command = _args_file_option(_args_format_option(command))
             kind, option = get_args(annotation)
             if option.flag and name not in without:
                 command = _flag(name, {kind, *get_args(kind)}, option)(command)
@@ -77,14 +80,18 @@ def options_from(flags: Flags, limits: "Limits", file: Path | None = None) -> St
     for name in options.keys() & {"allow", "webhook_on"}:
         options[name] = options[name].replace(",", " ").split()
     if "meta" in options:
-        options["meta"] = _parse(options["meta"], "invalid meta: --meta", ErrorCode.META_INVALID)
+        options["meta"] = parse_json(options["meta"], "invalid meta: --meta", ErrorCode.META_INVALID)
+    args_format = options.pop("args_format", None)
     if args_file := options.pop("args_file", None):
         if "args" in options:
             raise invalid_argument("give --args or --args-file, not both")
-        options["args"] = _parse(_read_args(args_file, limits), str(args_file))
-        options["inputs"] = [args_file]
+        max_bytes = limits.sized_for(limits.max_total_agents).max_value_bytes
+        options["args"] = read_args(args_file, args_format, max_bytes)
+        options["inputs"] = [] if args_file == STDIN else [args_file]
+    elif args_format:
+        raise invalid_argument("--args-format goes with --args-file")
     elif "args" in options:
-        options["args"] = _parse(options["args"], "--args")
+        options["args"] = parse_args(options["args"])
     return cast(StartOptions, options | ({"file": file} if file else {}))
 
 
@@ -93,27 +100,3 @@ def find_script(engine: "Engine", name: str) -> tuple[str, Path]:
     from workflow_engine.client.catalog import Catalog
 
     return Catalog(engine.settings.limits).find(name)
-
-
-def _read_args(path: Path, limits: "Limits") -> str:
-    from workflow_engine.machine.files import read_text
-
-    limit = limits.max_value_bytes * _ROOM_FOR_INDENTS
-    text = read_text(path, "args file", limit=limit)
-    if len(text) == limit:
-        raise WorkflowError(
-            ErrorCode.RESOURCE_LIMIT,
-            f"{path} is far over the limit of {limits.max_value_bytes:,} bytes for args; "
-            "make it smaller or raise limits.max_value_bytes",
-        )
-    return text
-
-
-def _parse(text: str, source: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT) -> object:
-    try:
-        return json.loads(text, parse_int=lambda digits: int(digits[:_MAX_DIGITS]))
-    except RecursionError:
-        raise WorkflowError(code, f"{source} is nested far past limits.max_value_depth") from None
-    except ValueError as error:
-        hint = 'write JSON such as {"files": ["a.py"]}, with strings in double quotes'
-        raise WorkflowError(code, f"{source} is not JSON ({error}); {hint}") from None

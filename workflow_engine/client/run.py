@@ -8,6 +8,7 @@ from typing import Self
 from workflow_engine.client.listeners import Listeners
 from workflow_engine.client.progress import event_of
 from workflow_engine.core.errors import invalid_argument
+from workflow_engine.client.rows import Row, rows_of
 from workflow_engine.core.events import Event
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Meta
@@ -67,6 +68,16 @@ class Run:
         async for entry in self._follow() if follow else self._runs.entries(self.id):
             if event := event_of(entry):
                 yield event
+
+    async def export(self, *, phase: str | None = None, follow: bool = False) -> AsyncIterator[Row]:
+        """Yields the calls that have ended, by `seq`. With `follow`, it yields each as it ends."""
+        if follow:
+            async for row in rows_of(self._follow(), phase):
+                yield row
+        else:
+            rows = [row async for row in rows_of(self._runs.entries(self.id), phase)]
+            for row in sorted(rows, key=lambda row: row.seq):
+                yield row
 
     def cancel(self, reason: str = "no reason was given") -> asyncio.Future[None]:
         """Cancels the run, whether or not it is awaited. A run that has an outcome keeps it."""

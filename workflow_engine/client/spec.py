@@ -102,7 +102,6 @@ def resolve_config(
 ) -> RunConfig:
     """Takes each value from the options, or else the earlier run, or else the settings."""
     kept = earlier or RunConfig(limits=settings.limits)
-    limits = kept.limits.model_copy(update=settings.limits.model_dump(exclude_unset=True))
     provider = settings.provider if "provider" in settings.model_fields_set else None
     provider = options.get("subagent_provider") or kept.provider or provider
     is_dry_run, allowed = options.get("dry_run", False), options.get("allow")
@@ -113,7 +112,7 @@ def resolve_config(
         force_model=options.get("force_model") or kept.force_model or settings.force_model,
         parent=options.get("parent") or kept.parent,
         pool=options.get("pool") or kept.pool,
-        limits=_lowered(limits, settings.limits, options),
+        limits=_limits(kept.limits, settings.limits, options),
         budget=options.get("budget") or kept.budget,
         max_cost=options.get("max_cost") or kept.max_cost,
         pause_after=None if is_dry_run else options.get("pause_after"),
@@ -179,16 +178,17 @@ def _source(script: object, file: Path | None, limits: Limits) -> Script:
     return Script(text=well_formed(script[: limits.max_script_bytes + 1]), file=name)
 
 
-def _lowered(limits: Limits, configured: Limits, options: Mapping[str, Any]) -> Limits:
-    caps = {}
+def _limits(kept: Limits, configured: Limits, options: Mapping[str, Any]) -> Limits:
+    chosen = configured.model_dump(exclude_unset=True)
     for name in ("max_total_agents", "max_concurrent_agents"):
         if asked := options.get(name):
             if 0 < (limit := getattr(configured, name)) < asked:
                 raise invalid_argument(
                     f"{name} is {asked}, above the configured {limit}; raise limits.{name} first"
                 )
-            caps[name] = asked
-    return limits.model_copy(update=caps)
+            chosen[name] = asked
+    calls = chosen.get("max_total_agents", kept.max_total_agents)
+    return kept.sized_for(calls).model_copy(update=chosen)
 
 
 async def _workspace(

@@ -1,6 +1,6 @@
 """Every limit on a run. A run keeps the ones that it started with."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -11,6 +11,16 @@ MIB = 1024 * 1024
 
 Count = Annotated[int, Field(gt=0, le=MAX_COUNT)]
 CountOrZero = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+
+_LARGE_RUN = 4096
+# The limits that grow in proportion once a run may make more calls than that, and how far.
+_CEILINGS = {
+    "max_items_per_call": MAX_COUNT,
+    "max_narration_events": MAX_COUNT,
+    "max_value_bytes": 64 * MIB,
+    "script_memory_bytes": 16 * 1024 * MIB,
+    "sync_timeout_ms": 600_000,
+}
 
 
 class Limits(SettingsTable):
@@ -30,3 +40,17 @@ class Limits(SettingsTable):
     max_value_depth: int = Field(200, ge=1, le=500)
     script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=MAX_COUNT)
     max_narration_events: Count = 100_000
+
+    def sized_for(self, calls: int) -> Self:
+        """Returns these limits for a run of so many calls. Those that were chosen stay."""
+        sizes = {
+            name: _size(name, calls)
+            for name in _CEILINGS
+            if getattr(self, name) in (_size(name, 0), _size(name, self.max_total_agents))
+        }
+        return self.model_copy(update=sizes | {"max_total_agents": calls})
+
+
+def _size(name: str, calls: int) -> int:
+    default: int = Limits.model_fields[name].default
+    return min(max(default, default * calls // _LARGE_RUN), _CEILINGS[name])

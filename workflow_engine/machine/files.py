@@ -8,17 +8,17 @@ from workflow_engine.machine.processes import run_process
 
 
 def read_text(
-    path: Path, kind: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT, limit: int = -1
+    path: Path | None, kind: str, code: ErrorCode = ErrorCode.INVALID_ARGUMENT, limit: int = -1
 ) -> str:
-    """At most `limit` characters, so that a huge file can be refused without being read."""
+    """Reads a file, or stdin for None. `limit` lets a huge one be refused without being read."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with open(path or 0, encoding="utf-8-sig", closefd=bool(path)) as file:
             return file.read(limit)
     except OSError as error:
         problem = f"{error.strerror}; check the path"
     except UnicodeDecodeError:
         problem = "it is not UTF-8; save it with that encoding"
-    raise WorkflowError(code, f"cannot read the {kind} {path}: {problem}")
+    raise WorkflowError(code, f"cannot read the {kind} {path or 'on stdin'}: {problem}")
 
 
 async def remove_folder(folder: Path) -> None:

@@ -62,6 +62,8 @@ class Outbox:
         """
         if self._recorded and not (self.outcome and self.outcome.error):
             self._diverge(f"it did not make call {min(self._recorded)} again")
+        if self.outcome and self.outcome.error_code == ErrorCode.AGENT_CAP:
+            return [], False  # No part of a fan-out starts if the cap refuses the rest.
         if self.outcome:
             return [*self._reuse.take_unmatched()], False
         if matches := self._reuse.take_matches():

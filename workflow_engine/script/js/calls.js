@@ -65,6 +65,7 @@ function checkText(hook, name, text) {
 /** Numbers a call and sends it. `fields` holds JSON texts. */
 function accept(kind, scope, prompt, fields) {
   if (accepted >= run.limits.max_total_agents) {
+    run.callsOverCap++;
     const cause = `${kind}() would pass this run's cap of ${run.limits.max_total_agents} calls`;
     const fix = "raise --max-total-agents (limits.max_total_agents) to allow more";
     throw workflowError("AGENT_CAP", `${cause}; ${fix}`);

@@ -1,7 +1,7 @@
 // parallel() and pipeline().
 
 const { Promise, isArray } = require("builtins");
-const { describe, fatalOf, invalidArgument, kindOf, overLimit } = require("errors");
+const { describe, fatalOf, invalidArgument, kindOf, overLimit, workflowError } = require("errors");
 const { checkMemory, run, send } = require("run");
 const { rationed } = require("text");
 
@@ -54,8 +54,9 @@ function itemsOf(hook, noun, given) {
   }
   const { length } = given;
   if (length > run.limits.max_items_per_call) {
-    const what = `${hook}() got ${length} items, more than the limit`;
-    throw overLimit("ITEM_CAP", what, "max_items_per_call", run.limits);
+    const cause = `${hook}() got ${length} items, over the limit of ${run.limits.max_items_per_call}`;
+    const fix = `pass --max-total-agents ${length} or more, or raise limits.max_items_per_call if it is set`;
+    throw workflowError("ITEM_CAP", `${cause}; ${fix}`);
   }
   const items = [];
   for (let index = 0; index < length; index++) items[index] = given[index];

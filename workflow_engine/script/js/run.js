@@ -17,6 +17,8 @@ const run = {
   input: 0,
   /** How many calls and timers could still wake the script. */
   awaited: 0,
+  /** How many calls `max_total_agents` has refused. */
+  callsOverCap: 0,
   ended: false,
 };
 
@@ -52,7 +54,12 @@ function checkMemory(thrown) {
 
 function endWithThrow(thrown) {
   checkMemory(thrown);
-  end("Threw", { error: clip(describe(thrown), MAX_ERROR_LENGTH), errorCode: fatalOf(thrown)?.code });
+  const errorCode = fatalOf(thrown)?.code;
+  let error = clip(describe(thrown), MAX_ERROR_LENGTH);
+  if (errorCode === "AGENT_CAP") {
+    error += `. The script has asked for ${run.limits.max_total_agents + run.callsOverCap} so far`;
+  }
+  end("Threw", { error, errorCode });
 }
 
 Object.assign(exports, { run, send, sendJson, takeOutbox, end, endWithThrow, checkMemory });
