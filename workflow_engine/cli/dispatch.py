@@ -5,7 +5,16 @@ import sys
 
 import click
 
-from workflow_engine.cli import exits, export, fleet, operating, reading, schedules, servers, starting
+from workflow_engine.cli import (
+    exits,
+    export,
+    fleet,
+    operating,
+    reading,
+    schedules,
+    servers,
+    starting,
+)
 from workflow_engine.cli.terminal import OutputError, flush, prepare_streams, print_json, say
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 

@@ -26,10 +26,14 @@ file_type = click.Path(path_type=Path, readable=False)
 run_id_argument = click.argument("run_id", metavar="RUN")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _args_file_option = click.option(
-    "--args-file", type=file_type, help="The args as a JSON, JSONL, CSV or TSV file, or - for stdin."
+    "--args-file",
+    type=file_type,
+    help="The args as a JSON, JSONL, CSV or TSV file, or - for stdin.",
 )
 _args_format_option = click.option(
-    "--args-format", type=click.Choice(FORMATS), help="That file's format, if its name does not say."
+    "--args-format",
+    type=click.Choice(FORMATS),
+    help="That file's format, if its name does not say.",
 )
 
 
@@ -80,7 +84,9 @@ def options_from(flags: Flags, limits: "Limits", file: Path | None = None) -> St
     for name in options.keys() & {"allow", "webhook_on"}:
         options[name] = options[name].replace(",", " ").split()
     if "meta" in options:
-        options["meta"] = parse_json(options["meta"], "invalid meta: --meta", ErrorCode.META_INVALID)
+        options["meta"] = parse_json(
+            options["meta"], "invalid meta: --meta", ErrorCode.META_INVALID
+        )
     args_format = options.pop("args_format", None)
     if args_file := options.pop("args_file", None):
         if "args" in options:

@@ -13,17 +13,20 @@ _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEPARATOR_LINE = re.compile(r"sep=([^\r\n\"])(?=[\r\n])")  # as Excel reads it
 
 
-def read_table(text: str, source: str, separator: str | None = None) -> list[dict[str, str]]:
+def read_table(text: str, source: str, usual: str = ",") -> list[dict[str, str]]:
     """Returns an object for each row, with the first row's cells as keys.
 
-    Without `separator`, the header shows which one is used. Empty rows are left out, and so are
-    columns with neither a name nor a cell.
+    The header shows the separator, and a table of one column has the `usual` one. Empty rows are
+    left out, and so are columns with neither a name nor a cell.
     """
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     if declared := _SEPARATOR_LINE.match(text):
         text, separator = text[declared.end() :], declared[1]
-    separator = separator or _find_separator(text, source)
-    rows = _rows(text, source, separator)
+    else:
+        separator = _find_separator(text, source, usual)
+    _, header = next(_rows(text, source, separator), (0, []))
+    is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # "a, b"
+    rows = _rows(text, source, separator, is_spaced)
     header_line, header = next(rows, (0, []))
     names = [cell.strip() for cell in header]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
@@ -56,14 +59,16 @@ def read_table(text: str, source: str, separator: str | None = None) -> list[dic
     return table
 
 
-def _find_separator(text: str, source: str) -> str:
-    """Returns the one separator that splits the header, or a comma if there is one column."""
+def _find_separator(text: str, source: str, usual: str) -> str:
+    """Returns the one separator that splits the header, or `usual` if none does."""
     found = {}
     for separator in _SEPARATORS:
         with suppress(WorkflowError, StopIteration):
             line, header = next(_rows(text, source, separator))
             if len(header) > 1:
                 found[separator] = line
+    if usual == "\t" and usual in found:  # A TSV file's names may hold any of the others.
+        return usual
     if len(found) > 1:
         first, second, *_ = found
         raise _refusal(
@@ -72,12 +77,16 @@ def _find_separator(text: str, source: str) -> str:
             f"the header holds both {_SEPARATORS[first]} and {_SEPARATORS[second]}; say which "
             f"separates the cells in a first line such as sep={second}",
         )
-    return next(iter(found), ",")
+    return next(iter(found), usual)
 
 
-def _rows(text: str, source: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    text: str, source: str, separator: str, is_spaced: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     """Yields each row that is not empty, after the number of the line on which it starts."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=is_spaced, strict=True
+    )
     line = 1
     try:
         for cells in reader:

@@ -131,6 +131,20 @@ class Catalog:
         return list(dict.fromkeys(map(_project_around, self._starts)))
 
 
+def read_script(
+    script: str | Path | None, workflow: str | None, limits: Limits
+) -> tuple[str, Path | None]:
+    """Returns the text and any file of a script given as text, a path or a workflow's name."""
+    if (script is None) == (workflow is None):
+        raise invalid_argument("give either a script, as text or a Path, or a `workflow` by name")
+    catalog = Catalog(limits)
+    if script is None and (script := catalog.workflows.get(str(workflow))) is None:
+        raise invalid_argument(
+            f"there is no saved workflow {workflow!r}; `wfe workflows` lists those"
+        )
+    return (catalog.read(script).text, script) if isinstance(script, Path) else (script, None)
+
+
 def name_of(path: Path) -> str:
     """Returns the name that errors use for a script."""
     around = next(

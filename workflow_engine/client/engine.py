@@ -5,9 +5,11 @@ import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Self, Unpack
 from weakref import WeakSet
 
+from workflow_engine.client.catalog import read_script
 from workflow_engine.client.checks import Problem
 from workflow_engine.client.host import Host
 from workflow_engine.client.listeners import Listener, Listeners
@@ -85,11 +87,21 @@ class BaseEngine:
             self._keep(run.tell(self._listeners))
         return remove
 
-    async def start(self, script: str, **options: Unpack[StartOptions]) -> Run:
-        """Starts a run. A refusal raises `WorkflowError`, and then no run exists."""
-        checked = check_options(options)
+    async def start(
+        self,
+        script: str | Path | None = None,
+        *,
+        workflow: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> Run:
+        """Starts a script, given as text or a path, or else the saved `workflow` of that name.
+
+        A refusal raises `WorkflowError`, and then no run exists.
+        """
+        text, file = read_script(script, workflow, self.settings.limits)
+        checked = check_options({"file": file, **options})
         return await self._queue(
-            await build_spec(script, checked, self.settings, self._host), checked
+            await build_spec(text, checked, self.settings, self._host), checked
         )
 
     async def plan(self, script: str, **options: Unpack[StartOptions]) -> RunSpec:

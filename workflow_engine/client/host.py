@@ -50,7 +50,11 @@ class Candidates:
         return {name for worker in self.agents for name in worker.mcp_servers or ()}
 
 
-class Host(Protocol):
+class WorkerSource(Protocol):
+    async def workers(self, pool: str) -> Candidates: ...
+
+
+class Host(WorkerSource, Protocol):
     pool: str
     is_embedded: bool
     default_concurrency: int
@@ -59,8 +63,6 @@ class Host(Protocol):
     async def open(self) -> Store: ...
 
     async def close(self) -> None: ...
-
-    async def workers(self, pool: str) -> Candidates: ...
 
     async def accept(self, config: RunConfig, *, detach: bool) -> None:
         """Gets ready to serve a run, and warns of anything that will hold it up."""

@@ -7,8 +7,8 @@ from typing import Self
 
 from workflow_engine.client.listeners import Listeners
 from workflow_engine.client.progress import event_of
-from workflow_engine.core.errors import invalid_argument
 from workflow_engine.client.rows import Row, rows_of
+from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import Event
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Meta

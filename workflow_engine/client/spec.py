@@ -11,7 +11,7 @@ from typing import Any
 
 from workflow_engine.client.catalog import Catalog, name_of
 from workflow_engine.client.checks import Dependencies, Findings, ScriptChecker, check_script
-from workflow_engine.client.host import Candidates, Host
+from workflow_engine.client.host import Candidates, WorkerSource
 from workflow_engine.core.calls import can_edit, needs_sandbox, with_implied
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
@@ -47,7 +47,7 @@ async def build_spec(
     script: str | None,
     options: StartOptions,
     settings: Settings,
-    host: Host,
+    host: WorkerSource,
     earlier: RunSpec | None = None,
     *,
     force: bool = False,
@@ -88,7 +88,7 @@ async def build_spec(
 
 
 async def find_problems(
-    script: str, options: StartOptions, settings: Settings, host: Host
+    script: str, options: StartOptions, settings: Settings, host: WorkerSource
 ) -> Findings:
     config = resolve_config(settings, options, None)
     spec = RunSpec(_bundle(script, options, config.limits, None), config)

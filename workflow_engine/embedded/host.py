@@ -12,6 +12,7 @@ from workflow_engine.core.calls import needs_sandbox
 from workflow_engine.core.options import Permission
 from workflow_engine.core.runs import RunConfig, new_id
 from workflow_engine.core.settings import Settings
+from workflow_engine.embedded.plug_ins import PlugIns
 from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs, compact
 from workflow_engine.embedded.worker_process import WorkerProcess, take_worker
 from workflow_engine.machine.folders import data_folder
@@ -64,6 +65,7 @@ class EmbeddedHost:
         self._resources = AsyncExitStack()
         self._pool_lock: BinaryIO | None = None
         self._worker: WorkerProcess | None = None
+        self._plug_ins: PlugIns | None = None
         self._is_detached = False
 
     async def open(self) -> Store:
@@ -91,6 +93,7 @@ class EmbeddedHost:
         return Candidates([capabilities_of(self._settings)])
 
     async def accept(self, config: RunConfig, *, detach: bool) -> None:
+        await self._check_plug_ins(config)
         await self._prepare_model(config)
         if needs_sandbox(config.rights) and not config.dry_run:
             sandbox = await asyncio.to_thread(find_sandbox, self._settings)
@@ -101,6 +104,17 @@ class EmbeddedHost:
             self._start_worker()
         elif detach:
             self._worker.detach()
+
+    async def _check_plug_ins(self, config: RunConfig) -> None:
+        if self._settings.tools and not config.dry_run:
+            from workflow_engine.tools.toolbox import python_tools_of  # It is slow to import.
+
+            await asyncio.to_thread(python_tools_of, self._settings)
+        if self._worker is None or self._plug_ins is None:
+            self._plug_ins = PlugIns()
+        name = config.provider or self._settings.provider
+        table = self._settings.providers.get(name)
+        self._plug_ins.check(table.kind if table else name)
 
     async def _prepare_model(self, config: RunConfig) -> None:
         """Downloads a local model here, where the user can see why the first call is slow."""
@@ -118,9 +132,9 @@ class EmbeddedHost:
         urls = {"redis_url": self._url, "archive_url": self._archive and self._archive.url}
         settings = self._settings.model_copy(update=urls)
         self._worker = take_worker()
-        self._worker.assign(
-            self.pool, json.dumps(settings.model_dump(exclude_unset=True), default=str), locks
-        )
+        settings_json = json.dumps(settings.model_dump(exclude_unset=True), default=str)
+        plug_ins = self._plug_ins or PlugIns()
+        self._worker.assign([self.pool, settings_json, plug_ins.as_json], locks)
         if self._is_detached:
             self._worker.detach()
 

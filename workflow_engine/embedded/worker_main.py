@@ -13,6 +13,7 @@ import sys
 import threading
 
 from workflow_engine.core.settings import Settings
+from workflow_engine.embedded.plug_ins import install_plug_ins
 from workflow_engine.script.pool import ScriptPool
 from workflow_engine.store.store import Store
 from workflow_engine.worker.app import create_app, run_worker
@@ -32,6 +33,7 @@ def main() -> None:
         os.set_inheritable(lock, False)
     pool = sys.stdin.buffer.readline().decode().strip()
     settings = Settings.model_validate(json.loads(sys.stdin.buffer.readline()))
+    install_plug_ins(sys.stdin.buffer.readline())
     threading.Thread(target=_follow_engine, args=(settings.redis_url, pool), daemon=True).start()
     app = create_app(settings, pool=pool, runs_pool=pool, new_script_pool=lambda: scripts)
     # No Flower can reach this Redis.

@@ -63,11 +63,11 @@ class WorkerProcess:
         tail = os.pread(self._log.fileno(), _LOG_TAIL_BYTES, start)
         return tail.decode(errors="replace").strip().rpartition("\n")[2]
 
-    def assign(self, pool: str, settings_json: str, locks: Sequence[int]) -> None:
-        """Sends the worker its pool, its settings and its locks, which it holds from now on."""
+    def assign(self, lines: Sequence[str], locks: Sequence[int]) -> None:
+        """Sends the worker its pool, settings and plug-ins, and locks that it holds from now on."""
         with suppress(ConnectionError):  # its exit code tells of that
             socket.send_fds(self._channel, [b"."], locks)
-            self._channel.sendall(f"{pool}\n{settings_json}\n".encode())
+            self._channel.sendall("".join(f"{line}\n" for line in lines).encode())
 
     def detach(self) -> None:
         """Lets the worker outlive the engine, until its runs have ended."""

@@ -13,6 +13,7 @@ from typing import Any
 import jsonschema_rs
 from rstr.xeger import Xeger
 
+from workflow_engine.core.calls import Call
 from workflow_engine.core.schemas import Schema, mismatch
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
@@ -47,15 +48,18 @@ class Echo:
         pass
 
     async def answer(self, assignment: Assignment) -> Answer | Failure:
-        call = assignment.call
-        if call.schema is None:
-            return Answer(call.prompt)
-        if (found := _placeholder(json.dumps(call.schema))) is None:
-            return Failure("echo found no value that fits the schema")
-        return Answer(json.loads(found))
+        return echo(assignment.call)
 
     async def aclose(self) -> None:
         pass
+
+
+def echo(call: Call) -> Answer | Failure:
+    if call.schema is None:
+        return Answer(call.prompt)
+    if (found := _placeholder(json.dumps(call.schema))) is None:
+        return Failure("echo found no value that fits the schema")
+    return Answer(json.loads(found))
 
 
 @lru_cache(maxsize=256)

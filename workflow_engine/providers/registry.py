@@ -54,8 +54,12 @@ _registered: dict[str, Factory] = {}
 
 
 def register_provider(name: str, factory: Factory) -> None:
-    """Adds a provider to this process, as an entry point would. It can also be a table's `kind`."""
+    """Adds a provider to this process and its embedded workers. It can also be a table's `kind`."""
     _registered[name] = factory
+
+
+def registered_providers() -> dict[str, Factory]:
+    return dict(_registered)
 
 
 def provider_names(settings: Settings) -> set[str]:
@@ -71,12 +75,28 @@ def provider_features(settings: Settings) -> dict[str, ProviderFeatures]:
 def validate_providers(settings: Settings) -> None:
     for name, table in settings.providers.items():
         if table.kind not in _kinds():
-            raise _bad_table(name, f"kind: {table.kind!r} is none of {', '.join(sorted(_kinds()))}")
+            _check_import_path(name, table.kind)
         if options := _OPTIONS.get(table.kind):
             try:
                 options.model_validate(table.options)
             except ValidationError as error:
                 raise _bad_table(name, violations(error)) from None
+
+
+def _check_import_path(name: str, kind: str) -> None:
+    if ":" not in kind:
+        known = ", ".join(sorted(_kinds()))
+        raise _bad_table(name, f"kind: {kind!r} is none of {known}, nor a package.module:Class")
+    try:
+        factory = _factory(kind)
+    except (Exception, SystemExit) as error:
+        raise _bad_table(
+            name,
+            f"kind: {kind!r} cannot be imported ({type(error).__name__}: {error}); "
+            "install its package, or add its folder to PYTHONPATH",
+        ) from None
+    if not callable(factory):
+        raise _bad_table(name, f"kind: {kind!r} is not a class or a function")
 
 
 class Providers:
@@ -122,7 +142,7 @@ class Providers:
 
 
 def _factory(kind: str) -> Factory:
-    source = _kinds()[kind]
+    source = _kinds().get(kind, kind)
     return pkgutil.resolve_name(source) if isinstance(source, str) else source
 
 

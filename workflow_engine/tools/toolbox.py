@@ -98,9 +98,14 @@ class Toolbox:
         return bound_tools
 
     async def _python_tools(self) -> list[BoundTool]:
-        if (paths := self._settings.tools) and not self._functions:
-            self._functions = await asyncio.to_thread(load_python_tools, paths, _RESERVED_NAMES)
+        if self._settings.tools and not self._functions:
+            self._functions = await asyncio.to_thread(python_tools_of, self._settings)
         return self._functions
+
+
+def python_tools_of(settings: Settings) -> list[BoundTool]:
+    """Imports the functions that the setting `tools` names, or raises."""
+    return load_python_tools(settings.tools, _RESERVED_NAMES)
 
 
 def path_guard(folder: Path, access: ToolAccess, settings: Settings) -> PathGuard:

@@ -83,6 +83,10 @@ def create_app(
     )
     for other in other_roles:
         app.steps["consumer"].add(second_queue(queues[other], DEFAULT_SLOTS[other]))
+    if settings.tools and "agents" in roles:  # Refuse a bad path now, and not at a run's call.
+        from workflow_engine.tools.toolbox import python_tools_of
+
+        python_tools_of(settings)
     info = WorkerInfo(name="", pool=pool, slots={}, capabilities=capabilities_of(settings))
     own_queues = {role: queues[role] for role in roles}
     app.steps["worker"].add(_runtime_step(settings, Tasks(app), info, own_queues, new_script_pool))

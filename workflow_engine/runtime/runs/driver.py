@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-from workflow_engine.core.runs import Script
+from workflow_engine.core.runs import RunConfig, Script, ScriptBundle
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.pull_requests import stop_unless_forge_is_usable
 from workflow_engine.policy.runs import publish_and_settle
@@ -92,7 +92,7 @@ class _Driver:
 
     async def run(self) -> RunEnded | None:
         start = RunStarted(time=self._run.record.started_at)
-        await self._give([self._begin()], [start])
+        await self._give([begin_of(self._run.bundle, self._run.config, start.time)], [start])
         must_check = False
         while True:
             if self._ledger.seen.position >= self._up_to_date_at:
@@ -109,20 +109,6 @@ class _Driver:
                 await self._give([_as_input(entry) for entry in causes], causes)
             self._open_calls -= sum(isinstance(entry, CallEnded) for entry in causes)
             must_check = not entries  # after a reconnection, Redis may have lost some commits
-
-    def _begin(self) -> messages.Begin:
-        bundle, config = self._run.bundle, self._run.config
-        return messages.Begin(
-            clock=bundle.clock or self._run.record.started_at,
-            source=_as_source(bundle.script),
-            args=bundle.args,
-            seed=bundle.seed,
-            rules=bundle.rules,
-            limits=config.limits.model_dump(),
-            budget=config.budget,
-            may_shell=config.may_shell,
-            workflows={name: _as_source(script) for name, script in bundle.workflows.items()},
-        )
 
     def _on_time(self, entry: _Input) -> _Input:
         """Moves an entry's time ahead by the waits that a dry run has skipped."""
@@ -222,6 +208,20 @@ class _Driver:
     def _on_death(self) -> None:
         self._has_died = True
         self._ledger.wake()
+
+
+def begin_of(bundle: ScriptBundle, config: RunConfig, started_at: int) -> messages.Begin:
+    return messages.Begin(
+        clock=bundle.clock or started_at,
+        source=_as_source(bundle.script),
+        args=bundle.args,
+        seed=bundle.seed,
+        rules=bundle.rules,
+        limits=config.limits.model_dump(),
+        budget=config.budget,
+        may_shell=config.may_shell,
+        workflows={name: _as_source(script) for name, script in bundle.workflows.items()},
+    )
 
 
 def _as_source(script: Script) -> messages.Source:
