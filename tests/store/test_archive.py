@@ -202,9 +202,9 @@ async def test_s3(fleet, engine, s3):
     assert f"{s3.url}/{run.id}/1.journal: the server answered SignatureDoesNotMatch" in refused
     assert s3.url in unset and "set archive_url" in unset
     [unreachable] = read(**s3.variables | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"})
-    assert "cannot read" in unreachable
+    assert "Connection refused" in unreachable
     [malformed] = read(**s3.variables | {"AWS_ENDPOINT_URL": "no url"})
-    assert "cannot read" in malformed
+    assert "AWS_ENDPOINT_URL is no URL" in malformed
 
     stored = b"".join(file.read_bytes() for file in fleet.redis.folder.rglob("*.aof"))
     said = stored.decode(errors="replace") + locked_out.logs() + worker.logs() + refused

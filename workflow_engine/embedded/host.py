@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, get_args
 
 from workflow_engine.client.host import Candidates
+from workflow_engine.core.archive_urls import archive_folder
 from workflow_engine.core.calls import needs_sandbox
 from workflow_engine.core.options import Permission
 from workflow_engine.core.runs import RunConfig, new_id
@@ -166,9 +167,12 @@ class EmbeddedHost:
     async def _drain_to_archive(self) -> None:
         """Does what the worker had no time for, and what `wfe prune` has no worker for."""
         if self._archive:
-            with suppress(TimeoutError):  # The next engine goes on with it.
-                draining = self._store.archiver(self._archive).drain(even_leased=True)
+            draining = self._store.archiver(self._archive).drain(even_leased=True)
+            try:
                 await asyncio.wait_for(draining, _CLOSE_SECONDS)
+            except TimeoutError:
+                if not archive_folder(url := self._archive.url):
+                    logger.warning("the archive at %s is slow; the next command goes on", url)
 
     async def _close_pool(self) -> None:
         if self._worker:

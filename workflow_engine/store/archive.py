@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
 _MAX_CAUSE_LENGTH = 300
-_MISSING = "there is no such object"
+_S3_ENDPOINTS = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
+_S3_HEADERS = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
 
 
 class ArchiveError(Exception):
@@ -76,6 +77,8 @@ class Archive:
 
         if self._folder:
             return LocalStore(self._folder)
+        if self.url.startswith("s3:"):
+            _check_s3_variables()
         return from_url(
             self.url,
             # Plain HTTP is used only for an endpoint that is written with http://.
@@ -92,7 +95,7 @@ class Archive:
             if isinstance(error, msgspec.DecodeError):
                 cause = "it is damaged"
             elif isinstance(error, FileNotFoundError) and verb == "read":
-                cause = _MISSING
+                cause = "there is no such object"
             raise ArchiveError(f"cannot {verb} {self.url}/{name}: {cause}") from None
 
 
@@ -100,11 +103,22 @@ def object_name(run_id: str, seq: int) -> str:
     return f"{run_id}/{seq}.journal"
 
 
+def _check_s3_variables() -> None:
+    """Refuses what obstore would panic at, with no word of the cause."""
+    for name, value in os.environ.items():
+        if name in _S3_ENDPOINTS and not re.fullmatch(r"https?://[!-~]+", value):
+            raise ValueError(f"{name} is no URL; write it as https://HOST")
+        if name in _S3_HEADERS and not (value.isascii() and value.isprintable()):
+            raise ValueError(f"{name} holds an odd character, such as a line break")
+
+
 def _cause_of(text: str) -> str:
     """Leaves out a server's reply but for its code, since it may quote the request's signature."""
     if code := re.search(r"<Code>(\w+)</Code>", text):
         return f"the server answered {code[1]}"
     line = re.sub(r"\?\S+|<.*| in [\d.]+[µm]?s\b.*?(?= - )", "", text.partition("\n")[0])
+    if reason := re.search(r'kind: \w+,\s+message: "([\w ]+)"', text):  # the system's own words
+        line += f" ({reason[1]})"
     return without_credentials(line).strip()[:_MAX_CAUSE_LENGTH]
 
 
