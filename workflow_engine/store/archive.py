@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -45,22 +46,24 @@ class Archive:
         return None if settings.redis_url else cls(str(data_folder(settings) / "archive"), settings)
 
     async def write(self, run_id: str, seq: int, entries: list[bytes]) -> None:
-        """Returns once the object would outlive a power failure."""
-        name = object_name(run_id, seq)
+        """Takes entries as Redis has them, and returns once they would outlive a power failure."""
+        name = _object_name(run_id, seq)
         with self._explaining("write", name):
             if self._folder:
                 await asyncio.to_thread(self._folder.mkdir, 0o700, parents=True, exist_ok=True)
-            await self._objects.put_async(name, msgspec.msgpack.encode(entries))
+            await self._objects.put_async(name, await asyncio.to_thread(_as_object, entries))
             if self._folder:
                 await asyncio.to_thread(_flush, self._folder / name)
 
     async def read(self, run_id: str, seq: int) -> list[bytes]:
-        name = object_name(run_id, seq)
+        """Returns the entries, no longer compressed."""
+        name = _object_name(run_id, seq)
         with self._explaining("read", name):
             if self._folder and not await asyncio.to_thread(self._folder.exists):
                 raise FileNotFoundError
             response = await self._objects.get_async(name)
-            return msgspec.msgpack.decode(bytes(await response.bytes_async()), type=list[bytes])
+            content = await asyncio.to_thread(zlib.decompress, await response.bytes_async())
+            return msgspec.msgpack.decode(content, type=list[bytes])
 
     async def delete(self, run_id: str) -> None:
         with self._explaining("delete", run_id):
@@ -92,15 +95,20 @@ class Archive:
             yield
         except Exception as error:  # obstore raises its own classes and several built-in ones
             cause = _cause_of(mask_secrets(str(error), self._settings))
-            if isinstance(error, msgspec.DecodeError):
+            if isinstance(error, msgspec.DecodeError | zlib.error):
                 cause = "it is damaged"
             elif isinstance(error, FileNotFoundError) and verb == "read":
                 cause = "there is no such object"
             raise ArchiveError(f"cannot {verb} {self.url}/{name}: {cause}") from None
 
 
-def object_name(run_id: str, seq: int) -> str:
+def _object_name(run_id: str, seq: int) -> str:
     return f"{run_id}/{seq}.journal"
+
+
+def _as_object(entries: list[bytes]) -> bytes:
+    """Compresses the entries as one, since turns repeat much of each other."""
+    return zlib.compress(msgspec.msgpack.encode(list(map(zlib.decompress, entries))))
 
 
 def _check_s3_variables() -> None:

@@ -6,7 +6,7 @@ import msgspec
 
 from workflow_engine.core.archive_urls import archive_folder
 from workflow_engine.core.settings import Settings
-from workflow_engine.store.archive import Archive, ArchiveError, object_name
+from workflow_engine.store.archive import Archive, ArchiveError
 from workflow_engine.store.codec import Record, as_binary
 from workflow_engine.store.link import Link
 from workflow_engine.store.records import TranscriptStep
@@ -68,11 +68,10 @@ async def read_archived(url: str, run_id: str, seq: int, settings: Settings) -> 
         archives.append(Archive(url, settings))
     for archive in archives:
         try:
-            return list(map(unpack_entry, await archive.read(run_id, seq)))
+            entries = await archive.read(run_id, seq)
+            return [msgspec.msgpack.decode(entry, type=JournalEntry) for entry in entries]
         except ArchiveError as error:
             problems.append(str(error))
-        except zlib.error:
-            problems.append(f"cannot read {archive.url}/{object_name(run_id, seq)}: it is damaged")
     text = f"The transcript is in the archive at {url}"
     text += f", but this process {'; '.join(problems)}." if problems else "."
     if is_elsewhere:
