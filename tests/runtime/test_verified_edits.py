@@ -9,7 +9,9 @@ from tests.support import mock_model
 from tests.support.fleet import Fleet
 from tests.support.lab import META, Lab
 from tests.support.repositories import Repository, git, write
-from tests.support.waiting import event_of, events_of
+from tests.support.waiting import event_of, events_of, until
+from tests.workspace.workers import Worker
+from workflow_engine.core.workspaces import GitWorkspace
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +29,7 @@ def migrating_model(request, prompt):
     if last["role"] == "tool":
         return {"role": "assistant", "content": "done"}
     told = json.dumps(last["content"])
-    if "conflict" in told:
+    if "fresh checkout" in told or "conflict" in told:
         command = f"{KEEP_BOTH} CHANGELOG"
     elif f"{name} is wrong" in told:
         command = f"echo echo {'bad' if name[-1] == '7' else 'new'} > src/{name}"
@@ -89,6 +91,32 @@ async def test_fifty_files_migrate_while_every_call_adds_to_one_changelog(fleet,
     assert pushes() == 3  # two for the check at the start
 
 
+async def test_another_worker_goes_on_from_the_middle_of_a_conflict(
+    fleet, engine, tmp_path, monkeypatch
+):
+    repo = Repository.create(tmp_path / "repo", {"CHANGELOG": "", "src/f0": "", "src/f1": ""})
+    doomed, first_requests = [fleet.add_worker(**GRANTS)], []
+
+    def model(request, prompt):
+        if not any(message["role"] == "assistant" for message in request["messages"]):
+            first_requests.append(prompt)
+        if doomed and "conflict" in json.dumps(request["messages"][-1]):
+            doomed.pop().kill()
+        return migrating_model(request, prompt)
+
+    monkeypatch.setattr(mock_model, "message_for", model)
+    monkeypatch.setitem(mock_model.STATS, "peak", 0)
+    script = "return await parallel([0, 1].map(i => () => agent(`Migrate f${i} [[gather 2]]`)))"
+    run = await engine.start(script, meta=META, workspace=repo.url, allow=["write", "shell"])
+    await until(lambda: not doomed)
+    fleet.add_worker(**GRANTS, WFE_HOME=str(tmp_path / "another machine"))
+
+    result = await run.result()
+    assert result.value == ["done", "done"] and len(first_requests) == 2
+    assert result.changes.files == ["CHANGELOG", "src/f0", "src/f1"]
+    assert sorted(repo.files(result.changes.branch)["CHANGELOG"].split()) == ["f0", "f1"]
+
+
 async def test_a_resolved_conflict_is_checked_again_and_a_command_runs_again(
     fleet, engine, gates, tmp_path
 ):
@@ -118,6 +146,9 @@ async def test_a_resolved_conflict_is_checked_again_and_a_command_runs_again(
     assert sorted(lines) == ["0", "command", "first", "resolves"]
     kept = (await event_of(run, "agent-end", seq=4)).error.split()[-1]
     assert repo.files(kept)["log"] == "0\nignores"
+    workspace = GitWorkspace(url=repo.url, base=repo.refs()["refs/heads/main"], writable=True)
+    await Worker(workspace, tmp_path / "pruner", run.id).delete_attempts()
+    assert repo.refs().keys() == {"refs/heads/main", f"refs/heads/{result.changes.branch}"}
 
 
 @pytest.mark.parametrize("is_repository", [True, False])

@@ -91,7 +91,5 @@ async def test_an_isolated_call_in_a_folder_adds_branches_but_moves_none_of_the_
         async with worker.open(ISOLATED, None, writes=True) as work_dir:
             sh(work_dir.folder, f"git {switch}; echo 1 >> a.txt; git commit -qam More")
             await worker.export_branches(work_dir)
-    await worker.delete_attempts()
     assert git(repository.clone, "show", "feat/x:a.txt") == "a1\n1"
     assert git(repository.clone, "rev-parse", "mine") == workspace.base
-    assert not git(repository.clone, "for-each-ref", "refs/wfe")

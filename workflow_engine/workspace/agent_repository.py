@@ -4,6 +4,7 @@ A command may have written anything there. So its files are read as data, and gi
 """
 
 import asyncio
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -57,14 +58,16 @@ class AgentRepository:
 
     async def export_branches(self) -> None:
         """Pushes the branches that the call made, and those of this run's that it added to."""
-        remote, mark = self._history.remote, f"refs/wfe/{self._history.run_id}/branches/"
+        remote, notes = self._history.remote, self._history.mirror.home / "exported"
         made = dict(self._branches().items() - self._offered.items())
         present = await remote.refs() if made else {}
         for name, commit in made.items():
-            is_free = HEADS + name not in present and name.split("/")[0] != "wfe"
-            if is_free or mark + name in present:
+            note = notes / self._history.run_id / hashlib.sha256(os.fsencode(name)).hexdigest()
+            if note.exists() or (HEADS + name not in present and name.split("/")[0] != "wfe"):
                 await self._copy_to_mirror(commit)
-                await remote.push({HEADS + name: commit, mark + name: commit})
+                await remote.push({HEADS + name: commit})
+                note.parent.mkdir(parents=True, exist_ok=True)
+                note.touch()
 
     async def _copy_to_mirror(self, commit: str) -> None:
         known = (self._history.base, *self._offered.values())

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from workflow_engine.machine.locks import lock
 from workflow_engine.machine.sandbox.policy import Policy, policy_for
 from workflow_engine.workspace.file_states import is_file_or_link
 from workflow_engine.workspace.fingerprints import files_in
+from workflow_engine.workspace.garbage import UNUSED_SECONDS
 from workflow_engine.workspace.merging import Conflict, merge
 from workflow_engine.workspace.mirror import Mirror
 
@@ -52,7 +54,7 @@ class FolderCopy:
         git = self._git()
         files = {file for top in {self.root, self.folder} for file in await files_in(str(top))}
         names = await asyncio.to_thread(self._visible, files, policy)
-        (self.mirror.home / "folder-index.lock").unlink(missing_ok=True)  # from a killed git
+        self._tidy_index()
         gone = set(await git.paths("ls-files")) - names
         for option, group in (("--force-remove", gone), ("--add", names)):
             listed = os.fsencode("".join(f"{name}\0" for name in sorted(group)))
@@ -61,6 +63,12 @@ class FolderCopy:
         commit = await self.mirror.scratch_commit(tree, *filter(None, [self.base]))
         self.mirror.mark_whole(commit)
         return commit
+
+    def _tidy_index(self) -> None:
+        index = self.mirror.home / "folder-index"
+        index.with_suffix(".lock").unlink(missing_ok=True)  # from a killed git
+        if index.exists() and time.time() - index.stat().st_mtime > UNUSED_SECONDS:
+            index.unlink()  # Its objects may have been collected.
 
     def _visible(self, files: set[str], policy: Policy | None) -> set[str]:
         rules = {data_folder(self.settings): "none", **(policy.paths if policy else {})}

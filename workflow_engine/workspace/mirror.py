@@ -4,6 +4,8 @@
     <data>/workspaces/<hash of the URL>/
         mirror/, mirror.lock                     a bare repository; the lock is for fetching
         push-checked                             its time is when a push last proved possible
+        folder-index, folder.lock                for copying a folder workspace
+        exported/<run>/                          a note of each branch that a run added to a folder
         checkouts/
 
 The only refs are `refs/whole/<commit>`, each written once all of that commit's history is here.

@@ -4,7 +4,6 @@
     wfe/<run>-<seq>-<commit>              the branch with an isolated call's edits
     refs/wfe/<run>/failed/<seq>-<commit>  the edits of a call that failed its check or a merge
     refs/wfe/<run>/attempts/<commit>      a head that the store does not hold, until it is published
-    refs/wfe/<run>/branches/<name>        in a folder, marks a branch as one that the run made
 
 Whatever an attempt pushes is named after its commit, so no attempt can overwrite another's.
 Nothing is ever pushed with force.
