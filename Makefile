@@ -16,8 +16,21 @@ setup: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[local,dev]'
 	touch $@
 
-demo: setup
+# The demo needs none of the development tools.
+demo:
+	@echo "The first demo downloads:"
+	@echo "  Python packages, which take about 0.5 GB in .venv"
+	@echo "  a 3.4 GB model, into Hugging Face's cache. You can delete it after the demo."
+	@echo "  llama.cpp and Redis from conda-forge, unless they are on your PATH"
+	@echo "On Linux it leaves about 3 GB in ~/.cache/wfe: those programs and the converted model."
+	@echo "The model is small, and its summary may not be true to the reports."
+	@$(MAKE) --no-print-directory $(BIN)/wfe
 	$(BIN)/wfe run examples/triage.js --args-file examples/bug-reports.json --model local --workspace none
+
+$(BIN)/wfe: pyproject.toml
+	python3 -m venv .venv
+	$(PYTHON) -m pip install --editable '.[local]'
+	touch $@
 
 lint: setup
 	$(BIN)/ruff check .
@@ -48,4 +61,4 @@ chaos: setup
 
 bench: setup
 	$(PYTHON) -m pip install --quiet --editable '.[bench]'
-	for name in compare scale commands workspace turns doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done
+	for name in compare scale rows commands workspace turns doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done

@@ -26,6 +26,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
+GUIDES = ("tutorial", "recipes")  # test_guides.py follows these
 
 
 def blocks(page, language):
@@ -110,7 +111,9 @@ def test_the_python_example_runs(tmp_path):
     assert printed.endswith("completed ['Define ledger', 'Define claim']\n")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "js")], ids=name_of)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "js") and page.stem not in GUIDES], ids=name_of
+)
 async def test_every_script_runs(page, tmp_path):
     async with Engine(home=tmp_path, provider="echo") as engine:
         for script in blocks(page, "js"):

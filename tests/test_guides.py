@@ -26,7 +26,7 @@ from workflow_engine.tools.toolbox import python_tools_of
 
 DOCS = Path(__file__).parents[1] / "docs"
 BLOCK = re.compile(r"(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
-RUN_ID = re.compile(r"(?:^|\b[Rr]un )(\w{26}|[0-9a-z]{12,32})\b", re.MULTILINE)
+RUN_ID = re.compile(r"(?:^|\b[Rr]un )([0-9a-f]{16})\b", re.MULTILINE)
 
 
 def follow(page, lab, programs=Path(WFE).parent):

@@ -6,6 +6,9 @@ Progress goes to stdout, a line for each step.
 
 import json
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +23,16 @@ Weights = NDArray[np.float32]
 
 _DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 _WEIGHTS = "model*.safetensors"
+_REPORT_SECONDS = 5
+_TENSORS_A_REPORT = 50
 
 
 def convert(repo: str, target: Path) -> None:
     folder = Path(snapshot_download(repo, allow_patterns=_DESCRIPTION))
     config, tokenizer = _description(folder)
     print(f"Downloading {repo} from Hugging Face (once)", flush=True)
-    folder = Path(snapshot_download(repo, allow_patterns=[*_DESCRIPTION, _WEIGHTS]))
+    with _reporting_size_of(folder.parents[1] / "blobs"):
+        folder = Path(snapshot_download(repo, allow_patterns=[*_DESCRIPTION, _WEIGHTS]))
     print(f"Converting {repo} for llama.cpp (once)", flush=True)
     writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
     _add_shape(writer, config)
@@ -36,6 +42,23 @@ def convert(repo: str, target: Path) -> None:
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+@contextmanager
+def _reporting_size_of(downloads: Path) -> Iterator[None]:
+    is_done = threading.Event()
+
+    def report() -> None:
+        while not is_done.wait(_REPORT_SECONDS):
+            with suppress(OSError):  # A file is renamed once it is whole.
+                size = sum(file.stat().st_size for file in downloads.iterdir())
+                print(f"  {size / 1e9:.2f} GB so far", flush=True)
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_done.set()
 
 
 def _description(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -84,7 +107,10 @@ def _add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], folder: Path) 
     if not (files := sorted(folder.glob(_WEIGHTS))):
         raise ValueError("it has no safetensors weights")
     for file in files:
-        for name, tensor in SafetensorsLocal(file).tensors.items():
+        tensors = SafetensorsLocal(file).tensors
+        for index, (name, tensor) in enumerate(tensors.items(), 1):
+            if index % _TENSORS_A_REPORT == 0:
+                print(f"  {index} of {len(tensors)} tensors", flush=True)
             weights = gguf.dequantize(tensor.mmap_bytes(), TensorType[tensor.dtype])
             weights = weights.reshape(tensor.shape)
             if count := heads.get(name.split(".")[-2]):
