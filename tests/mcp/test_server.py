@@ -58,7 +58,7 @@ async def test_a_model_fixes_a_refused_script_sees_progress_and_gets_awkward_res
         data = reply.structured_content
         assert (data["result"], data["agentsStarted"], data["agentsFailed"]) == ("re: two", 2, 0)
         assert data["usage"]["outputTokens"] == 10
-        last = f"run {data['runId']}; Ask; 2 calls ended, 0 running"
+        last = f"run {data['runId']}; Ask; 2 done, 0 running, 0 queued"
         await until(lambda: (len(seen), last) in seen, "the last progress")
 
         for script, text in [

@@ -75,6 +75,10 @@ def conclude(result: RunResult, as_json: bool) -> int:
         print_value(result.value)
     flush()
     say(wording.ending(result, result.stop_reason))
+    if unstarted := result.agents_unstarted:
+        say(f"{result.agents_started - unstarted:,} of the agents began; {unstarted:,} never did.")
+    if result.commands_failed:
+        say(f"{wording.count(result.commands_failed, 'command')} exited with an error.")
     exit_code = _exit_code(result)
     if exit_code != exits.COMPLETED and result.agents_started and not result.dry_run:
         say(f"Details: wfe show {result.run_id}")

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 
@@ -19,6 +18,7 @@ from workflow_engine.client.progress import Progress
 from workflow_engine.core import events
 
 _FRAME_SECONDS = 0.1
+_COUNT_SECONDS = 0.5
 _MAX_ROWS = 8
 _NO_PHASE = "agents"
 _STYLES = {
@@ -51,12 +51,18 @@ async def show_live(run: Run, is_prompting: Callable[[], bool]) -> None:
                     while is_prompting():  # noqa: ASYNC110 (it keeps to its frames)
                         await asyncio.sleep(_FRAME_SECONDS)
 
-        drawing = asyncio.create_task(keep_drawing())
+        async def keep_counting() -> None:
+            while True:
+                board.counts = str((await run.status()).counts)
+                await asyncio.sleep(_COUNT_SECONDS)
+
+        tasks = [asyncio.create_task(keep_drawing()), asyncio.create_task(keep_counting())]
         try:
             async for event in run.events():
                 board.add(event)
         finally:
-            drawing.cancel()
+            for task in tasks:
+                task.cancel()
         draw()
 
 
@@ -64,7 +70,7 @@ class _Board:
     def __init__(self, run: Run) -> None:
         self._title = one_line(run.meta.name), run.id
         self._progress = Progress()
-        self._progress.states.update({phase.title: Counter() for phase in run.meta.phases or ()})
+        self.counts = ""
         self._news: list[Text] = []
 
     def add(self, event: events.Event) -> None:
@@ -76,6 +82,9 @@ class _Board:
                 self._news.append(Text(printable(event.message)))
             case events.AgentRetry():
                 self._news.append(Text(wording.event_line(event), "yellow"))
+            case events.AgentEnd() if event.exit_code:
+                line = f"#{event.seq} exited with {event.exit_code}: {one_line(event.label)}"
+                self._news.append(Text(line, "yellow"))
             case events.AgentEnd() if event.error or event.branch:
                 self._news.append(Text(wording.event_line(event), _STYLES[event.outcome]))
 
@@ -89,7 +98,8 @@ class _Board:
         name, run_id = self._title
         figures = [
             run_id,
-            wording.duration(now - (progress.started_at or now)),
+            wording.duration(now - progress.start.time if progress.start else 0),
+            "" if progress.ended_at else self.counts,
             str(progress.usage),
         ]
         heading = Text.assemble((name, "bold"), "  ", (" · ".join(filter(None, figures)), "dim"))
@@ -103,9 +113,10 @@ class _Board:
         return Group(heading, phases, *self._running_lines(now))
 
     def _running_lines(self, now: float) -> list[Text]:
-        running = self._progress.running
+        running = self._progress.open
         lines = [
-            f"    #{call.seq} {one_line(call.label, 60)}  {wording.duration(now - call.started_at)}"
+            f"    #{call.seq} {one_line(call.label, 60)}  "
+            + wording.duration(now - (call.started_at or now))
             for call in islice(running.values(), _MAX_ROWS)
         ]
         if len(running) > _MAX_ROWS:

@@ -62,10 +62,11 @@ async def events(run_id: str, as_json: bool) -> None:
 @click.command("show")
 @run_id_argument
 @click.argument("seq", type=int, required=False)
+@click.option("--failed", is_flag=True, help="Only the calls that failed or exited with an error.")
 @json_option
 @asynchronous
-async def show_run(run_id: str, seq: int | None, as_json: bool) -> None:
-    """Show a run's calls, or one call's prompt, transcript and answer."""
+async def show_run(run_id: str, seq: int | None, failed: bool, as_json: bool) -> None:
+    """Show a run's summary and calls, or one call's prompt, transcript and answer."""
     from workflow_engine.cli import views
     from workflow_engine.client import reports
 
@@ -74,25 +75,40 @@ async def show_run(run_id: str, seq: int | None, as_json: bool) -> None:
             views.print_call(await reports.report_call(engine, run_id, seq), as_json)
             return
         report = await reports.report_run(engine, run_id)
+    if failed:
+        report.calls, report.pending = [call for call in report.calls if call.problem], []
+        report.by_phase = report.by_model = []
     print_json(report.to_json()) if as_json else views.print_run(report)
 
 
 @click.command("list")
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 for all.")
+@click.option("--name", metavar="TEXT", help="Part of the workflow's name.")
+@click.option("--status", metavar="A,B", help="Statuses, or `failed` for any error or failure.")
+@click.option("--since", metavar="WHEN", help="An age such as 2d, or a date such as 2027-01-31.")
+@click.option("--parent", metavar="ID", help="A run, schedule:NAME, or what --parent was given.")
 @json_option
 @asynchronous
-async def list_runs(limit: int, as_json: bool) -> None:
+async def list_runs(limit: int, as_json: bool, **filters: str | None) -> None:
     """List runs, newest first."""
     from workflow_engine.cli import views
+    from workflow_engine.client.filters import RunFilter, find_runs
 
     runs: list[Any] = []
     async with new_engine() as engine:
-        async for run in engine.runs():
+        async for run in find_runs(engine, RunFilter(**filters)):
             if len(runs) == limit > 0:
                 say(f"These are the newest {limit}; --limit 0 lists all.")
                 break
             runs.append(run)
-    print_json([run.to_json() for run in runs]) if as_json else views.print_runs(runs)
+    if as_json:
+        print_json([run.to_json() for run in runs])
+    elif runs:
+        views.print_runs(runs)
+    elif any(filters.values()):
+        say("No run matches.")
+    else:
+        say("No runs yet. Start one with `wfe run SCRIPT`.")
 
 
 COMMANDS = [watch, result, events, show_run, list_runs]

@@ -44,7 +44,7 @@ async def mcp(max_wait: float, **flags: Any) -> None:
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", type=click.IntRange(0, 65535), default=8377, show_default=True)
-@click.option("--token-file", type=file_type, help="Holds the token. By default, a new one.")
+@click.option("--token-file", type=file_type, help="Holds the token. By default, this user's own.")
 @click.option("--no-token", is_flag=True, help="Let in every user of this machine.")
 @click.option("--flower-url", metavar="URL", help="Link runs and calls to their Celery tasks.")
 @flags_of(RunDefaults)
@@ -59,8 +59,8 @@ async def serve(**flags: Any) -> None:
     own = server.ServerFlags(
         **{name: flags.pop(name) for name in server.ServerFlags.__annotations__}
     )
-    limits = new_engine(flags).settings.limits
-    await server.serve(own, limits, options_from(flags, limits), announce=click.echo)
+    settings = new_engine(flags).settings
+    await server.serve(own, settings, options_from(flags, settings.limits), announce=click.echo)
 
 
 COMMANDS = [mcp, serve]

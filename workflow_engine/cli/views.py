@@ -1,6 +1,7 @@
 """Prints runs, calls, workers and schedules as tables."""
 
 import json
+import time
 
 from workflow_engine.cli import wording
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
@@ -12,26 +13,21 @@ from workflow_engine.core.workers import WorkerInfo
 
 
 def print_runs(runs: list[RunSummary]) -> None:
-    if runs:
-        heading = ["RUN", "NAME", "STATUS", "STARTED", "TOOK", "AGENTS", "FAILED", ""]
-        print_table([heading, *map(_run_row, runs)])
-    else:
-        say("No runs yet. Start one with `wfe run SCRIPT`.")
+    started = f"STARTED ({_zone()})"
+    heading = ["RUN", "NAME", "STATUS", started, "TOOK", "DONE", "RUNNING", "QUEUED", "FAILED", ""]
+    print_table([heading, *map(_run_row, runs)])
 
 
 def print_run(report: RunReport) -> None:
-    origin = f", resumed from {report.resumed_from}" if report.resumed_from else ""
-    show(
-        f"{one_line(report.name)}: run {report.run_id}, {wording.moment(report.started_at)}{origin}"
-    )
-    show(wording.workspace_line(report))
-    show(wording.ending(report, report.status))
-    if report.holdup:
-        show(f"waiting: {report.holdup}")
-    if report.calls:
+    status = report.status + (" (dry run)" if report.dry_run else "")
+    show(f"{one_line(report.name)}: run {report.run_id}, {status}")
+    print_table([[title, one_line(fact, 1000)] for title, fact in _summary(report) if fact])
+    if report.error:
+        show(report.error)
+    if calls := report.calls + report.pending:
         show("")
         heading = ["SEQ", "PHASE", "LABEL", "OUTCOME", "TOOK", "TOKENS", "WORKER"]
-        print_table([heading, *map(_call_row, report.calls)])
+        print_table([heading, *map(_call_row, calls)])
     for title, subtotals in [("PHASE", report.by_phase), ("MODEL", report.by_model)]:
         if subtotals:
             show("")
@@ -67,7 +63,10 @@ def print_call(report: CallReport, as_json: bool) -> None:
 def print_fleet(report: FleetReport) -> None:
     if report.workers:
         print_table(
-            [["WORKER", "POOL", "SLOTS", "ALLOW", "PROVIDERS"], *map(_worker_row, report.workers)]
+            [
+                ["WORKER", "VERSION", "POOL", "SLOTS", "ALLOW", "PROVIDERS"],
+                *map(_worker_row, report.workers),
+            ]
         )
         for worker in report.workers:
             if worker.problem:
@@ -102,12 +101,41 @@ def print_schedule(schedule: ScheduleSummary, *, with_history: bool) -> None:
         "workspace": schedule.workspace,
         "branch": schedule.branch,
         "webhook": schedule.webhook,
-        "next": "paused" if schedule.paused else f"{next_times} (local time)",
+        "next": "paused" if schedule.paused else f"{next_times} ({_zone()})",
     }
     print_table([[title, fact] for title, fact in facts.items() if fact])
     if schedule.fires and with_history:
         show("")
         print_table([["TIME", "CAUSE", "STATUS", "RUN", "NOTE"], *map(_fire_row, schedule.fires)])
+
+
+def _summary(run: RunReport) -> list[tuple[str, str | None]]:
+    took = f", took {wording.duration(run.ended_at - run.started_at)}" if run.ended_at else ""
+    unstarted = f", {run.agents_unstarted:,} never started" if run.agents_unstarted else ""
+    cached = run.usage.cache_read_tokens
+    facts = [
+        ("calls", f"{run.counts}{unstarted}"),
+        ("waiting", run.holdup),
+        *(("problem", problem) for problem in run.problems),
+        ("started", f"{wording.moment(run.started_at)} {_zone(run.started_at)}{took}"),
+        ("spent", str(run.usage) + (f"; {cached:,} tokens read from the cache" if cached else "")),
+        ("reuse saved", str(run.saved)),
+        ("works in", wording.workspace_line(run)),
+        ("parent", run.parent),
+        ("resumed from", run.resumed_from),
+        ("resumed as", run.successor),
+    ]
+    if changes := run.changes:
+        facts += [
+            ("branch", changes.branch and f"{changes.branch}: {changes.diffstat}"),
+            ("commit", ", now ".join(filter(None, [changes.commit, changes.fast_forwarded]))),
+            ("pull request", changes.pull_request),
+        ]
+    return facts
+
+
+def _zone(milliseconds: int | None = None) -> str:
+    return time.strftime("%Z", time.localtime(milliseconds and milliseconds / 1000))
 
 
 def _run_row(run: RunSummary) -> list[str]:
@@ -117,22 +145,25 @@ def _run_row(run: RunSummary) -> list[str]:
         run.status + (" (dry run)" if run.dry_run else ""),
         wording.moment(run.started_at),
         wording.duration(run.ended_at - run.started_at) if run.ended_at else "",
-        str(run.agents_started),
-        str(run.agents_failed),
-        one_line(run.holdup or ""),
+        *(f"{count:,}" for _, count in run.counts),
+        f"{run.agents_failed:,}",
+        one_line(run.holdup or "; ".join(run.problems)),
     ]
 
 
 def _call_row(call: CallSummary) -> list[str]:
     tokens = call.usage.input_tokens + call.usage.output_tokens
+    state = f"exited with {call.exit_code}" if call.exit_code else call.state
     return [
         f"#{call.seq}",
         one_line(call.phase or "", 24),
         one_line(call.label, 48),
-        call.state + (f" (attempt {call.attempts})" if call.attempts > 1 else ""),
-        wording.duration(call.ended_at - call.started_at) if call.ended_at else "",
+        state + (f" (attempt {call.attempts})" if call.attempts > 1 else ""),
+        wording.duration(call.ended_at - call.started_at)
+        if call.ended_at and call.started_at
+        else "",
         f"{tokens:,}" if tokens else "",
-        call.worker,
+        call.worker or "",
     ]
 
 
@@ -140,6 +171,7 @@ def _worker_row(worker: WorkerInfo) -> list[str]:
     slots = (f"{count:,} {queue.split('.')[1]}" for queue, count in worker.slots.items())
     return [
         worker.name,
+        worker.version or "",
         worker.pool,
         ", ".join(slots),
         ",".join(worker.capabilities.allow),

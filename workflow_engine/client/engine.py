@@ -24,7 +24,7 @@ from workflow_engine.core.errors import (
 )
 from workflow_engine.core.options import StartOptions, check_options
 from workflow_engine.core.results import RunSummary
-from workflow_engine.core.runs import RunSpec, check_run_id, new_id
+from workflow_engine.core.runs import RunSpec, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.runs import delete_run, prune
 from workflow_engine.store.records import RunOutcome
@@ -124,7 +124,7 @@ class BaseEngine:
         again.
         """
         checked = check_options(options)
-        record = await self._runs.record(check_run_id(run_id))
+        record = await self._runs.record(run_id := await self._runs.resolve(run_id))
         if script is None and record.resumed_by:
             record = await self._runs.newest_successor(run_id)
         if record.status == "paused":
@@ -154,19 +154,20 @@ class BaseEngine:
         return await find_problems(script, check_options(options), self.settings, self._host)
 
     async def attach(self, run_id: str) -> Run:
-        meta = await self._runs.meta(check_run_id(run_id))
+        meta = await self._runs.meta(run_id := await self._runs.resolve(run_id))
         return self._adopt(Run(self._runs, self.settings, run_id, meta, is_owned=False))
 
-    def runs(self, before: str | None = None) -> AsyncIterator[RunSummary]:
+    async def runs(self, before: str | None = None) -> AsyncIterator[RunSummary]:
         """Yields all runs, or those that started before the run `before`, newest first."""
-        return self._runs.newest_first(before and check_run_id(before))
+        async for run in self._runs.newest_first(before and await self._runs.resolve(before)):
+            yield run
 
     async def prune(self, older_than: timedelta) -> list[str]:
         """Deletes the runs that ended longer ago than this, and returns their ids."""
         return await prune(self._runs, self.settings, older_than.total_seconds())
 
     async def delete(self, run_id: str) -> None:
-        record = await self._runs.record(check_run_id(run_id))
+        record = await self._runs.record(await self._runs.resolve(run_id))
         if not await delete_run(self._runs, self.settings, record):
             raise invalid_argument(
                 f"run {run_id} is still going, or a run that resumed it still needs its results; "

@@ -1,13 +1,27 @@
-"""Folds a run's events into its progress. The terminal, the MCP tools and the reports show it."""
+"""Folds a run's events into its progress. The pages, the terminal and the MCP tools show it."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from typing import Literal
 
 from workflow_engine.core import events
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import Usage
 from workflow_engine.store.entries import Entry
 
-_RESULT_FIELDS = ("outcome", "usage", "model", "error", "branch", "continued")
+_RESULT_FIELDS = ("outcome", "usage", "model", "error", "branch", "continued", "exit_code")
+_MAX_LOG_LINES = 500
+
+CallState = Literal["queued", "running", "asking", "reused", "unstarted"] | events.CallOutcome
+"""A call that has lost its worker, or is parked, is `queued` again. One that was still waiting for
+its first worker when the run stopped is `unstarted`."""
+
+
+class LostAttempt(JsonModel):
+    worker: str
+    started_at: int
+    ended_at: int
+    """When the next attempt started."""
+    reason: str
 
 
 class CallSummary(JsonModel):
@@ -15,66 +29,107 @@ class CallSummary(JsonModel):
     label: str
     phase: str | None = None
     child_id: str
-    worker: str
+    state: CallState = "running"
+    is_question: bool | None = None
+    worker: str | None = None
     attempts: int = 1
-    started_at: int
+    lost_attempts: list[LostAttempt] | None = None
+    started_at: int | None = None
     ended_at: int | None = None
     outcome: events.CallOutcome | None = None
-    """None while the call is running."""
+    """None until the call has ended."""
     usage: Usage = Usage()
     model: str | None = None
     error: str | None = None
+    exit_code: int | None = None
+    """That of a `shell()`, if it is not 0."""
     reused: bool = False
     continued: bool | None = None
     branch: str | None = None
+    commit: str | None = None
+    """The commit that its edits landed as."""
 
     @property
-    def state(self) -> str:
-        return "reused" if self.reused else self.outcome or "running"
+    def problem(self) -> str | None:
+        return self.error or (f"exited with {self.exit_code}" if self.exit_code else None)
+
+    @property
+    def attempt_started_at(self) -> int | None:
+        return self.lost_attempts[-1].ended_at if self.lost_attempts else self.started_at
 
 
 class Progress:
     def __init__(self) -> None:
-        self.started_at: int | None = None
+        self.start: events.Start | None = None
         self.ended_at: int | None = None
         self.phase = ""
-        self.last_log = ""
+        self.logs: deque[events.Log] = deque(maxlen=_MAX_LOG_LINES)
+        self.log_count = 0
         self.calls: dict[int, CallSummary] = {}
-        self.running: dict[int, CallSummary] = {}
+        self.open: dict[int, CallSummary] = {}
+        """The calls that have started and not ended."""
         self.states: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
         """How many of each phase's calls are in each state."""
         self.usage = Usage()
         """What the calls that have ended were paid, leaving out those that were reused."""
+        self.saved = Usage()
+        """What the reused calls cost when they were made."""
 
     def add(self, event: events.Event) -> None:
         match event:
             case events.Start():
-                self.started_at = event.time
+                self.start = event
+                self.states.update({phase.title: Counter() for phase in event.meta.phases or ()})
             case events.PhaseChange():
                 self.phase = event.title
                 self.states.setdefault(event.title, Counter())
             case events.Log():
-                self.last_log = event.message
+                self.logs.append(event)
+                self.log_count += 1
             case events.AgentStart():
-                call = CallSummary(**dict(event), started_at=event.time)
-                self.calls[call.seq] = self.running[call.seq] = call
-                self.states[call.phase]["running"] += 1
-            case events.AgentRetry() if retried := self.running.get(event.seq):
-                retried.worker, retried.attempts = event.worker, event.attempt
-            case events.AgentEnd() if ended := self.running.pop(event.seq, None):
+                state: CallState = "asking" if event.is_question else "running"
+                self.open[event.seq] = CallSummary(
+                    **dict(event), state=state, started_at=event.time
+                )
+                self.put(self.open[event.seq])
+            case events.AgentRetry() if retried := self.open.get(event.seq):
+                self._retry_call(retried, event)
+            case events.AgentEnd() if ended := self.open.pop(event.seq, None):
                 self._end_call(ended, event)
             case events.End():
                 self.ended_at = event.time
 
-    def count(self, state: str) -> int:
-        return sum(counts[state] for counts in self.states.values())
+    def put(self, call: CallSummary) -> None:
+        """Adds a call, in place of any that has its seq."""
+        if old := self.calls.get(call.seq):
+            self.states[old.phase][old.state] -= 1
+        self.calls[call.seq] = call
+        self.states[call.phase][call.state] += 1
+
+    def move(self, call: CallSummary, state: CallState) -> None:
+        self.states[call.phase][call.state] -= 1
+        self.states[call.phase][state] += 1
+        call.state = state
+
+    def _retry_call(self, call: CallSummary, retry: events.AgentRetry) -> None:
+        lost = LostAttempt(
+            worker=call.worker or "",
+            started_at=call.attempt_started_at or retry.time,
+            ended_at=retry.time,
+            reason=retry.reason,
+        )
+        call.lost_attempts = [*(call.lost_attempts or ()), lost]
+        call.worker, call.attempts = retry.worker, retry.attempt
+        self.move(call, "running")
 
     def _end_call(self, call: CallSummary, end: events.AgentEnd) -> None:
-        call.ended_at, call.reused = end.time, bool(end.reused)
+        call.ended_at, call.reused, call.worker = end.time, bool(end.reused), end.worker
         for name in _RESULT_FIELDS:
             setattr(call, name, getattr(end, name))
-        self.states[call.phase].update({"running": -1, call.state: 1})
-        if not call.reused:
+        self.move(call, "reused" if call.reused else end.outcome)
+        if call.reused:
+            self.saved += call.usage
+        else:
             self.usage += call.usage
 
 

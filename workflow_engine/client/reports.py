@@ -3,22 +3,20 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
 from workflow_engine.client.engine import BaseEngine
-from workflow_engine.client.progress import CallSummary, Progress, event_of
+from workflow_engine.client.progress import CallSummary
+from workflow_engine.client.run_reader import RunReader, RunReaders, read_run
 from workflow_engine.core.errors import invalid_argument
-from workflow_engine.core.events import Event
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.options import Permission
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunSummary, Usage
-from workflow_engine.core.runs import check_run_id
 from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.core.workspaces import Workspace
-from workflow_engine.store.entries import CallEnded, CallRetried, CallStarted, ItemDropped
 from workflow_engine.store.journal import JournalEntry
 
 
@@ -28,14 +26,30 @@ class Subtotal(JsonModel):
     usage: Usage = Usage()
 
 
-class RunReport(RunSummary):
+class PhaseProgress(JsonModel):
+    title: str | None = None
+    is_current: bool = False
+    states: dict[str, int]
+    """How many of its calls are in each state."""
+
+
+class RunOverview(RunSummary):
+    description: str | None = None
     workspace: Workspace | None = None
     rights: list[Permission] = []
+    saved: Usage = Usage()
+    """What its reused calls cost when they were made."""
+    phases: list[PhaseProgress] = []
+    dropped: list[str] = []
+    """The reason for each item that was dropped."""
+
+
+class RunReport(RunOverview):
     by_phase: list[Subtotal] = []
     by_model: list[Subtotal] = []
     calls: list[CallSummary] = []
-    dropped: list[str] = []
-    """The reason for each item that was dropped."""
+    pending: list[CallSummary] = []
+    """The calls that have not started, which `calls` leaves out."""
 
 
 class CallReport(CallSummary):
@@ -47,38 +61,49 @@ class CallReport(CallSummary):
     transcript: list[dict[str, str]] = []
 
 
+def overview_of(reader: RunReader) -> RunOverview:
+    progress, start = reader.progress, reader.progress.start
+    assert start
+    return RunOverview(
+        **dict(reader.record.summary()),
+        description=start.meta.description,
+        workspace=start.workspace,
+        rights=start.rights,
+        saved=progress.saved,
+        phases=[
+            PhaseProgress(title=title, is_current=title == progress.phase, states=+states)
+            for title, states in progress.states.items()
+        ],
+        dropped=reader.dropped,
+    )
+
+
 async def report_run(engine: BaseEngine, run_id: str) -> RunReport:
-    summary = await engine.store.runs.record(check_run_id(run_id))
-    report = RunReport.model_validate(dict(summary))
-    progress = Progress()
-    async for entry in engine.store.runs.entries(run_id):
-        if isinstance(entry, ItemDropped):
-            report.dropped.append(entry.reason)
-        elif event := event_of(entry):
-            progress.add(event)
-    report.calls = [progress.calls[seq] for seq in sorted(progress.calls)]
-    report.by_phase = _subtotals(report.calls, lambda call: call.phase or "(no phase)")
-    report.by_model = _subtotals(report.calls, lambda call: call.model)
-    config = await engine.store.runs.config(run_id)
-    report.workspace, report.rights = config.workspace, config.rights
-    return report
+    reader = await read_run(engine.store.runs, run_id)
+    calls = sorted(reader.progress.calls.values(), key=lambda call: call.seq)
+    started = [call for call in calls if call.attempts]
+    return RunReport(
+        **dict(overview_of(reader)),
+        calls=started,
+        pending=[call for call in calls if not call.attempts],
+        by_phase=_subtotals(started, lambda call: call.phase or "(no phase)"),
+        by_model=_subtotals(started, lambda call: call.model),
+    )
 
 
-async def report_call(engine: BaseEngine, run_id: str, seq: int) -> CallReport:
+async def report_call(
+    engine: BaseEngine, run_id: str, seq: int, readers: RunReaders | None = None
+) -> CallReport:
     runs = engine.store.runs
-    progress, end = Progress(), None
-    async for entry in runs.entries(check_run_id(run_id)):
-        if isinstance(entry, CallStarted | CallRetried | CallEnded) and entry.seq == seq:
-            progress.add(cast(Event, event_of(entry)))
-            if isinstance(entry, CallEnded):
-                end = entry
-                break
-    call = await runs.call(run_id, seq)
-    if seq not in progress.calls or call is None:
-        raise invalid_argument(f"no call {seq} has started; `wfe show {run_id}` lists the calls")
+    reader = await (readers or RunReaders()).read(runs, run_id)
+    run_id, summary = reader.run_id, reader.progress.calls.get(seq)
+    if not summary or not (call := await runs.call(run_id, seq)):
+        raise invalid_argument(f"there is no call {seq}; `wfe show {run_id}` lists the calls")
+    summary = summary.model_copy()  # It may end while the rest is read.
+    end = await reader.end_of(seq)
     asked = msgspec.to_builtins(call)
     return CallReport(
-        **dict(progress.calls[seq]),
+        **dict(summary),
         prompt=call.prompt,
         options={name: asked[name] for name in asked.keys() - {"seq", "prompt", "label", "phase"}},
         answer=end.value if end else None,

@@ -6,7 +6,7 @@ from workflow_engine.client.engine import BaseEngine
 from workflow_engine.client.spec import resolve_config
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.core.options import StartOptions, check_options
-from workflow_engine.core.runs import RunConfig, check_run_id
+from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.workspaces import GitWorkspace
 
 
@@ -28,7 +28,7 @@ async def resume_options(
     rights would pay again for every call, and changing its provider could run as commands what was
     written for a model.
     """
-    check_run_id(run_id)
+    run_id = await engine.store.runs.resolve(run_id)
     if not has_script:
         run_id = (await engine.store.runs.newest_successor(run_id)).run_id
     earlier = await engine.store.runs.config(run_id)

@@ -68,6 +68,8 @@ class AgentEnd(_CallEvent):
     usage: Usage = Usage()
     model: str | None = None
     error: str | None = None
+    exit_code: int | None = None
+    """That of a `shell()`, if it is not 0."""
     reused: bool | None = None
     continued: bool | None = None
     """Whether it went on from the turns of an earlier run."""

@@ -66,7 +66,11 @@ class Usage(JsonModel):
 class Totals(JsonModel):
     run_id: str
     agents_started: int = 0
+    agents_unstarted: int | None = None
+    """How many of those the run stopped before any worker had begun them."""
     agents_failed: int = 0
+    commands_failed: int | None = None
+    """The `shell()` calls that exited with another code than 0."""
     items_dropped: int = 0
     usage: Usage = Usage()
     """What this run paid for: lost attempts count, and reused calls do not."""
@@ -102,13 +106,29 @@ class Forecast(JsonModel):
     usage: Usage
 
 
+class CallCounts(JsonModel):
+    done: int = 0
+    running: int = 0
+    queued: int = 0
+    """The calls that wait for a slot, a worker or a limit."""
+
+    def __str__(self) -> str:
+        return f"{self.done:,} done, {self.running:,} running, {self.queued:,} queued"
+
+
 class RunSummary(Totals):
     name: str
     status: Status
     started_at: int
     """Milliseconds since the epoch, on Redis's clock, like every time here."""
     ended_at: int | None = None
+    counts: CallCounts = CallCounts()
+    problems: list[str] = []
+    """What has gone wrong without stopping the run, such as `2 calls failed`."""
+    parent: str | None = None
     resumed_from: str | None = None
+    successor: str | None = None
+    """The newest run that resumed this one."""
     holdup: str | None = None
     """Why the run is not moving, if it is not."""
     questions: list[Question] = []

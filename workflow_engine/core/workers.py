@@ -101,6 +101,8 @@ class Capabilities(JsonModel):
 
 class WorkerInfo(JsonModel):
     name: str
+    version: str | None = None
+    """The release of the engine that it runs."""
     pool: str
     slots: dict[str, int]
     """How many jobs it takes at once from each queue."""

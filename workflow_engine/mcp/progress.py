@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from workflow_engine.api import Run
 from workflow_engine.client.progress import Progress
+from workflow_engine.core.results import RunSummary
 
 OnProgress = Callable[[str], Awaitable[object]]
 
@@ -22,9 +23,8 @@ async def follow(run: Run, on_progress: OnProgress) -> None:
     try:
         while True:
             has_ended = reading.done()
-            if (
-                line := _line(run, progress)
-            ) != said or time.monotonic() - said_at > _MAX_SILENCE_SECONDS:
+            line = _line(await run.status(), progress)
+            if line != said or time.monotonic() - said_at > _MAX_SILENCE_SECONDS:
                 said, said_at = line, time.monotonic()
                 await on_progress(line)
             if has_ended:
@@ -39,11 +39,15 @@ async def _read(run: Run, progress: Progress) -> None:
         progress.add(event)
 
 
-def _line(run: Run, progress: Progress) -> str:
-    running = len(progress.running)
-    counts = f"{len(progress.calls) - running:,} calls ended, {running:,} running"
-    counts += f", {failed:,} failed" if (failed := progress.count("failed")) else ""
-    phase, note = progress.phase[:_MAX_NOTE_LENGTH], progress.last_log[:_MAX_NOTE_LENGTH]
-    line = "; ".join(filter(None, [f"run {run.id}", phase, counts, note]))
+def _line(run: RunSummary, progress: Progress) -> str:
+    counts = str(run.counts) + (f", {run.agents_failed:,} failed" if run.agents_failed else "")
+    note = run.holdup or (progress.logs[-1].message if progress.logs else "")
+    parts = [
+        f"run {run.run_id}",
+        progress.phase[:_MAX_NOTE_LENGTH],
+        counts,
+        note[:_MAX_NOTE_LENGTH],
+    ]
+    line = "; ".join(filter(None, parts))
     # A host may print this as it is, and a script writes part of it.
     return "".join(character if character.isprintable() else " " for character in line)

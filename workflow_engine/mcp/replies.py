@@ -141,7 +141,9 @@ def as_json(value: object) -> str:
 
 def _details(report: RunReport) -> Json:
     lists = {
-        "running": [f"#{call.seq} {call.label}" for call in report.calls if not call.outcome],
+        "running": [
+            f"#{call.seq} {call.label}" for call in report.calls if call.state == "running"
+        ],
         "failures": [
             f"#{call.seq} {call.label[:80]}: {call.error}"
             for call in report.calls

@@ -230,9 +230,9 @@ class WorkflowTools:
 
     async def _status(self, run_id: str) -> Reply:
         report = await report_run(self._engine, run_id)
-        bulk = {"calls", "dropped", "by_phase", "by_model"}
+        bulk = {"calls", "pending", "phases", "description", "dropped", "by_phase", "by_model"}
         facts = report.model_dump(mode="json", exclude_none=True, exclude=bulk)
-        facts["agentsEnded"] = sum(call.outcome is not None for call in report.calls)
+        facts["agentsEnded"] = report.counts.done
         return replies.plain(replies.brief(facts, report))
 
     async def _latest_runs(self) -> list[Json]:
@@ -240,7 +240,7 @@ class WorkflowTools:
         searched = 0
         async for run in self._engine.runs():
             if await self._was_started_here(run.run_id):
-                shown = run.model_dump(include={"run_id", "name", "status", "started_at"})
+                shown = run.model_dump(include={"run_id", "name", "status", "started_at", "counts"})
                 found.append(replies.brief(shown))
             if (searched := searched + 1) == _RUNS_SEARCHED or len(found) == _RUNS_LISTED:
                 break

@@ -24,6 +24,8 @@ class CallResult(Record, kw_only=True):
     error_code: ErrorCode | None = None
     """Set if the script gets an error for this call, instead of null."""
     kind: FailureKind | None = None
+    exit_code: int | None = None
+    """That of a `shell()`, if it is not 0."""
     raw: str | None = None
     """Whatever the agent did say, if the call failed."""
     usage: Usage | None = None

@@ -88,6 +88,15 @@ class FleetStore:
         fields = codec.as_dict(await self._link.request("read_fleet", {"view": "counts"}))
         return fields.get("archiveProblem")
 
+    async def totals(self) -> dict[str, float]:
+        """Returns the counters of calls by outcome, and of each unit of `Usage`, in camelCase."""
+        counts = codec.as_dict(await self._link.request("read_fleet", {"view": "counts"}))
+        return {
+            name.removeprefix("total:"): float(amount)
+            for name, amount in counts.items()
+            if name.startswith("total:")
+        }
+
     async def active_pools(self) -> list[str]:
         """Returns the pool of each unsettled run."""
         pools = await self._link.request("read_fleet", {"view": "activePools"})

@@ -10,7 +10,7 @@ from workflow_engine.core.calls import Call
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.queues import unserved
-from workflow_engine.core.results import Forecast, Question, RunSummary, StopReason
+from workflow_engine.core.results import CallCounts, Forecast, Question, RunSummary, StopReason
 from workflow_engine.core.values import well_formed
 from workflow_engine.store import codec
 from workflow_engine.store.codec import Record
@@ -36,6 +36,12 @@ class RunRecord(RunSummary):
     notes: int
     open: int
     """The number of calls that have not ended."""
+    worker: str | None = None
+    """The last to claim its script."""
+    running: int = 0
+    moved_at: int | None = None
+    is_abandoned: bool = False
+    """Whether every worker of the fleet has fallen silent."""
     agent_queues: dict[str, object]
     head: str | None = None
     folder: FolderState | None = None
@@ -66,6 +72,8 @@ class RunRecord(RunSummary):
     def _holdup(self) -> str | None:
         if self.status == "paused":
             return f"it is paused{self._forecast_words()}; `wfe resume {self.run_id}` goes on"
+        if self.is_abandoned and self.status != "waiting":
+            return "no worker is answering, so its jobs wait; start `wfe worker`"
         if self.unserved:
             return "; ".join(map(unserved, sorted(self.unserved)))
         if self.status == "waiting":
@@ -83,8 +91,34 @@ class RunRecord(RunSummary):
         usage = str(self.forecast.usage)
         return f"{rate}, which at this rate will take {usage} in all" if usage else rate
 
+    @model_validator(mode="after")
+    def _sum_up(self) -> Self:
+        running = 0 if self.is_abandoned else self.running
+        done = self.agents_started - self.open - (self.agents_unstarted or 0)
+        queued = self.open - running - self.asking
+        self.counts = CallCounts(done=done, running=running, queued=queued)
+        self.successor = max(self.resumed_by, key=self.resumed_by.__getitem__, default=None)
+        tallies = [
+            (self.agents_failed, "call", "failed"),
+            (self.commands_failed, "command", "exited with an error"),
+            (self.items_dropped, "item", "dropped"),
+        ]
+        self.problems = [f"{n:,} {noun}{'s' * (n > 1)} {what}" for n, noun, what in tallies if n]
+        if self.changes and self.changes.problem:
+            self.problems.append(self.changes.problem)
+        return self
+
     def summary(self) -> RunSummary:
         return RunSummary.model_validate(dict(self))
+
+
+class OpenJob(Record, kw_only=True):
+    """What a reader needs of a call that has not ended."""
+
+    seq: int
+    state: str
+    label: str = ""
+    phase: str | None = None
 
 
 class Claim(Record, kw_only=True):
@@ -216,4 +250,4 @@ class TranscriptStep(Record, kw_only=True):
     text: str
 
 
-RunPart = Literal["run", "calls", "digests", "transcripts"]
+RunPart = Literal["run", "calls", "digests", "jobs", "transcripts"]

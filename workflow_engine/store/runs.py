@@ -3,14 +3,23 @@
 import asyncio
 import hashlib
 import json
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
 from workflow_engine.core.calls import Call
-from workflow_engine.core.errors import RunNotFoundError
+from workflow_engine.core.errors import RunNotFoundError, invalid_argument
 from workflow_engine.core.queues import queue_name
 from workflow_engine.core.results import RunResult, RunSummary
-from workflow_engine.core.runs import Meta, RunConfig, RunSpec, ScriptBundle, new_id, run_not_found
+from workflow_engine.core.runs import (
+    Meta,
+    RunConfig,
+    RunSpec,
+    ScriptBundle,
+    check_run_id,
+    new_id,
+    run_not_found,
+)
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store import codec
@@ -22,6 +31,7 @@ from workflow_engine.store.pubsub import run_channel
 from workflow_engine.store.records import (
     Cursor,
     FolderState,
+    OpenJob,
     RunOutcome,
     RunPart,
     RunRecord,
@@ -30,6 +40,8 @@ from workflow_engine.store.records import (
 from workflow_engine.store.schedules import ScheduleDraft
 
 _RUNS_A_PAGE = 500
+_JOBS_A_PAGE = 1000
+_MAX_IDS_NAMED = 5
 _ASK_AGAIN_SECONDS = 3
 
 
@@ -145,6 +157,22 @@ class RunStore:
         """Returns the time on Redis's clock, which every stored time comes from."""
         return int(await self._link.request("read_schedules", {"view": "now"}))
 
+    async def resolve(self, prefix: str) -> str:
+        """Returns the one run's id that starts with `prefix`. A whole id is not looked up."""
+        if not re.fullmatch(r"[0-9a-f]{1,15}", prefix):
+            return check_run_id(prefix)
+        ids = [
+            found.decode() for found in await self._link.request("read_runs", {"prefix": prefix})
+        ]
+        if len(ids) > 1:
+            named = ", ".join(ids[:_MAX_IDS_NAMED]) + (", …" if ids[_MAX_IDS_NAMED:] else "")
+            raise invalid_argument(
+                f"{len(ids):,} runs have an id that starts with {prefix} ({named}); give more of it"
+            )
+        if not ids:
+            raise run_not_found(prefix)
+        return str(ids[0])
+
     async def record(self, run_id: str) -> RunRecord:
         [text] = await self._link.request("read_runs", {"runId": run_id})
         if text is None:
@@ -201,6 +229,17 @@ class RunStore:
                 yield (record := RunRecord.model_validate_json(text).summary())
             request["before"] = record.run_id
 
+    async def unsettled(self) -> list[RunRecord]:
+        texts = await self._link.request("read_runs", {"active": True})
+        return [RunRecord.model_validate_json(text) for text in texts]
+
+    async def jobs(self, run_id: str, seqs: list[int]) -> dict[int, OpenJob]:
+        """Returns those of these calls that have not ended."""
+        texts = []
+        for first in range(0, len(seqs), _JOBS_A_PAGE):
+            texts += await self._fields(run_id, "jobs", *seqs[first : first + _JOBS_A_PAGE])
+        return {job.seq: job for job in (codec.decode(text, OpenJob) for text in texts if text)}
+
     async def call(self, run_id: str, seq: int) -> Call | None:
         [text] = await self._fields(run_id, "calls", seq)
         return codec.decode(text, Call) if text else None
@@ -221,9 +260,10 @@ class RunStore:
         flat = await self._link.request("read_run", {"runId": run_id, "part": "digests"})
         return {int(seq): digest for seq, digest in codec.as_dict(flat).items()}
 
-    async def entries(self, run_id: str) -> AsyncIterator[Entry]:
+    async def entries(self, run_id: str, after: Cursor | None = None) -> AsyncIterator[Entry]:
         """Yields the entries that are in the ledger now."""
         reader = LedgerReader(run_id, self._link.request)
+        reader.seen = after or reader.seen
         while page := await reader.next_page():
             for entry in page:
                 yield entry

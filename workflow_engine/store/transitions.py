@@ -39,6 +39,7 @@ _LIBRARY = (
     "webhooks",
     "journal",
     "wait_queues",
+    "totals",
     "spending",
     "rate_limits",
     "task_events",

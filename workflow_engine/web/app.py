@@ -33,6 +33,11 @@ async def _run_page() -> FileResponse:
     return FileResponse(_STATIC / "run.html")
 
 
+@_pages.get("/schedules/{name}")
+async def _schedule_page() -> FileResponse:
+    return FileResponse(_STATIC / "schedule.html")
+
+
 def create_app(site: Site, rules: AccessRules) -> FastAPI:
     app = FastAPI(
         title="Workflow engine",

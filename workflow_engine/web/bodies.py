@@ -4,9 +4,11 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from workflow_engine.client.reports import CallReport
+from workflow_engine.client.progress import CallSummary
+from workflow_engine.client.reports import CallReport, RunOverview
+from workflow_engine.core.events import Log
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.options import ArgsOption, MetaOption, StartOptions
+from workflow_engine.core.options import MAX_COUNT, ArgsOption, MetaOption, StartOptions
 from workflow_engine.core.results import RunSummary
 
 
@@ -47,15 +49,38 @@ class ResumeBody(_Inputs):
 
     script: str | None = None
     force: bool = Field(False, description="Go on in a folder that has changed.")
+    budget: int | None = Field(None, ge=1, le=MAX_COUNT, description="Output tokens, in all.")
+    max_cost: float | None = Field(None, gt=0, le=MAX_COUNT, description="US dollars, in all.")
+
+    @property
+    def is_same_work(self) -> bool:
+        return self.script is None and not self.model_fields_set & {"meta", "args"}
+
+
+class Resumability(JsonModel):
+    refusal: str | None = Field(None, description="Why this server would not resume the run.")
 
 
 class CancelBody(_Request):
     reason: str = Field("over HTTP", max_length=1000)
 
 
+class AnswerBody(_Request):
+    value: Any = Field(description="Any JSON value that fits the question's schema.")
+
+
 class RunPage(JsonModel):
     runs: list[RunSummary]
     next: str | None = Field(None, description="The `before` of the next page, if there is one.")
+
+
+class RunProgress(JsonModel):
+    run: RunOverview
+    cursor: str = Field(description="The `after` of the next request.")
+    is_whole: bool = Field(description="If not, `calls` and `log` add to what `after` had.")
+    calls: list[CallSummary]
+    log: list[Log] = Field(description="Of the last 500 lines.")
+    log_count: int
 
 
 class AnsweredCall(CallReport):

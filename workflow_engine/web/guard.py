@@ -21,7 +21,7 @@ BEARER = HTTPBearer(auto_error=False)
 
 # These hold no data: a page asks for its own, with the token.
 _OPEN_PATHS = ("/", "/healthz", "/openapi.json")
-_OPEN_FOLDERS = ("/runs/", "/static/")
+_OPEN_FOLDERS = ("/runs/", "/schedules/", "/static/")
 
 _REPLY_HEADERS = {
     "Cache-Control": "no-store",

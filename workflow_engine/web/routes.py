@@ -7,26 +7,39 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Response
 
 from workflow_engine.api import Run, RunResult
-from workflow_engine.client.reports import RunReport, report_call, report_run
-from workflow_engine.client.run_defaults import resume_options
+from workflow_engine.client.filters import RunFilter, find_runs
+from workflow_engine.client.reports import RunReport, overview_of, report_call, report_run
+from workflow_engine.core.errors import StoreUnavailableError, WorkflowError
 from workflow_engine.core.options import StartOptions
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.schedules import ScheduleSummary
 from workflow_engine.web.bodies import (
+    AnswerBody,
     AnsweredCall,
     CancelBody,
     Links,
+    Resumability,
     ResumeBody,
     RunPage,
+    RunProgress,
     StartBody,
 )
 from workflow_engine.web.outages import RepeatableRoute, check_redis
 from workflow_engine.web.replies import JsonReply
+from workflow_engine.web.resuming import go_on_if_paused, options_to_resume
 from workflow_engine.web.site import ThisSite
 from workflow_engine.web.streams import BEFORE_THE_FIRST, ID_PATTERN, stream_events
 
 # The pattern is for the spec alone: the client checks ids, and finds no run for a bad one.
-RunId = Annotated[str, Path(alias="runId", json_schema_extra={"pattern": "^[0-9a-f]{16}$"})]
+RunId = Annotated[
+    str,
+    Path(
+        alias="runId",
+        description="A run's id, or as much of its start as no other has.",
+        json_schema_extra={"pattern": "^[0-9a-f]{1,16}$"},
+    ),
+]
+Seq = Annotated[int, Path(ge=1, lt=2**31)]
 Key = Annotated[
     str | None,
     Header(
@@ -35,6 +48,17 @@ Key = Annotated[
         description="A second request with this key gives the first one's run.",
     ),
 ]
+
+
+async def _run_filter(
+    name: Annotated[str | None, Query(description="Part of the workflow's name.")] = None,
+    status: Annotated[str | None, Query(description="Statuses, or `failed`, by commas.")] = None,
+    since: Annotated[str | None, Query(description="An age such as 2d, or an ISO time.")] = None,
+    parent: Annotated[str | None, Query(description="A run's id, or schedule:NAME.")] = None,
+    search: Annotated[str | None, Query(description="Part of a name, id, parent or error.")] = None,
+) -> RunFilter:
+    return RunFilter(name=name, status=status, since=since, parent=parent, search=search)
+
 
 router = APIRouter(route_class=RepeatableRoute)
 
@@ -53,20 +77,36 @@ async def start_run(site: ThisSite, body: StartBody, key: Key = None) -> JsonRep
 async def resume_run(
     site: ThisSite, run_id: RunId, body: ResumeBody | None = None, key: Key = None
 ) -> JsonReply:
-    """Starts a run that reuses this one's results. 403 if this had more than the server grants."""
+    """Starts a run that reuses this one's results. 403 if this had more than the server grants.
+
+    A paused run goes on under its own id instead.
+    """
     body = body or ResumeBody()
-    granted = await resume_options(
-        site.engine, run_id, site.defaults, has_script=body.script is not None
-    )
-    options = granted | body.options() | StartOptions(key=key)
+    if paused_id := await go_on_if_paused(site, run_id, body):
+        return await _created(await site.engine.attach(paused_id))
+    options = await options_to_resume(site, run_id, body) | StartOptions(key=key)
     return await _created(
         await site.engine.resume(run_id, body.script, force=body.force, **options)
     )
 
 
+@router.get("/runs/{runId}/resume", response_model=Resumability)
+async def check_resume(site: ThisSite, run_id: RunId) -> JsonReply:
+    """Whether the server's flags let it resume this run as it is."""
+    await site.engine.attach(run_id)
+    try:
+        await options_to_resume(site, run_id, ResumeBody())
+    except StoreUnavailableError:
+        raise
+    except WorkflowError as error:
+        return JsonReply(Resumability(refusal=error.message).to_json())
+    return JsonReply({})
+
+
 @router.get("/runs", response_model=RunPage)
 async def list_runs(
     site: ThisSite,
+    wanted: Annotated[RunFilter, Depends(_run_filter)],
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     before: Annotated[str | None, Query(description="Only runs older than this one.")] = None,
 ) -> JsonReply:
@@ -74,7 +114,7 @@ async def list_runs(
     if before is not None:
         await site.engine.attach(before)  # An unknown id would lead back to the first page.
     page = RunPage(runs=[])
-    async for run in site.engine.runs(before):
+    async for run in find_runs(site.engine, wanted, before):
         if len(page.runs) == limit:
             page.next = page.runs[-1].run_id
             break
@@ -95,12 +135,32 @@ async def show_status(site: ThisSite, run_id: RunId) -> JsonReply:
     return JsonReply((await run.status()).to_json())
 
 
-@router.get("/runs/{runId}/calls/{seq}", response_model=AnsweredCall)
-async def show_call(
-    site: ThisSite, run_id: RunId, seq: Annotated[int, Path(ge=1, lt=2**31)]
+@router.get("/runs/{runId}/progress", response_model=RunProgress)
+async def show_progress(
+    site: ThisSite,
+    run_id: RunId,
+    after: Annotated[str, Query(pattern=r"^([0-9a-f]+-[0-9]{1,15}:[0-9]{1,15})?$")] = "",
 ) -> JsonReply:
+    """What the run's page shows: its totals, and the calls and log lines that are new."""
+    reader = await site.readers.read(site.engine.store.runs, run_id)
+    progress, (cursor, _, lines_seen) = reader.progress, after.partition(":")
+    changed = reader.changed_since(cursor)
+    new_lines = progress.log_count - (0 if changed is None else int(lines_seen))
+    reply = RunProgress(
+        run=overview_of(reader),
+        cursor=f"{reader.cursor}:{progress.log_count}",
+        is_whole=changed is None,
+        calls=list(progress.calls.values()) if changed is None else changed,
+        log=list(progress.logs)[-new_lines:] if new_lines > 0 else [],
+        log_count=progress.log_count,
+    )
+    return JsonReply(reply.to_json())
+
+
+@router.get("/runs/{runId}/calls/{seq}", response_model=AnsweredCall)
+async def show_call(site: ThisSite, run_id: RunId, seq: Seq) -> JsonReply:
     """A call's prompt, transcript, answer and failure cause."""
-    report = await report_call(site.engine, run_id, seq)
+    report = await report_call(site.engine, run_id, seq, site.readers)
     return JsonReply(report.to_json() | {"answer": json.loads(report.answer or "null")})
 
 
@@ -142,10 +202,32 @@ async def cancel_run(site: ThisSite, run_id: RunId, body: CancelBody | None = No
     return JsonReply((await run.status()).to_json())
 
 
+@router.post("/runs/{runId}/pause", response_model=RunSummary)
+async def pause_run(site: ThisSite, run_id: RunId) -> JsonReply:
+    """Stops a run's calls at their next turn, until it is resumed. 400 if it has an outcome."""
+    run = await site.engine.attach(run_id)
+    await run.pause()
+    return JsonReply((await run.status()).to_json())
+
+
+@router.post("/runs/{runId}/questions/{seq}/answer", response_model=RunSummary)
+async def answer_question(site: ThisSite, run_id: RunId, seq: Seq, body: AnswerBody) -> JsonReply:
+    """Answers an `ask()`. 400 if the answer does not fit, or the question is closed."""
+    run = await site.engine.attach(run_id)
+    await run.answer(seq, body.value)
+    return JsonReply((await run.status()).to_json())
+
+
 @router.get("/schedules", response_model=list[ScheduleSummary])
 async def list_schedules(site: ThisSite) -> JsonReply:
     """By name, each with its next times and its latest fires."""
     return JsonReply([schedule.to_json() for schedule in await site.engine.schedules.list()])
+
+
+@router.get("/schedules/{name}", response_model=ScheduleSummary)
+async def show_schedule(site: ThisSite, name: str) -> JsonReply:
+    """A schedule, with its next times and its latest fires."""
+    return JsonReply((await site.engine.schedules.get(name)).to_json())
 
 
 @router.get("/links", response_model=Links)

@@ -12,7 +12,6 @@ from sse_starlette import EventSourceResponse
 
 from workflow_engine.client.progress import event_of
 from workflow_engine.core.errors import RunNotFoundError, StoreUnavailableError
-from workflow_engine.core.runs import check_run_id
 from workflow_engine.store.entries import Entry
 from workflow_engine.store.records import Cursor
 from workflow_engine.store.runs import RunStore
@@ -23,7 +22,7 @@ BEFORE_THE_FIRST = "0-0"
 
 async def stream_events(runs: RunStore, run_id: str, last_id: str) -> Response:
     position, time = map(int, last_id.split("-"))
-    record = await runs.record(check_run_id(run_id))
+    record = await runs.record(run_id := await runs.resolve(run_id))
     if (position, time) == (record.length, record.ended_at):
         return Response(status_code=HTTPStatus.NO_CONTENT)  # stops an EventSource for good
     return EventSourceResponse(

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any, Literal
 
 import msgspec
@@ -113,7 +114,7 @@ def _runtime_step(
         _has_started = False
 
         def start(self, w: Any) -> None:
-            info.name = w.hostname
+            info.name, info.version = w.hostname, version("workflow-engine")
             for index, (role, queue) in enumerate(queues.items()):
                 info.slots[queue] = DEFAULT_SLOTS[role] if index else w.concurrency
                 w.pool.limit_task(_TASKS[role], info.slots[queue])

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from flower import command, urls
 from flower.app import Flower
 from flower.views import BaseHandler
-from flower.views.monitor import Metrics
 from tornado.options import Error as OptionError
 from tornado.options import options
-from tornado.web import authenticated
 
 from workflow_engine.core.addresses import is_loopback
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
@@ -21,6 +19,8 @@ from workflow_engine.core.queues import DEFAULT_POOL, queue_name
 from workflow_engine.core.settings import Settings
 from workflow_engine.store.connection import address, new_connection
 from workflow_engine.store.store import check_store
+from workflow_engine.worker.flower_access import guard_handlers
+from workflow_engine.worker.flower_ledger import LedgerSync
 from workflow_engine.worker.hooks import configure, require
 from workflow_engine.worker.transport import new_celery
 
@@ -44,6 +44,9 @@ def run_flower(settings: Settings, words: Sequence[str], say: Callable[[str], No
     check_store(settings.redis_url)  # Flower would show an empty fleet instead
     asyncio.set_event_loop(asyncio.new_event_loop())
     flower = _build(settings.redis_url)
+    sync = LedgerSync(settings.redis_url, flower.events.state)
+    sync.install()
+    flower.io_loop.add_callback(sync.keep_up)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         say(f"Flower ready at {_listen(flower)}")
@@ -89,7 +92,7 @@ def _build(redis_url: str) -> Flower:
     flower = Flower(capp=app, options=options, **urls.settings)
     flower.broker_uri = address(redis_url)
     BaseHandler.get_broker = lambda _: _Broker(redis_url)
-    Metrics.get = authenticated(Metrics.get)  # Flower leaves this page open to all
+    guard_handlers()
     return flower
 
 

@@ -18,6 +18,7 @@ class _JsonLines(logging.Formatter):
             "runId": run_id,
             "seq": seq,
             "message": record.getMessage(),
+            "cause": getattr(record, "cause", None),
             "exception": record.exc_info and self.formatException(record.exc_info),
         }
         return json.dumps({name: value for name, value in fields.items() if value})

@@ -10,12 +10,21 @@ import time
 from typing import Any
 
 from workflow_engine.core.queues import AGENT_TASK, RUN_TASK, task_id
+from workflow_engine.core.results import Usage
 from workflow_engine.store.records import SCRIPT_JOB, TaskEvent
 
 logger = logging.getLogger(__name__)
 
-_MAX_TEXT_LENGTH = 200  # whole prompts and results stay out of Flower
+MAX_TEXT_LENGTH = 200  # whole prompts and results stay out of Flower
 _SEND_WITHIN_SECONDS = 0.25
+
+
+def describe_facts(facts: dict[str, str | None]) -> str:
+    return repr({name: fact[:MAX_TEXT_LENGTH] for name, fact in facts.items() if fact})
+
+
+def describe_success(model: str | None, usage: Usage | None) -> str:
+    return ", ".join(filter(None, ["completed", model, str(usage or "")]))
 
 
 class TaskEventPublisher:
@@ -34,7 +43,7 @@ class TaskEventPublisher:
             uuid=uuid,
             name=RUN_TASK if is_run else AGENT_TASK,
             args=repr([run_id] if is_run else [run_id, seq]),
-            kwargs=repr({name: fact[:_MAX_TEXT_LENGTH] for name, fact in facts.items() if fact}),
+            kwargs=describe_facts(facts),
             root_id=run_id,
             parent_id=None if is_run else run_id,
         )
@@ -43,7 +52,7 @@ class TaskEventPublisher:
 
     def ended(self, event: TaskEvent, runtime: float = 0) -> None:
         """Publishes a task's end. For a success, Flower shows `cause` as its result."""
-        text = (event.cause or event.event)[:_MAX_TEXT_LENGTH]
+        text = (event.cause or event.event)[:MAX_TEXT_LENGTH]
         if event.event != "succeeded":
             self._add(type=f"task-{event.event}", uuid=event.id, exception=text)
         elif event.cause:

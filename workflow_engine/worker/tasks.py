@@ -11,14 +11,13 @@ from celery.utils.functional import maybe_list
 from celery.worker.control import Panel, control_command, ok
 
 from workflow_engine.core.queues import AGENT_TASK, RUN_TASK, parse_task_id, task_id
-from workflow_engine.core.results import Usage
 from workflow_engine.runtime.fleet.claims import RevokedError
 from workflow_engine.runtime.runtime import Runtime
 from workflow_engine.store.records import SCRIPT_JOB, TaskEvent
 from workflow_engine.worker.hooks import require_key
 from workflow_engine.worker.logs import current_job
 from workflow_engine.worker.pool import wait_for
-from workflow_engine.worker.task_events import TaskEventPublisher
+from workflow_engine.worker.task_events import TaskEventPublisher, describe_success
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +63,9 @@ class Tasks:
                 return "not claimed"
             self.publisher.ended(event, time.monotonic() - began)
             is_routine = seq != SCRIPT_JOB and event.event == "succeeded"
-            logger.log(logging.DEBUG if is_routine else logging.INFO, "%s", event.event)
+            cause = None if event.event == "succeeded" else event.cause
+            level = logging.DEBUG if is_routine else logging.INFO
+            logger.log(level, "%s", event.event, extra={"cause": cause})
             return event.event
         logger.info("stopped")
         return "stopped"
@@ -73,18 +74,14 @@ class Tasks:
         if (end := await self.runtime.run_script(run_id)) is None:
             return None
         if end.stop_reason == "completed":
-            return TaskEvent(id=run_id, event="succeeded", cause=_summary(None, end.usage))
+            return TaskEvent(id=run_id, event="succeeded", cause=describe_success(None, end.usage))
         is_cancelled = end.stop_reason == "cancelled"
         return TaskEvent(id=run_id, event="revoked" if is_cancelled else "failed", cause=end.error)
 
     async def _call(self, run_id: str, seq: int, model: str | None) -> TaskEvent | None:
         if (result := await self.runtime.run_call(run_id, seq, model)) is None:
             return None
-        cause = result.error or _summary(result.model, result.usage)
+        cause = result.error or describe_success(result.model, result.usage)
         return TaskEvent(
             id=task_id(run_id, seq), event="failed" if result.error else "succeeded", cause=cause
         )
-
-
-def _summary(model: str | None, usage: Usage | None) -> str:
-    return ", ".join(filter(None, ["completed", model, str(usage or "")]))

@@ -1,5 +1,7 @@
 """From what a provider did to what the ledger says."""
 
+from typing import cast
+
 from workflow_engine.core.calls import Call, FailureKind
 from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.limits import Limits
@@ -23,7 +25,8 @@ def result_of(reply: Answer | Failure, call: Call, limits: Limits) -> CallResult
         return failed(f"the answer does not fit the schema: {fault}", value, "invalid")
     if call.kind == "agent" and call.schema is None and not isinstance(reply.value, str):
         return failed("the answer is not text", value, "invalid")
-    return CallResult(outcome="completed", value=value)
+    exit_code = cast(dict[str, int], reply.value)["exitCode"] if call.kind == "shell" else None
+    return CallResult(outcome="completed", value=value, exit_code=exit_code or None)
 
 
 def failed(cause: str, raw: str | None = None, kind: FailureKind | None = None) -> CallResult:

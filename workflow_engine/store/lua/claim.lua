@@ -14,6 +14,7 @@ local function begin_attempt(run, job, request)
   job.attempts = job.attempts + 1
   if job.seq == SCRIPT_JOB then
     run.status = run.status == 'queued' and 'running' or run.status
+    run.worker = job.worker
   elseif job.attempts == 1 then
     call_entry(run, job, 'workflow/agent-start', {})
   else
@@ -60,6 +61,7 @@ return each_request(function(request)
   end
   unassign(run, job)
   job.state = 'running'
+  count_running(run, job, 1)
   save_job(run, job)
   redis.call('HSET', worker_key(job.workerId), job.token, job_name(run.runId, job.seq))
   -- Sweeps must know of a worker that holds a claim, even if it dies before its next beat.

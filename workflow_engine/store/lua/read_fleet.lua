@@ -1,11 +1,15 @@
 -- Replies with one view of the fleet.
 
+local LEASE = 10000 -- as in beat.lua, which cannot remove a dead worker while none is alive
+
 local views = {}
 
 function views.workers()
   local workers = {}
   for worker_id, info in hash_items(WORKER_INFO) do
-    workers[#workers + 1] = { info, redis.call('HGET', PROBLEMS, worker_id) }
+    if now - get_json(WORKERS, worker_id).beat <= LEASE then
+      workers[#workers + 1] = { info, redis.call('HGET', PROBLEMS, worker_id) }
+    end
   end
   return workers
 end

@@ -1,5 +1,21 @@
--- Replies with the record of one run, or with a page of them, newest first. A run that has not
--- ended also says which of its queues no worker serves, and keeps its holdup only while it holds.
+-- Replies with the record of one run, of all that have not ended, or of a page of them, newest
+-- first; or with the ids that have a prefix. A run that has not ended also says which of its queues
+-- no worker serves, and keeps its holdup only while it holds.
+
+local SILENCE = 5000
+
+-- Only a live worker can take a dead one off the lists, so the last ones to die stay on them.
+local is_fleet_silent = now - (get_json(FLEET, 'sweeps') or { last = now }).last > SILENCE
+
+local function ids_with(prefix)
+  local found = {}
+  for _, run_id in ipairs(redis.call('ZREVRANGE', RUNS, 0, -1)) do
+    if string.sub(run_id, 1, #prefix) == prefix then
+      found[#found + 1] = run_id
+    end
+  end
+  return found
+end
 
 local MAX_QUESTIONS = 100
 
@@ -23,6 +39,7 @@ local function described(run_id)
     describe_waiting(run)
   end
   if not run.endedAt and run.pool == 'default' then
+    run.isAbandoned = is_fleet_silent and redis.call('EXISTS', SLOTS) == 1
     local queues = { ['wfe.runs.default'] = { open = 1 } }
     for name, queue in pairs(run.agentQueues) do
       queues[name] = queue
@@ -40,10 +57,14 @@ end
 return each_request(function(request)
   if request.runId then
     return { described(request.runId) }
+  elseif request.prefix then
+    return ids_with(request.prefix)
   end
   local first = (request.before and redis.call('ZREVRANK', RUNS, request.before) or -1) + 1
+  local ids = request.active and redis.call('HKEYS', ACTIVE)
+    or redis.call('ZREVRANGE', RUNS, first, first + request.limit - 1)
   local records = {}
-  for i, run_id in ipairs(redis.call('ZREVRANGE', RUNS, first, first + request.limit - 1)) do
+  for i, run_id in ipairs(ids) do
     records[i] = described(run_id)
   end
   return records

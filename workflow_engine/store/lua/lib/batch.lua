@@ -42,7 +42,7 @@ end
 -- `fields` is the JSON text of an object.
 local function append_text(run, fields)
   local entry = string.format('{"time":%d,"runId":"%s",', now, run.runId) .. string.sub(fields, 2)
-  run.length = run.length + 1
+  run.length, run.movedAt = run.length + 1, now
   redis.call('XADD', run_key(run.runId, 'ledger'), '0-' .. run.length, 'entry', entry)
   local fresh = fresh_entries[run.runId] or { bytes = 0 }
   fresh_entries[run.runId] = fresh

@@ -15,10 +15,16 @@ local function revoke_claim(job)
   end
 end
 
+local function count_running(run, job, change)
+  if job.seq ~= SCRIPT_JOB then
+    run.running = math.max((run.running or 0) + change, 0)
+  end
+end
+
 -- Takes the job off its worker, or off the list of messages to send again.
 local function unassign(run, job)
   if job.state == 'running' then
-    redis.call('HDEL', worker_key(job.workerId), job.token)
+    count_running(run, job, -redis.call('HDEL', worker_key(job.workerId), job.token))
   elseif job.state == 'queued' then
     redis.call('ZREM', sent_key(job.queue), job_name(run.runId, job.seq))
   end
@@ -47,6 +53,10 @@ local function call_entry(run, job, type, fields)
   fields.type, fields.seq, fields.label, fields.phase = type, job.seq, job.label, job.phase
   fields.childId, fields.worker = job_name(run.runId, job.seq), job.worker
   fields.parent = run.parent
+  if fields.outcome then
+    add_totals({ [fields.reused and 'reused' or fields.outcome] = 1 })
+    run.commandsFailed = fields.exitCode and (run.commandsFailed or 0) + 1 or run.commandsFailed
+  end
   append(run, fields)
 end
 
@@ -84,6 +94,8 @@ local function end_call(run, job, result, is_its_own)
     result.usage, result.turns, result.head = job.usage, job.turns, job.head
     result.continued = job.continued
     call_entry(run, job, 'workflow/agent-end', result)
+  else
+    run.agentsUnstarted = (run.agentsUnstarted or 0) + 1
   end
 end
 
@@ -113,6 +125,8 @@ local function settle(run)
     errorCode = run.errorCode,
     agentsStarted = run.agentsStarted,
     agentsFailed = run.agentsFailed,
+    agentsUnstarted = run.agentsUnstarted,
+    commandsFailed = run.commandsFailed,
     itemsDropped = run.itemsDropped,
     usage = run.usage,
     changes = run.changes,

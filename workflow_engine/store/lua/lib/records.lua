@@ -59,6 +59,11 @@
 ---@field agentsStarted integer
 ---@field agentsFailed integer
 ---@field itemsDropped integer
+---@field agentsUnstarted? integer calls that ended before any worker claimed them
+---@field commandsFailed? integer commands that exited with another code than 0
+---@field running? integer calls that a worker holds
+---@field worker? string the name of the last worker to claim its script
+---@field movedAt? integer the time of its ledger's last entry
 ---@field agentQueues table<string, QueueCounts>
 ---@field isParked? boolean whether its script is
 ---@field wakeAt? integer when its parked script's next timer is due

@@ -17,6 +17,7 @@ local function record_usage(run, job, usage)
   for _, total in ipairs({ job.reported, job.usage, run.usage, run.charged }) do
     add_to(total, more, 1)
   end
+  add_totals(more)
 end
 
 -- A call keeps its reservation between its requests, so that calls which have not begun cannot
