@@ -41,7 +41,10 @@ async def find_runs(
     parents = {wanted.parent}
     if wanted.parent:
         with suppress(RunNotFoundError):  # A parent is any text, and need not be a run.
-            parents.add((await runs.record(await runs.resolve(wanted.parent))).run_id)
+            parent = await runs.record(await runs.resolve(wanted.parent))
+            parents.add(parent.run_id)
+            if wanted.parent == parent.run_id:
+                earliest = max(earliest, parent.started_at)
     async for run in engine.runs(before):
         if run.started_at < earliest:
             return

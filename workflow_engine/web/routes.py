@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, HTTPException, Path, Query, Response
 
 from workflow_engine.api import Run, RunResult
+from workflow_engine.client.diffs import Diff, read_diff
 from workflow_engine.client.filters import RunFilter, find_runs
 from workflow_engine.client.reports import RunReport, overview_of, report_call, report_run
 from workflow_engine.core.errors import StoreUnavailableError, WorkflowError
@@ -162,6 +163,17 @@ async def show_call(site: ThisSite, run_id: RunId, seq: Seq) -> JsonReply:
     """A call's prompt, transcript, answer and failure cause."""
     report = await report_call(site.engine, run_id, seq, site.readers)
     return JsonReply(report.to_json() | {"answer": json.loads(report.answer or "null")})
+
+
+@router.get("/runs/{runId}/diff", response_model=Diff)
+async def show_diff(
+    site: ThisSite,
+    run_id: RunId,
+    seq: Annotated[int | None, Query(description="Only this call's edits.")] = None,
+) -> JsonReply:
+    """What a run has changed in its git workspace so far."""
+    reader = await site.readers.read(site.engine.store.runs, run_id)
+    return JsonReply((await read_diff(site.engine, reader, seq)).to_json())
 
 
 @router.get("/runs/{runId}/result", response_model=RunResult)

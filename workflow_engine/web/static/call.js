@@ -1,73 +1,82 @@
 // One call in full, in a panel over the page.
 
 import { get } from "./api.js";
-import { badge, byId, element, fill, link } from "./dom.js";
-import { cost, inAndOut, took, valueText } from "./wording.js";
+import { stateBadge } from "./calls.js";
+import { diffView } from "./diff.js";
+import { byId, element, facts, fill, link } from "./dom.js";
+import { explain } from "./polling.js";
+import { cost, inAndOut, number, took, valueText } from "./wording.js";
 
 export class CallPanel {
-  #runId;
+  #progress;
   #flowerUrl;
-  #call = null;
-  #stateShown = null;
+  #seq = null;
+  #isFinal = false;
 
-  constructor(runId, flowerUrl) {
-    this.#runId = runId;
+  constructor(progress, flowerUrl) {
+    this.#progress = progress;
     this.#flowerUrl = flowerUrl;
   }
 
-  open(call) {
-    this.#call = call;
-    this.#stateShown = null;
-    fill(byId("call-title"), `#${call.seq} ${call.label}`);
+  open(seq) {
+    this.#seq = seq;
+    this.#isFinal = false;
+    fill(byId("call-title"), `#${seq} ${this.#progress.calls.get(seq).label}`);
     fill(byId("call-body"));
+    fill(byId("call-diff"));
     byId("call").showModal();
-    this.draw();
+    this.refresh().catch(() => {}); // The next poll tries again, and says why it cannot.
   }
 
-  /** Asks again only once the call has moved on. */
-  async draw() {
-    if (!byId("call").open) return;
-    const call = this.#call;
-    const state = `${call.state} ${call.attempts.length}`;
-    if (state === this.#stateShown) return;
-    this.#stateShown = state;
-    const sections = await get(`/runs/${this.#runId}/calls/${call.seq}`).then(
-      (report) => sectionsOf(call, report),
-      (error) => [element("p", { class: "problem" }, error.message)],
+  /** Asks again until the call has ended, so that its transcript is live. */
+  async refresh() {
+    if (!byId("call").open || this.#isFinal) return;
+    const seq = this.#seq;
+    const report = await get(`/runs/${this.#progress.run.runId}/calls/${seq}`);
+    if (seq !== this.#seq || this.#isFinal) return;
+    this.#isFinal = Boolean(report.outcome);
+    fill(byId("call-body"), this.#facts(report), ...sectionsOf(report));
+    if (report.commit || report.branch) this.#loadDiff(seq);
+  }
+
+  async #loadDiff(seq) {
+    const view = await get(`/runs/${this.#progress.run.runId}/diff?seq=${seq}`).then(
+      diffView,
+      (error) => {
+        if (error.status !== 400) this.#isFinal = false;
+        return element("p", { class: "problem mild" }, explain(error));
+      },
     );
-    if (call === this.#call && state === this.#stateShown) {
-      fill(byId("call-body"), this.#facts(call), ...sections);
-    }
+    if (seq === this.#seq) fill(byId("call-diff"), element("h3", {}, "Changes"), view);
   }
 
   #facts(call) {
     const { usage, childId } = call;
-    const facts = {
-      Outcome: badge(call.state),
+    const isInFlower = this.#flowerUrl && call.attempts && !call.isQuestion;
+    const cached = usage.cacheReadTokens ? `, ${number(usage.cacheReadTokens)} from the cache` : "";
+    return facts({
+      Outcome: stateBadge(call),
       Phase: call.phase,
       Worker: call.worker,
       Model: call.model,
       Took: call.endedAt && took(call),
-      Tokens: usage?.inputTokens && inAndOut(usage),
-      Cost: usage?.costUsd && cost(usage),
+      Tokens: usage.inputTokens && inAndOut(usage) + cached,
+      Cost: usage.costUsd && cost(usage),
       Branch: call.branch,
-      Task: this.#flowerUrl ? link(`${this.#flowerUrl}/task/${childId}`, childId) : childId,
-    };
-    const rows = Object.entries(facts).flatMap(([name, value]) =>
-      value ? [element("dt", {}, name), element("dd", {}, value)] : [],
-    );
-    return element("dl", {}, ...rows);
+      Commit: call.commit && element("code", {}, call.commit),
+      Task: isInFlower ? link(`${this.#flowerUrl}/task/${childId}`, childId) : childId,
+    });
   }
 }
 
-function sectionsOf({ attempts }, report) {
-  const lost = attempts
-    .slice(0, -1)
-    .map(({ worker, reason }, index) => `Attempt ${index + 1}, on ${worker}: ${reason}`);
+function sectionsOf(report) {
+  const lost = report.lostAttempts?.map(
+    ({ worker, reason }, index) => `Attempt ${index + 1}, on ${worker}: ${reason}`,
+  );
   const sections = [
     ["Failure", report.error, "problem"],
-    ["Retries", lost.join("\n") || undefined],
-    ["Prompt", report.prompt],
+    ["Retries", lost?.join("\n")],
+    [report.isQuestion ? "Question" : "Prompt", report.prompt],
     ["Answer", report.outcome === "completed" ? report.answer : undefined],
     ["Raw output", report.raw],
     ["Options", Object.keys(report.options).length ? report.options : undefined],

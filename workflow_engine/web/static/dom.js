@@ -1,11 +1,12 @@
 // Building and updating elements. A string only ever becomes a text node, and never markup.
 
-import { Refusal } from "./api.js";
+const SVG = "http://www.w3.org/2000/svg";
 
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, attributes, ...children) {
-  const node = document.createElement(tag);
+  const isDrawn = tag === "svg" || tag === "rect";
+  const node = isDrawn ? document.createElementNS(SVG, tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children.filter(Boolean));
   return node;
@@ -15,10 +16,18 @@ export const link = (href, text) => element("a", { href }, text);
 
 export const quiet = (text) => element("span", { class: "quiet" }, text);
 
-export const badge = (state) => element("span", { class: `badge ${state}` }, state);
+export const badge = (tone, text = tone) => element("span", { class: `badge ${tone}` }, text);
 
 export const empty = (title, ...hint) =>
   element("p", { class: "empty" }, element("strong", {}, title), ...hint);
+
+/** A list of the facts that have a value. */
+export function facts(values) {
+  const rows = Object.entries(values).flatMap(([name, value]) =>
+    value ? [element("dt", {}, name), element("dd", {}, value)] : [],
+  );
+  return element("dl", { class: "pairs" }, ...rows);
+}
 
 /** A column is `[heading, cellOf, className]`. */
 export function table(columns, items) {
@@ -41,21 +50,6 @@ export function fill(parent, ...children) {
 export function say(parent, text) {
   fill(parent, text);
   parent.hidden = !text;
-}
-
-/** Calls `refresh` until it returns true, and says so on the page whenever it fails. */
-export async function keepFresh(refresh, everyMs) {
-  for (;;) {
-    try {
-      const isFinal = await refresh();
-      say(byId("notice"), "");
-      if (isFinal) return;
-    } catch (error) {
-      const lost = "The server is not answering. Trying again…";
-      say(byId("notice"), error instanceof Refusal ? error.message : lost);
-    }
-    await new Promise((resolve) => setTimeout(resolve, everyMs));
-  }
 }
 
 function patchChildren(parent, model) {

@@ -1,79 +1,104 @@
-// The parts of a run's page that are only read: its heading, totals, phases and log.
+// The parts of a run's page that are only read: its heading, problems, totals, phases and log.
 
-import { badge, byId, element, fill, link, quiet, say } from "./dom.js";
-import { cost, count, duration, inAndOut, moment, number, tokens, took } from "./wording.js";
+import { byId, element, fill, link, quiet, say } from "./dom.js";
+import { parentLink, statusBadge } from "./runs.js";
+import { cost, duration, inAndOut, moment, number, plain, tokens, took } from "./wording.js";
 
-const LOG_LINES = 500;
+const MAX_REASONS = 5;
+const FOLLOW_WITHIN_PX = 8;
+const PHASE_STATES = ["completed", "reused", "failed", "cancelled", "running", "asking"];
 
-export function drawHeading(run, { start }, flowerUrl) {
+export function drawHeading(run, flowerUrl) {
   document.title = `${run.name} · ${run.status} · wfe`;
   fill(byId("name"), run.name);
-  fill(byId("status"), badge(run.status));
-  say(byId("description"), start?.meta.description);
+  fill(byId("status"), statusBadge(run));
+  say(byId("description"), run.description);
   const facts = [
     element("code", {}, run.runId),
     moment(run.startedAt),
     run.dryRun && "dry run",
-    start?.workspace && `in ${start.workspace.path ?? start.workspace.url}`,
-    start?.rights.length && `may use ${start.rights.join(" and ")}`,
-    run.changes?.branch && `edits on ${run.changes.branch}`,
+    run.workspace && `in ${run.workspace.path ?? run.workspace.url}`,
+    run.rights.length && `may use ${run.rights.join(" and ")}`,
+    run.parent && parentLink(run.parent),
     run.resumedFrom && link(`/runs/${run.resumedFrom}`, `resumed from ${run.resumedFrom}`),
+    run.successor && link(`/runs/${run.successor}`, `resumed as ${run.successor}`),
     flowerUrl && link(`${flowerUrl}/task/${run.runId}`, "Task in Flower"),
   ];
   fill(byId("facts"), ...facts.filter(Boolean).map((fact) => element("span", {}, fact)));
-  say(byId("error"), [run.error, run.changes?.problem].filter(Boolean).join("\n"));
-  byId("error").classList.toggle("mild", run.status === "cancelled");
+  say(byId("holdup"), run.holdup && `Not moving: ${plain(run.holdup)}`);
 }
 
-export function drawTotals(run, ledger) {
-  const calls = [...ledger.calls.values()];
-  const that = (state) => calls.filter((call) => call.state === state).length;
-  const some = (amount, words) => amount > 0 && `${number(amount)} ${words}`;
-  const retries = calls.reduce((sum, call) => sum + call.attempts.length - 1, 0);
-  const standing = [
-    some(that("running"), "running"),
-    some(run.agentsStarted - calls.length, run.endedAt ? "not started" : "queued"),
-    some(that("reused"), "reused"),
+export function drawProblems({ error, status, problems, dropped }) {
+  say(byId("error"), error);
+  byId("error").classList.toggle("mild", status === "cancelled");
+  const reasons = [...new Set(dropped)];
+  const lines = [
+    ...problems,
+    ...reasons.slice(0, MAX_REASONS).map((reason) => `Dropped: ${reason}`),
+    reasons.length > MAX_REASONS && `wfe show gives ${number(reasons.length - MAX_REASONS)} more.`,
   ];
-  const dropped = run.itemsDropped && `${count(run.itemsDropped, "item")} dropped`;
+  say(byId("problems"), lines.filter(Boolean).join("\n"));
+}
+
+export function drawTotals(run) {
+  const { counts, usage, saved } = run;
+  const some = (amount, words) => amount > 0 && `${number(amount)} ${words}`;
+  const reused = run.phases.reduce((sum, { states }) => sum + (states.reused ?? 0), 0);
+  const savings = saved.costUsd ? cost(saved) : saved.inputTokens && `${tokens(saved)} tokens`;
   const totals = [
-    ["Calls", number(run.agentsStarted), ...standing],
-    ["Failed", number(run.agentsFailed), dropped],
-    ["Retries", number(retries)],
-    ["Tokens", tokens(run.usage), run.usage.inputTokens && inAndOut(run.usage)],
-    ["Cost", cost(run.usage)],
+    ["Done", number(counts.done), some(run.agentsFailed, "failed"), some(reused, "reused")],
+    ["Running", number(counts.running)],
+    ["Queued", number(counts.queued), some(run.agentsUnstarted, "never started")],
+    [
+      "Tokens",
+      tokens(usage),
+      usage.inputTokens && inAndOut(usage),
+      some(usage.cacheReadTokens, "from the cache"),
+    ],
+    ["Cost", cost(usage), savings && `reuse saved ${savings}`],
     [run.endedAt ? "Took" : "Elapsed", took(run)],
   ];
   fill(byId("totals"), ...totals.map(total));
 }
 
-export function drawPhases(run, { phases, currentPhase }) {
-  const items = [...phases.values()].map((phase) => {
-    const isGoing = phase.started ? phase.ended < phase.started : phase === currentPhase;
-    const failed = phase.failed ? `${number(phase.failed)} failed · ` : "";
-    const done = `${number(phase.completed)} of ${number(phase.started)}`;
+export function drawPhases(run) {
+  const items = run.phases.map(({ title = "No phase", isCurrent, states }) => {
+    const sum = (...names) => names.reduce((all, name) => all + (states[name] ?? 0), 0);
+    const all = sum(...Object.keys(states));
+    const done = sum("completed", "reused", "failed", "cancelled");
+    const isGoing = !run.endedAt && (all ? done < all : isCurrent);
+    const failed = states.failed ? `${number(states.failed)} failed · ` : "";
     return element(
       "li",
-      { class: isGoing && !run.endedAt ? "running" : "completed" },
-      element("span", {}, phase.title),
-      quiet(phase.started ? failed + done : "no calls"),
-      element("progress", { max: phase.started || 1, value: phase.completed, "aria-hidden": true }),
+      { class: isGoing ? "going" : "" },
+      element("span", {}, title),
+      quiet(all ? `${failed}${number(done)} of ${number(all)}` : "no calls"),
+      element("svg", { viewBox: `0 0 ${all || 1} 1`, preserveAspectRatio: "none" }, ...bars(states)),
     );
   });
   fill(byId("phases"), ...(items.length ? items : [element("li", { class: "empty" }, "None yet")]));
 }
 
-export function drawLog(run, { logs }) {
-  const lines = logs
-    .slice(-LOG_LINES)
-    .flatMap(({ time, message }) => [
-      quiet(`${duration(time - run.startedAt).padStart(11)}  `),
-      `${message}\n`,
-    ]);
-  byId("log-card").hidden = !logs.length;
-  fill(byId("log"), ...lines);
-  const range = `The last ${LOG_LINES} of ${number(logs.length)}`;
-  say(byId("log-range"), logs.length > LOG_LINES && range);
+function bars(states) {
+  let end = 0;
+  return PHASE_STATES.filter((state) => states[state]).map((state) => {
+    end += states[state];
+    return element("rect", { class: state, x: end - states[state], width: states[state], height: 1 });
+  });
+}
+
+/** The log follows its end, unless the reader has scrolled away from it. */
+export function drawLog({ run, log, logCount }) {
+  const box = byId("log");
+  const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < FOLLOW_WITHIN_PX;
+  const lines = log.flatMap(({ time, message }) => [
+    quiet(`${duration(time - run.startedAt).padStart(11)}  `),
+    `${message}\n`,
+  ]);
+  byId("log-card").hidden = !log.length;
+  fill(box, ...lines);
+  if (isAtEnd) box.scrollTop = box.scrollHeight;
+  say(byId("log-range"), logCount > log.length && `The last ${log.length} of ${number(logCount)}`);
 }
 
 function total([name, figure, ...notes]) {

@@ -1,106 +1,92 @@
-// A run's page. Its status and totals are the server's, and the rest comes from its events.
+// A run's page. It shows what the server has summed up, and counts nothing itself.
 
-import { follow, get, post } from "./api.js";
+import { get } from "./api.js";
 import { CallPanel } from "./call.js";
 import { CallTable } from "./calls.js";
-import { byId, element, fill, keepFresh, say } from "./dom.js";
-import { Ledger } from "./ledger.js";
-import { drawHeading, drawLog, drawPhases, drawTotals } from "./overview.js";
+import { drawChanges } from "./changes.js";
+import { Controls } from "./controls.js";
+import { byId, element, fill } from "./dom.js";
+import { drawHeading, drawLog, drawPhases, drawProblems, drawTotals } from "./overview.js";
+import { keepFresh } from "./polling.js";
+import { attemptsOf, Progress } from "./progress.js";
+import { drawQuestions } from "./questions.js";
+import { runTable } from "./runs.js";
 import { Timeline } from "./timeline.js";
 import { valueText } from "./wording.js";
 
-const POLL_MS = 1000;
-const REDRAW_MS = 150;
+const POLL_MS = 500;
+const CHILDREN_MS = 3000;
 
-const runId = location.pathname.split("/").at(-1);
-const ledger = new Ledger();
-let lastEventId = "0-0";
-let run, flowerUrl, redraw;
+const progress = new Progress(location.pathname.split("/").at(-1));
+let flowerUrl, panel, callTable, timeline, controls;
+let childrenDueAt = 0;
 
-await keepFresh(async () => {
-  [run, { flowerUrl }] = await Promise.all([get(`/runs/${runId}/status`), get("/links")]);
-  return true;
+keepFresh(async () => {
+  await progress.refresh();
+  if (!controls) await setUp(progress.run.runId);
+  draw();
+  const { run } = progress;
+  await Promise.all([controls.refresh(run), panel.refresh(), loadResult(run), loadChildren(run)]);
+  controls.draw(progress.run);
 }, POLL_MS);
 
-const panel = new CallPanel(runId, flowerUrl);
-const openCall = (seq) => panel.open(ledger.calls.get(seq));
-const callTable = new CallTable(ledger, openCall);
-const timeline = new Timeline(byId("timeline"), {
-  labelOf: (seq) => `#${seq} ${ledger.calls.get(seq).label}`,
-  onChoose: openCall,
-});
-
-onPress("cancel", async () => {
-  run = await post(`/runs/${runId}/cancel`, { reason: "from its page" });
-  draw();
-});
-onPress("resume", async () => {
-  location.assign(`/runs/${(await post(`/runs/${runId}/resume`, {})).runId}`);
-});
-addEventListener("resize", drawSoon);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawSoon);
-
-document.querySelector("main").hidden = false;
-draw();
-keepFresh(refreshStatus, POLL_MS);
-keepFresh(followEvents, POLL_MS);
-
-async function refreshStatus() {
-  const fresh = await get(`/runs/${runId}/status`);
-  if (!run.endedAt) run = fresh; // A slow reply must not undo a cancel's.
-  drawSoon();
-  if (run.status === "completed") {
-    fill(byId("result"), valueText((await get(`/runs/${runId}/result`)).value));
-    byId("result-card").hidden = false;
-  }
-  return Boolean(run.endedAt);
-}
-
-async function followEvents() {
-  for await (const messages of follow(runId, lastEventId)) {
-    for (const { id, data } of messages) {
-      ledger.add(JSON.parse(data));
-      lastEventId = id;
-    }
-    drawSoon();
-  }
-  return ledger.hasEnded;
-}
-
-function onPress(id, act) {
-  byId(id).addEventListener("click", async () => {
-    byId(id).disabled = true;
-    say(byId("refusal"), "");
-    await act().catch((error) => say(byId("refusal"), error.message));
-    byId(id).disabled = false;
+async function setUp(runId) {
+  ({ flowerUrl } = await get("/links"));
+  history.replaceState(null, "", `/runs/${runId}`); // A prefix may not stay unique.
+  panel = new CallPanel(progress, flowerUrl);
+  const openCall = (seq) => panel.open(seq);
+  callTable = new CallTable(progress, openCall);
+  timeline = new Timeline(byId("timeline"), {
+    labelOf: (seq) => `#${seq} ${progress.calls.get(seq).label}`,
+    onChoose: openCall,
   });
+  controls = new Controls(runId, refreshNow);
+  addEventListener("resize", drawTimeline);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawTimeline);
+  document.querySelector("main").hidden = false;
 }
 
-function drawSoon() {
-  redraw ??= setTimeout(() => {
-    redraw = null;
-    draw();
-  }, REDRAW_MS);
+/** If this fails, the next poll says why. */
+function refreshNow() {
+  return progress.refresh().then(draw, () => {});
 }
 
 function draw() {
-  const isWhole = run.status === "completed" && !run.agentsFailed && !run.itemsDropped;
-  byId("cancel").hidden = Boolean(run.endedAt);
-  byId("resume").hidden = !run.endedAt || isWhole || Boolean(run.dryRun);
-  drawHeading(run, ledger, flowerUrl);
-  drawTotals(run, ledger);
-  drawPhases(run, ledger);
+  const { run } = progress;
+  drawHeading(run, flowerUrl);
+  controls.draw(run);
+  drawProblems(run);
+  drawQuestions(run, refreshNow);
+  drawTotals(run);
+  drawPhases(run);
   drawTimeline();
+  drawChanges(progress);
   callTable.draw();
-  drawLog(run, ledger);
-  panel.draw();
+  drawLog(progress);
 }
 
 function drawTimeline() {
-  const attempts = [...ledger.calls.values()].flatMap((call) => call.attempts);
+  const { run, calls } = progress;
+  const attempts = [...calls.values()].flatMap(attemptsOf);
   const states = [...new Set(attempts.map(({ state }) => state))].sort();
   fill(byId("legend"), ...states.map((state) => element("span", { class: state }, state)));
   byId("no-timeline").hidden = attempts.length > 0;
   byId("timeline").hidden = attempts.length === 0;
   if (attempts.length) timeline.draw(attempts, run.startedAt, run.endedAt ?? Date.now());
+}
+
+async function loadResult({ runId, status }) {
+  if (status !== "completed" || !byId("result-card").hidden) return;
+  fill(byId("result"), valueText((await get(`/runs/${runId}/result`)).value));
+  byId("result-card").hidden = false;
+}
+
+async function loadChildren({ runId, endedAt }) {
+  if (Date.now() < childrenDueAt) return;
+  const { runs, next } = await get(`/runs?parent=${runId}`);
+  const isFinal = endedAt && runs.every((child) => child.endedAt);
+  childrenDueAt = isFinal ? Infinity : Date.now() + CHILDREN_MS;
+  byId("children-card").hidden = !runs.length;
+  fill(byId("children"), runTable(runs));
+  Object.assign(byId("all-children"), { hidden: !next, href: `/?parent=${runId}` });
 }

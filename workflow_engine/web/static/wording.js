@@ -3,13 +3,24 @@
 const MAX_TEXT_LENGTH = 200_000;
 
 const numbers = new Intl.NumberFormat("en");
-const moments = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const moments = new Intl.DateTimeFormat(undefined, {
+  year: "numeric",
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+  second: "2-digit",
+  timeZoneName: "short",
+});
 
 export const number = (value) => numbers.format(value);
 
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 export const moment = (ms) => moments.format(ms);
+
+/** The server marks commands with backticks. */
+export const plain = (text) => text.replace(/`([^`]*)`/g, "“$1”");
 
 export function duration(ms) {
   if (ms < 1000) return `${Math.max(Math.round(ms), 0)} ms`;
