@@ -1,8 +1,28 @@
 import pytest
+import pytest_asyncio
+from playwright.async_api import expect
 
 from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER
-from tests.web.serving import Server
+from tests.support.waiting import PATIENCE
+from tests.web.serving import Server, open_browser
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with open_browser() as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    async with await browser.new_page() as page:
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert not errors
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,8 @@ from tests.support.lab import META
 from tests.support.nodes import WFE, Node
 from tests.support.waiting import PATIENCE, wait_until
 
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _LINK = re.compile(r"((http://\S+?)/(?:#token=(\S+))?)\n")
 
@@ -70,6 +72,10 @@ def messages(reply):
             last_id = line.removeprefix("id: ")
         elif line.startswith("data: "):
             yield last_id, json.loads(line.removeprefix("data: "))
+
+
+def row(page, text):
+    return page.get_by_role("row").filter(has_text=text)
 
 
 @asynccontextmanager

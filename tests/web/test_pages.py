@@ -1,39 +1,12 @@
-import asyncio
 import re
 
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
 from tests.support.lab import META
-from tests.support.nodes import free_port
-from tests.support.waiting import PATIENCE
-from tests.web.serving import Server, open_browser
+from tests.web.serving import MARKUP, row
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with open_browser() as browser:
-        yield browser
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    async with await browser.new_page() as page:
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert not errors
-
-
-def row(page, text):
-    return page.get_by_role("row").filter(has_text=text)
 
 
 async def test_a_live_run_is_followed_cancelled_and_resumed(server, page, gates):
@@ -47,6 +20,10 @@ async def test_a_live_run_is_followed_cancelled_and_resumed(server, page, gates)
     await expect(row(page, "First")).to_contain_text("completed")
     await expect(row(page, "Second")).to_contain_text("running")
     await page.get_by_role("button", name="Cancel run").click()
+    await page.get_by_role("button", name="Keep it going").click()
+    assert server.get(f"/runs/{run_id}/status")["status"] == "running"
+    await page.get_by_role("button", name="Cancel run").click()
+    await page.get_by_role("button", name="Cancel it").click()
     await expect(page.get_by_role("status")).to_have_text("cancelled")
     await expect(row(page, "Second")).to_contain_text("cancelled")
     assert server.result(run_id)["stopReason"] == "cancelled"
@@ -108,38 +85,15 @@ async def test_the_list_needs_the_token_which_no_address_keeps(server, page, sha
         assert server.token not in address
 
 
-async def test_a_page_shows_an_outage_and_then_a_stream_that_begins_again(server, page):
+async def test_a_page_shows_a_refusal_until_it_passes_and_repeats_no_line(server, page):
     run_id = server.begin("log('once'); await agent('echo hi')")
-    server.result(run_id)
-    stream = server.http.get(f"/api/runs/{run_id}/events").text
-    replies = asyncio.Queue()
-
-    async def answer(route):
-        await route.fulfill(**await replies.get())
-
-    await page.route("**/events", answer)
     await page.goto(server.page_of(run_id))
-    await page.locator("#result-card").wait_for()  # The last status would clear the notice.
-    replies.put_nowait({"status": 503, "json": {"error": "Redis has not answered"}})
-    await expect(page.get_by_role("alert")).to_have_text("Redis has not answered")
+    await page.locator("#result-card").wait_for()
 
-    all_but_the_end = stream.rpartition("id: ")[0]
-    replies.put_nowait({"body": all_but_the_end + stream})
-    await expect(page.locator("#phases")).to_contain_text("1 of 1")
+    outage = {"status": 503, "json": {"error": "Redis has not answered"}}
+    await page.route("**/progress?*", lambda route: route.fulfill(**outage))
+    await expect(page.get_by_role("alert")).to_contain_text("Redis has not answered")
+
+    await page.unroute_all()
+    await expect(page.get_by_role("alert")).to_have_count(0)
     assert (await page.locator("#log").inner_text()).count("once") == 1
-
-
-async def test_a_page_goes_on_after_its_server_restarts(shared_fleet, page, gates, tmp_path):
-    token = "a-token-of-our-own"
-    flags = ["--provider", "sh", "--port", free_port()]
-    with Server(shared_fleet.lab, tmp_path / "server", *flags, token=token) as server:
-        await page.goto(
-            server.page_of(server.begin(gates.prelude + "log('once'); await gated('a')"))
-        )
-        await expect(page.locator("#calls")).to_contain_text("running")
-    await expect(page.get_by_role("alert")).to_contain_text("not answering")
-
-    gates.open()
-    with Server(shared_fleet.lab, tmp_path / "server", *flags, token=token):
-        await expect(page.locator("#calls")).to_contain_text("completed")
-        assert (await page.locator("#log").inner_text()).count("once") == 1

@@ -1,5 +1,6 @@
 """`wfe flower`: who may reach it, and what it refuses."""
 
+import os
 import socket
 
 import psutil
@@ -8,6 +9,7 @@ import pytest
 from tests.support.lab import Lab
 from tests.support.nodes import WFE, free_port
 from tests.worker.dashboard import Dashboard
+from workflow_engine.worker.flower_access import is_own_socket
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +34,18 @@ def test_by_default_it_listens_on_loopback_and_runs_no_file_from_the_folder(flee
     assert [found.laddr.ip for found in sockets if found.status == "LISTEN"] == ["127.0.0.1"]
     assert 'data-column="kwargs"' in dashboard.get("/tasks").text
     assert dashboard.get("/api/tasks").status_code == 401
+
+
+def test_a_connection_is_the_owners_only_if_their_user_holds_it(monkeypatch):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()) as client,
+    ):
+        ends = client.getsockname(), client.getpeername()
+        assert is_own_socket(*ends)
+        someone_else = os.geteuid() + 1
+        monkeypatch.setattr(os, "geteuid", lambda: someone_else)
+        assert not is_own_socket(*ends)
 
 
 def test_a_login_guards_the_pages_the_api_and_the_metrics(fleet):

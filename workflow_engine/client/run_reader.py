@@ -1,7 +1,6 @@
 """Keeps a run's progress up to date, reading each entry of its ledger once."""
 
 import asyncio
-from collections import OrderedDict
 
 from workflow_engine.client.progress import CallState, CallSummary, Progress, event_of
 from workflow_engine.core.queues import task_id
@@ -114,14 +113,14 @@ class RunReaders:
     """Keeps the readers of the runs that were last asked about, for a server."""
 
     def __init__(self) -> None:
-        self._readers: OrderedDict[str, RunReader] = OrderedDict()
+        self._readers: dict[str, RunReader] = {}
 
     async def read(self, runs: RunStore, run_id: str) -> RunReader:
         """Returns an up-to-date reader of the run whose id starts with `run_id`."""
         run_id = await runs.resolve(run_id)
         reader = self._readers[run_id] = self._readers.pop(run_id, None) or RunReader(runs, run_id)
         if len(self._readers) > _MAX_READERS:
-            self._readers.popitem(last=False)
+            del self._readers[next(iter(self._readers))]
         await reader.refresh()
         return reader
 
