@@ -127,9 +127,7 @@ async def test_the_page_says_beforehand_why_it_cannot_resume(start, page):
 
 
 async def test_the_owner_of_embedded_runs_resumes_one_that_had_a_model(lab, page):
-    run_id = json.loads(lab.run(FAILS, "--model", "mock", "--json").stdout)[
-        "runId"
-    ]
+    run_id = json.loads(lab.run(FAILS, "--model", "mock", "--json").stdout)["runId"]
     with Server(lab, lab.folder / "server") as server:
         assert server.post(f"/runs/{run_id}/resume", {"script": "return 1"}).status_code == 403
         await page.goto(server.page_of(run_id))
