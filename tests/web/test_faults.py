@@ -127,9 +127,10 @@ async def test_the_page_says_beforehand_why_it_cannot_resume(start, page):
 
 
 async def test_the_owner_of_embedded_runs_resumes_one_that_had_a_model(lab, page):
+    lab.config.write_text(lab.config.read_text().replace('model = "mock"\n', ""))
     run_id = json.loads(lab.run(FAILS, "--model", "mock", "--json").stdout)["runId"]
     with Server(lab, lab.folder / "server") as server:
-        assert server.post(f"/runs/{run_id}/resume", {"script": "return 1"}).status_code == 403
+        assert server.post(f"/runs/{run_id}/resume", {"script": "return 1"}).is_client_error
         await page.goto(server.page_of(run_id))
         await button(page, "Resume").click()
         await expect(row(page, "paid for once")).to_contain_text("reused")

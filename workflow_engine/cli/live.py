@@ -25,6 +25,7 @@ _STYLES = {
     "running": "cyan",
     "completed": "green",
     "reused": "green",
+    "exited": "yellow",
     "failed": "red",
     "cancelled": "yellow",
 }

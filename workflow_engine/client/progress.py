@@ -11,9 +11,11 @@ from workflow_engine.store.entries import Entry
 _RESULT_FIELDS = ("outcome", "usage", "model", "error", "branch", "continued", "exit_code")
 _MAX_LOG_LINES = 500
 
-CallState = Literal["queued", "running", "asking", "reused", "unstarted"] | events.CallOutcome
+CallState = (
+    Literal["queued", "running", "asking", "exited", "reused", "unstarted"] | events.CallOutcome
+)
 """A call that has lost its worker, or is parked, is `queued` again. One that was still waiting for
-its first worker when the run stopped is `unstarted`."""
+its first worker when the run stopped is `unstarted`. A command that exits with an error is `exited`."""
 
 
 class LostAttempt(JsonModel):
@@ -126,7 +128,7 @@ class Progress:
         call.ended_at, call.reused, call.worker = end.time, bool(end.reused), end.worker
         for name in _RESULT_FIELDS:
             setattr(call, name, getattr(end, name))
-        self.move(call, "reused" if call.reused else end.outcome)
+        self.move(call, "reused" if call.reused else "exited" if call.exit_code else end.outcome)
         if call.reused:
             self.saved += call.usage
         else:

@@ -118,7 +118,8 @@ class RunReaders:
     async def read(self, runs: RunStore, run_id: str) -> RunReader:
         """Returns an up-to-date reader of the run whose id starts with `run_id`."""
         run_id = await runs.resolve(run_id)
-        reader = self._readers[run_id] = self._readers.pop(run_id, None) or RunReader(runs, run_id)
+        reader = self._readers.pop(run_id, RunReader(runs, run_id))
+        self._readers[run_id] = reader
         if len(self._readers) > _MAX_READERS:
             del self._readers[next(iter(self._readers))]
         await reader.refresh()

@@ -203,7 +203,8 @@ async def follow_events(
 
     If Redis has lost events that were sent, the stream begins again with `workflow/start`.
     """
-    return await stream_events(site.engine.store.runs, run_id, last_id)
+    runs = site.engine.store.runs
+    return await stream_events(runs, await runs.resolve(run_id), last_id)
 
 
 @router.post("/runs/{runId}/cancel", response_model=RunSummary)
@@ -237,7 +238,7 @@ async def list_schedules(site: ThisSite) -> JsonReply:
 
 
 @router.get("/schedules/{name}", response_model=ScheduleSummary)
-async def show_schedule(site: ThisSite, name: str) -> JsonReply:
+async def show_schedule(site: ThisSite, name: Annotated[str, Path(max_length=64)]) -> JsonReply:
     """A schedule, with its next times and its latest fires."""
     return JsonReply((await site.engine.schedules.get(name)).to_json())
 

@@ -22,7 +22,7 @@ BEFORE_THE_FIRST = "0-0"
 
 async def stream_events(runs: RunStore, run_id: str, last_id: str) -> Response:
     position, time = map(int, last_id.split("-"))
-    record = await runs.record(run_id := await runs.resolve(run_id))
+    record = await runs.record(run_id)
     if (position, time) == (record.length, record.ended_at):
         return Response(status_code=HTTPStatus.NO_CONTENT)  # stops an EventSource for good
     return EventSourceResponse(

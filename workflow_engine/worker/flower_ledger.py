@@ -33,6 +33,7 @@ _STATES = {
     "running": "STARTED",
     "queued": "RETRY",
     "completed": "SUCCESS",
+    "exited": "SUCCESS",
     "reused": "SUCCESS",
     "cancelled": "REVOKED",
     "failed": "FAILURE",
@@ -137,6 +138,7 @@ class LedgerSync:
 
     def _write_call(self, reader: RunReader, call: CallSummary) -> None:
         result = "reused" if call.reused else describe_success(call.model, call.usage)
+        result = call.problem or result
         started_at = call.attempt_started_at or 0
         task = self._write(
             call.child_id,

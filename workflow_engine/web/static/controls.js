@@ -3,6 +3,7 @@
 import { get, post } from "./api.js";
 import { byId, say } from "./dom.js";
 import { explain } from "./polling.js";
+import { plain } from "./wording.js";
 
 export class Controls {
   #path;
@@ -48,7 +49,7 @@ export class Controls {
       button.disabled = this.#isBusy || (!isPaused && this.#obstacle !== "");
     }
     const obstacle = needsResume(run) && this.#obstacle;
-    say(byId("obstacle"), obstacle && `It cannot be resumed from this page: ${obstacle}`);
+    say(byId("obstacle"), obstacle && `It cannot be resumed from this page: ${plain(obstacle)}`);
     byId("successor").hidden = !run.successor;
     byId("successor").href = `/runs/${run.successor}`;
   }

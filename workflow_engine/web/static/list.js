@@ -42,7 +42,7 @@ keepFresh(async () => {
   const none = hint("No schedules", "On a fleet, add", "wfe schedule add");
   fill(byId("schedules"), schedules.length ? table(SCHEDULE_COLUMNS, schedules) : none);
   document.querySelector("main").hidden = false;
-}, POLL_MS);
+}, () => POLL_MS);
 
 async function refreshRuns() {
   const asked = String(query);

@@ -4,9 +4,9 @@ import { byId, element, fill, link, quiet, say } from "./dom.js";
 import { parentLink, statusBadge } from "./runs.js";
 import { cost, duration, inAndOut, moment, number, plain, tokens, took } from "./wording.js";
 
-const MAX_REASONS = 5;
+const MAX_CAUSES = 3;
 const FOLLOW_WITHIN_PX = 8;
-const PHASE_STATES = ["completed", "reused", "failed", "cancelled", "running", "asking"];
+const DONE_STATES = ["completed", "reused", "exited", "failed", "cancelled"];
 
 export function drawHeading(run, flowerUrl) {
   document.title = `${run.name} · ${run.status} · wfe`;
@@ -18,7 +18,7 @@ export function drawHeading(run, flowerUrl) {
     moment(run.startedAt),
     run.dryRun && "dry run",
     run.workspace && `in ${run.workspace.path ?? run.workspace.url}`,
-    run.rights.length && `may use ${run.rights.join(" and ")}`,
+    run.rights.length && `may use ${run.rights.join(", ")}`,
     run.parent && parentLink(run.parent),
     run.resumedFrom && link(`/runs/${run.resumedFrom}`, `resumed from ${run.resumedFrom}`),
     run.successor && link(`/runs/${run.successor}`, `resumed as ${run.successor}`),
@@ -28,16 +28,22 @@ export function drawHeading(run, flowerUrl) {
   say(byId("holdup"), run.holdup && `Not moving: ${plain(run.holdup)}`);
 }
 
-export function drawProblems({ error, status, problems, dropped }) {
+export function drawProblems({ run: { error, status, problems, dropped }, calls }) {
   say(byId("error"), error);
   byId("error").classList.toggle("mild", status === "cancelled");
-  const reasons = [...new Set(dropped)];
-  const lines = [
-    ...problems,
-    ...reasons.slice(0, MAX_REASONS).map((reason) => `Dropped: ${reason}`),
-    reasons.length > MAX_REASONS && `wfe show gives ${number(reasons.length - MAX_REASONS)} more.`,
-  ];
-  say(byId("problems"), lines.filter(Boolean).join("\n"));
+  const ofCalls = [...calls.values()]
+    .filter((call) => call.error || call.exitCode)
+    .map(({ seq, label, error, exitCode }) => `#${seq} ${label}: ${error ?? `exited with ${exitCode}`}`);
+  const causes = [ofCalls, dropped].flatMap((all) => [
+    ...all.slice(0, MAX_CAUSES),
+    all.length > MAX_CAUSES && `and ${number(all.length - MAX_CAUSES)} more`,
+  ]);
+  byId("problems").hidden = !problems.length;
+  fill(
+    byId("problems"),
+    element("strong", {}, problems.join("; ")),
+    ...causes.map((cause) => cause && element("div", { class: "cause" }, cause)),
+  );
 }
 
 export function drawTotals(run) {
@@ -65,7 +71,7 @@ export function drawPhases(run) {
   const items = run.phases.map(({ title = "No phase", isCurrent, states }) => {
     const sum = (...names) => names.reduce((all, name) => all + (states[name] ?? 0), 0);
     const all = sum(...Object.keys(states));
-    const done = sum("completed", "reused", "failed", "cancelled");
+    const done = sum(...DONE_STATES);
     const isGoing = !run.endedAt && (all ? done < all : isCurrent);
     const failed = states.failed ? `${number(states.failed)} failed · ` : "";
     return element(
@@ -81,7 +87,7 @@ export function drawPhases(run) {
 
 function bars(states) {
   let end = 0;
-  return PHASE_STATES.filter((state) => states[state]).map((state) => {
+  return [...DONE_STATES, "running"].filter((state) => states[state]).map((state) => {
     end += states[state];
     return element("rect", { class: state, x: end - states[state], width: states[state], height: 1 });
   });

@@ -26,7 +26,7 @@ export async function keepFresh(refresh, everyMs) {
       warn(explain(error));
     }
     clearTimeout(silence);
-    await pause(document.hidden ? HIDDEN_MS : everyMs);
+    await pause(document.hidden ? HIDDEN_MS : everyMs());
   }
 }
 

@@ -15,6 +15,7 @@ import { Timeline } from "./timeline.js";
 import { valueText } from "./wording.js";
 
 const POLL_MS = 500;
+const ENDED_POLL_MS = 3000; // It may yet be resumed.
 const CHILDREN_MS = 3000;
 
 const progress = new Progress(location.pathname.split("/").at(-1));
@@ -28,7 +29,7 @@ keepFresh(async () => {
   const { run } = progress;
   await Promise.all([controls.refresh(run), panel.refresh(), loadResult(run), loadChildren(run)]);
   controls.draw(progress.run);
-}, POLL_MS);
+}, () => (progress.run?.endedAt ? ENDED_POLL_MS : POLL_MS));
 
 async function setUp(runId) {
   ({ flowerUrl } = await get("/links"));
@@ -55,7 +56,7 @@ function draw() {
   const { run } = progress;
   drawHeading(run, flowerUrl);
   controls.draw(run);
-  drawProblems(run);
+  drawProblems(progress);
   drawQuestions(run, refreshNow);
   drawTotals(run);
   drawPhases(run);

@@ -38,7 +38,7 @@ keepFresh(async () => {
   fill(byId("fires"), fires.length ? table(COLUMNS, fires) : empty("It has not fired yet"));
   byId("all-runs").href = `/?${new URLSearchParams({ parent: `schedule:${schedule.name}` })}`;
   document.querySelector("main").hidden = false;
-}, POLL_MS);
+}, () => POLL_MS);
 
 function notes({ status, reason, webhook }) {
   return [
