@@ -15,7 +15,8 @@ CallState = (
     Literal["queued", "running", "asking", "exited", "reused", "unstarted"] | events.CallOutcome
 )
 """A call that has lost its worker, or is parked, is `queued` again. One that was still waiting for
-its first worker when the run stopped is `unstarted`. A command that exits with an error is `exited`."""
+its first worker when the run stopped is `unstarted`. A command that exits with another code than
+0 is `exited`."""
 
 
 class LostAttempt(JsonModel):

@@ -40,6 +40,7 @@ RunId = Annotated[
         json_schema_extra={"pattern": "^[0-9a-f]{1,16}$"},
     ),
 ]
+ScheduleName = Annotated[str, Path(json_schema_extra={"pattern": "^[A-Za-z0-9_-]{1,64}$"})]
 Seq = Annotated[int, Path(ge=1, lt=2**31)]
 Key = Annotated[
     str | None,
@@ -238,7 +239,7 @@ async def list_schedules(site: ThisSite) -> JsonReply:
 
 
 @router.get("/schedules/{name}", response_model=ScheduleSummary)
-async def show_schedule(site: ThisSite, name: Annotated[str, Path(max_length=64)]) -> JsonReply:
+async def show_schedule(site: ThisSite, name: ScheduleName) -> JsonReply:
     """A schedule, with its next times and its latest fires."""
     return JsonReply((await site.engine.schedules.get(name)).to_json())
 
