@@ -140,27 +140,32 @@ async def idle():
         return f"{(cpu_seconds(fleet.workers[0]) - before) / 30:.2%} of a core"
 
 
-async def sleeping_runs(size=10_000):
-    """Runs on timers, started 500 at a time. A new run is timed before, and once all are parked."""
-
-    async def new_run_ms():
-        return median([await answered(start(ALL, 1), 1) for _ in range(200)]) * 1000
-
-    async with running() as (fleet, start):
-        before, began = await new_run_ms(), time.perf_counter()
+async def sleeping_runs(size=10_000, roles=("all",)):
+    """Runs on timers, started 500 at a time. New runs alternate between it and an empty fleet."""
+    async with running(roles) as (fleet, start):
+        began = time.perf_counter()
         for count in range(500, size + 1, 500):
             await asyncio.gather(*(start(FOR_EVER) for _ in range(500)))
             await until(lambda count=count: fleet.redis.client.zcard("wfe:wakes") >= count - 500)
         await until(lambda: fleet.redis.client.zcard("wfe:wakes") == size)
         seconds = time.perf_counter() - began
         await asyncio.sleep(3)  # for the last scripts' processes to end
-        parts = [megabytes(node) for node in (*fleet.workers, fleet.redis)]
-        after = await new_run_ms()
+        workers, redis = megabytes(*fleet.workers), megabytes(fleet.redis)
+        data = fleet.redis.client.info()["used_memory"] / 1e6
+        async with running(roles) as (_, start_on_empty):
+            times = [
+                await answered(starter(ALL, 1), 1) for starter in (start, start_on_empty) * 200
+            ]
+    full, empty = median(times[::2]), median(times[1::2])
     return (
-        f"{size:,} are parked after {seconds:.0f} s, in {sum(parts):.0f} MB "
-        f"(run worker {parts[0]:.0f}, agent worker {parts[1]:.0f}, Redis {parts[2]:.0f}); "
-        f"a new run takes {after:.1f} ms, which is {after / before:.2f} times as long as before"
+        f"{size:,} are parked after {seconds:.0f} s, in {workers + redis:.0f} MB "
+        f"(workers {workers:.0f}; Redis {redis:.0f}, with {data:.0f} allocated); "
+        f"a new run takes {full * 1000:.1f} ms, {full / empty:.2f} times that on an empty fleet"
     )
+
+
+async def sleeping_runs_on_two_workers():
+    return await sleeping_runs(roles=("runs", "agents"))
 
 
 async def soak(minutes=10):
@@ -182,6 +187,7 @@ async def soak(minutes=10):
 
 
 SCALED = [calls, replay, in_flight, waiting_runs, stored_runs, large_values]
+UNSCALED = [idle, sleeping_runs, sleeping_runs_on_two_workers]
 
 
 async def main(names):
@@ -192,9 +198,9 @@ async def main(names):
         (small_cost, small), (cost, large) = await measure(size // 10), await measure(size)
         ratio = cost / 10 / small_cost
         print(f"| {measure.__name__} | {size:,} | {small} | {large} | {ratio:.2f} |", flush=True)
-    for measure in (each for each in (idle, sleeping_runs, soak) if each.__name__ in names):
+    for measure in (each for each in (*UNSCALED, soak) if each.__name__ in names):
         print(f"{measure.__name__}: {await measure()}")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or [each.__name__ for each in [*SCALED, idle, sleeping_runs]]))
+    asyncio.run(main(sys.argv[1:] or [each.__name__ for each in [*SCALED, *UNSCALED]]))

@@ -7,7 +7,6 @@ is that of a long call less that of a short one, over the difference in their tu
 the `wfe` program of another release, which is timed in the same rounds.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -57,8 +56,9 @@ def turn_ms(lab, program, remote):
 
 def conversations():
     """Yields 199 tool calls of each kind. With its answer, a call then has 200 turns."""
-    source = Path(argparse.__file__).read_text()
-    pieces = [source[n * 450 : n * 450 + 4000] for n in range(199)]
+    library = sorted(Path(tempfile.__file__).parent.glob("[a-z]*.py"))
+    source = "".join(path.read_text(encoding="utf-8") for path in library)
+    pieces = [source[n * 4000 : (n + 1) * 4000] for n in range(199)]
 
     def write(number, text):
         return ["write_file", {"path": f"new/{number}.py", "content": text}]
