@@ -32,6 +32,9 @@ class Record:
         self.parks.append((reason, seconds))
         await asyncio.sleep(seconds)
 
+    async def share_prefix(self, digest):
+        return "cached"
+
     def spend(self, model: str | None, usage: Usage) -> None:
         self.spent.append((model, usage))
 

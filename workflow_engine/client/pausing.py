@@ -7,7 +7,17 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.store.runs import RunStore
 
 _FIXED_OPTIONS = ("args", "meta", "workspace", "branch")
-_FIXED_FIELDS = ("provider", "model", "force_model", "pool", "rights", "dry_run", "pr", "webhook")
+_FIXED_FIELDS = (
+    "provider",
+    "model",
+    "force_model",
+    "pool",
+    "rights",
+    "dry_run",
+    "cache",
+    "pr",
+    "webhook",
+)
 _CAPS = ("max_total_agents", "max_concurrent_agents")
 
 

@@ -119,6 +119,7 @@ def resolve_config(
         webhook=check_webhook(webhook) if webhook and not is_dry_run else None,
         webhook_on=options.get("webhook_on") or kept.webhook_on,
         dry_run=is_dry_run,
+        cache=options.get("cache") or kept.cache,
         pr=options.get("pr") or kept.pr,
         rights=kept.rights if allowed is None else with_implied(allowed),
     )

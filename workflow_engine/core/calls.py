@@ -54,3 +54,7 @@ class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True
     disallowed_tools: list[str] | None = None
     bash_command_clamp: list[str] | None = None
     """The only commands that the call may run. That cannot be enforced, so it may run none."""
+    shared_prefix: int | None = None
+    """How much of the prompt other calls of the run begin with, if that is worth caching."""
+    cache_key: str | None = None
+    """What `--cache` knows the call by. The driver sets these two, and no digest has them."""

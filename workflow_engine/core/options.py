@@ -96,6 +96,9 @@ class RunDefaults(TypedDict, total=False):
         int | None, _count("The most calls at once.", "--max-concurrent-agents N", least=0)
     ]
     max_total_agents: MaxTotalAgentsOption
+    cache: Annotated[
+        bool, Option("Reuse earlier runs' answers whose inputs are unchanged.", "--cache")
+    ]
     pause_after: Annotated[
         int | None, _count("Pause after N calls, and forecast the cost.", "--pause-after N")
     ]

@@ -11,6 +11,7 @@ from workflow_engine.core.workspaces import Changes
 
 _MAX_AMOUNT = 10**9
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_SAVINGS = ("prompt_cache_saved_usd", "answer_cache_saved_usd")
 
 StopReason = Literal["completed", "error", "cancelled"]
 
@@ -28,14 +29,17 @@ class Usage(JsonModel):
     """These two are the parts of `input_tokens` that a vendor's cache was used for."""
     cost_usd: float | None = None
     """None where no price is known."""
+    prompt_cache_saved_usd: float | None = None
+    """What the vendor's cache saved, less what writing to it cost, so it can be negative."""
+    answer_cache_saved_usd: float | None = None
+    """What the answers that `--cache` reused had cost."""
 
     @classmethod
     def total(cls, usages: Iterable["Usage"]) -> "Usage":
         usages = list(usages)
-        costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
         return cls(
             **{name: sum(getattr(usage, name) for usage in usages) for name in _COUNTS},
-            cost_usd=sum(costs) if costs else None,
+            **{name: _known_sum(usages, name) for name in ("cost_usd", *_SAVINGS)},
         )
 
     def bounded(self) -> "Usage":
@@ -43,6 +47,11 @@ class Usage(JsonModel):
         cost = self.cost_usd
         return Usage(
             **{name: min(max(getattr(self, name), 0), _MAX_AMOUNT) for name in _COUNTS},
+            **{
+                name: saved
+                for name in _SAVINGS
+                if (saved := getattr(self, name)) and abs(saved) < _MAX_AMOUNT
+            },
             cost_usd=min(cost, _MAX_AMOUNT) if cost is not None and cost >= 0 else None,
         )
 
@@ -61,6 +70,11 @@ class Usage(JsonModel):
             return ""
         cost = "" if self.cost_usd is None else f", ${self.cost_usd:,.4f}"
         return f"{self.input_tokens:,} tokens in, {self.output_tokens:,} out{cost}"
+
+
+def _known_sum(usages: list[Usage], name: str) -> Any:
+    amounts = [amount for usage in usages if (amount := getattr(usage, name)) is not None]
+    return sum(amounts) if amounts else None
 
 
 class Totals(JsonModel):

@@ -122,6 +122,8 @@ class RunConfig(JsonModel, frozen=True):
     """The webhook's name. Its URL is the workers' own setting."""
     webhook_on: list[WebhookEvent] = ["failed", "waiting"]
     dry_run: bool = False
+    cache: bool = False
+    """Whether its calls reuse, and keep, answers whose inputs have not changed."""
     pr: bool = False
     """Whether its branch gets a pull request."""
     start_ref: str | None = None

@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from workflow_engine.core.calls import Call, FailureKind
 from workflow_engine.core.model_settings import ModelAlias
 from workflow_engine.core.options import Permission
 from workflow_engine.core.results import Usage
 from workflow_engine.core.workers import ProviderFeatures as ProviderFeatures
+from workflow_engine.store.caches import CacheStore
 from workflow_engine.store.rate_limits import ModelLimit
 from workflow_engine.store.rate_limits import Setback as Setback
 from workflow_engine.store.rate_limits import SetbackKind as SetbackKind
@@ -53,6 +54,15 @@ class Feedback:
 
 class Recorder(Protocol):
     """Takes an attempt's costs and steps as they happen, so that they outlive its failure."""
+
+    @property
+    def caches(self) -> CacheStore: ...
+
+    async def share_prefix(self, digest: str) -> Literal["lead", "cached", "late"]:
+        """Parks the call while another is writing this prefix to the vendor's cache.
+
+        It is "late" if that takes too long. Whoever writes it then calls `caches.release_prefix`.
+        """
 
     @property
     def saved(self) -> Sequence[Any]:

@@ -212,6 +212,8 @@ class Parking(Record, kw_only=True):
     holdup: str
     wait_ms: int | None = None
     wants: Reservation | None = None
+    prefix: str | None = None
+    """The shared prefix whose caching wakes it before its time."""
     elapsed_ms: int = 0
     """How much of the call's deadline is used."""
 

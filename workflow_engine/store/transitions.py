@@ -35,6 +35,7 @@ _LIBRARY = (
     "batch",
     "queue",
     "parking",
+    "prefixes",
     "questions",
     "webhooks",
     "journal",

@@ -118,7 +118,7 @@ class TurnJournal:
             self._deliver_feedback()
         elif turn["kind"] not in ("response", "request"):
             self._apply_compaction(turn)
-        elif isinstance(message := _from_json(turn), ModelResponse):
+        elif isinstance(message := message_of(turn), ModelResponse):
             self._apply_response(message, turn)
         else:
             self._apply_request(message, turn)
@@ -205,5 +205,5 @@ def _as_json(message: ModelMessage) -> dict[str, Any]:
     return storable
 
 
-def _from_json(turn: dict[str, Any]) -> ModelMessage:
+def message_of(turn: dict[str, Any]) -> ModelMessage:
     return ModelMessagesTypeAdapter.validate_json(json.dumps([turn]))[0]

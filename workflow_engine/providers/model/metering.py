@@ -44,9 +44,18 @@ def usage_of(response: ModelResponse, demand: Demand) -> Usage:
     cost = None if demand.model.prices or used is not response.usage else _vendors_cost(response)
     if cost is None and (prices := prices_of(demand.model, used.input_tokens)):
         cost = Decimal(prices.cost_of(usage, used.cache_write_1h_tokens))
+    usage.prompt_cache_saved_usd = _saved_by_cache(usage, used.cache_write_1h_tokens, demand)
     response.usage.cost = cost  # Or pydantic-ai would look it up again.
     usage.cost_usd = None if cost is None else float(cost)
     return usage
+
+
+def _saved_by_cache(usage: Usage, written_for_an_hour: int, demand: Demand) -> float | None:
+    is_cached = usage.cache_read_tokens or usage.cache_write_tokens
+    if not is_cached or not (prices := prices_of(demand.model, usage.input_tokens)):
+        return None
+    uncached = Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+    return prices.cost_of(uncached) - prices.cost_of(usage, written_for_an_hour)
 
 
 def _vendors_cost(response: ModelResponse) -> Decimal | None:

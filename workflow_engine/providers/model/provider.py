@@ -29,6 +29,7 @@ from workflow_engine.core.calls import FailureKind
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.core.model_settings import OutputMode
 from workflow_engine.core.settings import Settings
+from workflow_engine.providers.model.answer_cache import finish_with_cache
 from workflow_engine.providers.model.answers import ANSWER_TOOL, raw_text_of
 from workflow_engine.providers.model.conversation import Conversation
 from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
@@ -92,7 +93,11 @@ class ModelProvider:
             return Failure(f"an attachment cannot be used: {error}")
         conversation = await self._conversation(endpoint, assignment, prompt)
         try:
-            return await conversation.finish()
+            if assignment.call.cache_key is None:
+                return await conversation.finish()
+            folder, access = assignment.folder, assignment.access
+            tools = await self._toolbox.bound_tools(folder, access) if conversation.toolsets else []
+            return await finish_with_cache(conversation, endpoint, tools)
         except ModelAPIError as error:
             cause, kind = cause_of_failure(error, endpoint), _kind_of(error)
         # A draft that holds half of a surrogate pair cannot be sent back to be corrected.

@@ -22,9 +22,13 @@ from workflow_engine.providers.model.endpoints import Endpoint
 from workflow_engine.providers.model.faults import blame, may_be_paid, setback_of
 from workflow_engine.providers.model.metering import max_input_tokens, usage_of
 from workflow_engine.providers.model.output_limits import TOO_FEW_TOKENS
+from workflow_engine.providers.model.prefixes import SharedPrefix
 from workflow_engine.providers.model.retries import gives_up, needs_probe, pause_before_retry
 from workflow_engine.providers.model.streams import ResponseStream
 from workflow_engine.providers.protocol import Assignment, Demand, ModelDownError
+
+BY_FALLBACK = "by_fallback"
+"""In the metadata of a response that came from another model than the call's own."""
 
 # What a request first asks for under a tight cap. Thinking budgets must fit in the second.
 _LIKELY_TOKENS = 4096
@@ -52,6 +56,7 @@ class Requests(WrapperModel):
         super().__init__(endpoint.model)
         self._endpoint = endpoint
         self._recorder = assignment.recorder
+        self._prefix = SharedPrefix(assignment)
         self._stall_ms = assignment.call.stall_ms
 
     async def request(
@@ -68,8 +73,14 @@ class Requests(WrapperModel):
             request = _request(
                 endpoint, messages, changed, model_request_parameters, bool(fallbacks)
             )
+            request.messages, request.settings = await self._prefix.mark(
+                endpoint, messages, request.settings, model_request_parameters
+            )
             try:
-                return await self._send_until_whole(request)
+                response = await self._send_until_whole(request)
+                if endpoint is not self._endpoint:
+                    response.metadata = (response.metadata or {}) | {BY_FALLBACK: True}
+                return response
             except ModelAPIError as error:
                 blame(error, endpoint)
                 raise
@@ -138,7 +149,7 @@ class Requests(WrapperModel):
         """Sends one request, within the run's budget and the model's limits."""
         endpoint = request.endpoint
         stall_seconds = self._stall_ms / 1000 if self._stall_ms else endpoint.stall_seconds
-        stream = ResponseStream(endpoint.model, stall_seconds)
+        stream = ResponseStream(endpoint.model, stall_seconds, self._prefix.on_response_begun)
 
         def is_free(error: Exception) -> bool:
             return isinstance(error, ModelAPIError) and not (may_be_paid(error) or stream.received)

@@ -1,6 +1,7 @@
 """Sends one request as a stream, and returns its response only if that is whole."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from pydantic_ai import ModelMessage, ModelResponse, ModelSettings
 from pydantic_ai.exceptions import (
@@ -20,7 +21,10 @@ _SERVER_GAVE_UP = ("insufficient_system_resource", "error", "network_error", "ab
 class ResponseStream:
     """One request. A response that is silent for `stall_seconds` is dropped."""
 
-    def __init__(self, model: Model, stall_seconds: float | None) -> None:
+    def __init__(
+        self, model: Model, stall_seconds: float | None, on_begun: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._on_begun = on_begun
         self._model = model
         self._stall_seconds = stall_seconds
         self._stream: StreamedResponse | None = None
@@ -44,6 +48,7 @@ class ResponseStream:
                     raise
                 # The server ignored `stream`. This reads the reply that it gave, and sends nothing.
                 response = await self._model.request(messages, settings, parameters)
+                await self._on_begun()
         self._check_ending(response)
         return response
 
@@ -58,6 +63,7 @@ class ResponseStream:
         try:
             async with stall, self._model.request_stream(messages, settings, parameters) as stream:
                 self._stream = stream
+                await self._on_begun()
                 async for _ in stream:
                     if seconds and not stall.expired():
                         stall.reschedule(clock() + seconds)

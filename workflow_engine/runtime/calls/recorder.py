@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -18,6 +18,7 @@ from workflow_engine.providers.protocol import Demand, ModelDownError
 from workflow_engine.runtime.calls.context import WorkerContext
 from workflow_engine.runtime.calls.journal import Journal
 from workflow_engine.runtime.calls.model_gate import MAX_SECONDS_IN_SLOT, pass_gate
+from workflow_engine.store.caches import CacheStore
 from workflow_engine.store.jobs import ClaimedCall, FencedError, ParkedError
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.rate_limits import Hold, RateLimitStore, Setback, Standing
@@ -45,6 +46,7 @@ class AttemptRecorder:
         self.saves_turns = (
             claimed.call.kind != "shell" and context.capabilities.features_for(config).saves_turns
         )
+        self.caches = CacheStore(context.jobs, claim)
         self._jobs = context.jobs
         self._rate_limits = RateLimitStore(context.jobs)
         self._is_stopping = context.is_stopping
@@ -126,6 +128,16 @@ class AttemptRecorder:
             Parking(holdup=well_formed(reason), wait_ms=wait_ms, elapsed_ms=wait_ms * counts)
         )
         await self._sleep(seconds, is_timed)
+
+    async def share_prefix(self, digest: str) -> Literal["lead", "cached", "late"]:
+        with self.untimed():
+            state = await self.caches.share_prefix(digest)
+        if not isinstance(state, int):
+            return state
+        if state:
+            holdup = "its calls are waiting for their shared prefix to be cached"
+            self._park_if_possible(Parking(holdup=holdup, wait_ms=state, prefix=digest))
+        return "late"
 
     async def slow_down(self, seconds: float) -> None:
         if self._rate_limit:

@@ -9,6 +9,7 @@ from workflow_engine.core.calls import Call, can_edit
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.queues import DEFAULT_POOL, queue_name
 from workflow_engine.core.schemas import schema_fault
+from workflow_engine.runtime.runs.prefixes import SharedPrefixes
 from workflow_engine.runtime.runs.reuse import History, OldResult, Pending, Reuse
 from workflow_engine.runtime.runs.timers import Timers
 from workflow_engine.script import messages
@@ -34,6 +35,7 @@ class Outbox:
         self._run = run
         self._recorded = recorded
         self._reuse = Reuse(history, run.config.workspace.base if run.config.workspace else None)
+        self._prefixes = SharedPrefixes(run.config)
         self._notes: list[Note] = []
         self._note_count = 0
         self._awaited = 0
@@ -41,6 +43,9 @@ class Outbox:
 
     def put(self, outputs: list[messages.Output], causes: Sequence[Entry]) -> None:
         """Takes what the script did when it was given `causes`."""
+        for entry in causes:
+            if isinstance(entry, CallEnded):
+                self._prefixes.end(entry.seq, entry.time, was_sent=not entry.origin)
         for output in outputs:
             if self.outcome is None:
                 self._put(output, causes)
@@ -70,7 +75,15 @@ class Outbox:
             return [self._reusing(pending, old) for pending, old in matches], True
         fresh = self._reuse.take_unmatched()
         self._refuse_to_repeat_edits(fresh)
+        self._mark_shared_prefixes(fresh)
         return [*fresh, *self._due_timers()], False
+
+    def _mark_shared_prefixes(self, calls: list[ScheduleCall]) -> None:
+        lengths = self._prefixes.choose(call.seq for call in calls)
+        for scheduled in calls:
+            if (length := lengths.get(scheduled.seq)) is not None:
+                call = codec.decode(scheduled.call.encode(), Call)
+                scheduled.call = codec.as_text(msgspec.structs.replace(call, shared_prefix=length))
 
     def _due_timers(self) -> list[TimerFired]:
         if not self._run.config.dry_run:
@@ -93,6 +106,7 @@ class Outbox:
     def _put(self, output: messages.Output, causes: Sequence[Entry]) -> None:
         match output:
             case messages.Called(call):
+                self._prefixes.add(call, causes[-1].time)
                 self._put_call(call)
             case messages.Narrated("phase", title):
                 self._put_note(type="workflow/phase", title=title)
@@ -124,6 +138,8 @@ class Outbox:
             if recorded != digest:
                 self._diverge(f"call {call.seq} ({call.label}) is not the one it made before")
             return
+        if self._run.config.cache and call.kind == "agent" and not call.verify:
+            call = msgspec.structs.replace(call, cache_key=self._cache_key(digest, rank))
         is_resumed = self._run.record.resumed_from is not None
         scheduled = ScheduleCall(
             seq=call.seq,
@@ -172,6 +188,11 @@ class Outbox:
         parts = [request, sorted(rights), agent_type and agent_type.to_json()]
         identity = msgspec.json.encode(parts, order="sorted")
         return hashlib.blake2b(identity, digest_size=16).hexdigest()
+
+    def _cache_key(self, digest: str, rank: int) -> str:
+        """The rank keeps equal calls apart, since a script makes those to get several samples."""
+        workspace = self._run.config.workspace
+        return f"{digest} {rank} {workspace.address if workspace else ''}"
 
     def _reusing(self, pending: Pending, old: OldResult) -> Pending:
         if isinstance(old.entry, CallEnded):

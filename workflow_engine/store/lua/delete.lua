@@ -27,6 +27,9 @@ return each_request(function(request)
   if redis.call('HEXISTS', run_key(run.runId, 'run'), 'hasObjects') == 1 then
     redis.call('ZADD', ARCHIVE_CHORES, now, run.runId)
   end
+  for _, key in ipairs(redis.call('HKEYS', run_key(run.runId, 'cached'))) do
+    redis.call('HDEL', ANSWER_CACHE, key)
+  end
   for _, part in ipairs(RUN_PARTS) do
     redis.call('UNLINK', run_key(run.runId, part))
   end

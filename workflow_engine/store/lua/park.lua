@@ -18,6 +18,8 @@ local function park_call(run, job, request)
   if request.wants then
     redis.call('ZADD', run_key(run.runId, 'reserving'), -(job.turns or 0), job.seq)
     when_done[run] = wake_for_budget
+  elseif request.prefix then
+    follow_leader(run, job, request.prefix)
   elseif request.waitMs == 0 then
     wake(run, job)
   end

@@ -116,6 +116,7 @@ local function settle(run)
   unassign(run, script)
   leave_parking(run, script)
   redis.call('DEL', run_key(run.runId, 'jobs'), run_key(run.runId, 'timers'))
+  redis.call('UNLINK', run_key(run.runId, 'prefixes'))
   redis.call('HDEL', ACTIVE, run.runId)
   run.status, run.endedAt = run.interrupted and 'interrupted' or assert(run.stopReason), now
   append(run, {

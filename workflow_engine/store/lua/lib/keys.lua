@@ -20,6 +20,7 @@ local POSTS = 'wfe:posts' -- sorted set: JSON of a post to a run's webhook, by w
 -- Sorted set, by when it is due: name of a call whose journal is to be archived, or id of a deleted
 -- run whose objects are to be deleted.
 local ARCHIVE_CHORES = 'wfe:archive-chores'
+local ANSWER_CACHE = 'wfe:cache' -- hash: key of a cached answer -> id of the run that holds it
 local SCHEDULES = 'wfe:schedules' -- sorted set: schedule name by when a worker should next look
 
 -- Hash: token -> job name. Also the channel that revokes the worker's claims, whose
@@ -65,6 +66,9 @@ local RUN_PARTS = {
   'landing', -- list: seqs in line to move the run's git head
   'reserving', -- sorted set: seqs parked for room in the run's budget, by minus their turns
   'paused', -- set: seqs parked until the run is unpaused
+  'prefixes', -- hash: digest of a shared prefix -> JSON of a Prefix, until the run ends
+  'following', -- sorted set: seqs parked until a prefix is cached, by the seq of its leader
+  'cached', -- hash: key -> an answer that `--cache` keeps, compressed
   'questions', -- sorted set: the seqs of open questions
   'answers', -- hash: seq -> the token of the answer that counted
   'stopping', -- set: tokens of cancelled attempts that have not yet stopped; expires

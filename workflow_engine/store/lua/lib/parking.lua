@@ -28,6 +28,7 @@ local function leave_parking(run, job)
   else
     redis.call('ZREM', run_key(run.runId, 'reserving'), job.seq)
     redis.call('SREM', run_key(run.runId, 'paused'), job.seq)
+    redis.call('ZREM', run_key(run.runId, 'following'), job.seq)
     count_calls(run, job, 'parked', -1)
   end
 end

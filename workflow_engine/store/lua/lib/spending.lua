@@ -10,7 +10,7 @@ end
 local function record_usage(run, job, usage)
   local more = {}
   for unit, total in pairs(usage or {}) do
-    if total >= (job.reported[unit] or 0) then
+    if total >= (job.reported[unit] or 0) or unit == 'promptCacheSavedUsd' then -- a write lowers that
       more[unit] = total - (job.reported[unit] or 0)
     end
   end

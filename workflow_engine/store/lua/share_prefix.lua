@@ -1,0 +1,42 @@
+-- Says that a call is about to send a shared prefix, or with `hasBegun` that its response has begun.
+-- Replies with 'lead' or 'cached'; or else with how many ms more the call should wait for the leader.
+
+local MAX_HOLD = 5000
+local LIFETIME = 300000 -- of an entry in a vendor's cache, since its last use
+
+local function release_followers(run, leader)
+  for _, seq in ipairs(redis.call('ZRANGEBYSCORE', run_key(run.runId, 'following'), leader, leader)) do
+    wake(run, get_job(run, seq))
+  end
+end
+
+local function take_part(run, job, prefix)
+  if not prefix.leader then
+    return 'cached'
+  end
+  local leader = get_job(run, prefix.leader)
+  if leader and leader.state == 'running' and leader.seq ~= job.seq then
+    return math.max(prefix.heldUntil - now, 0)
+  end
+  prefix.leader = job.seq
+  return 'lead'
+end
+
+return each_request(function(request)
+  local run, job = held_job(request)
+  if not job then
+    return 'fenced'
+  end
+  local prefix = get_prefix(run, request.prefix)
+  if not prefix or now > prefix.usedAt + LIFETIME then
+    prefix = { leader = job.seq, heldUntil = now + MAX_HOLD, usedAt = now }
+  end
+  if request.hasBegun and prefix.leader then
+    release_followers(run, prefix.leader)
+    prefix.leader = nil
+  end
+  local reply = take_part(run, job, prefix)
+  prefix.usedAt = now
+  set_json(run_key(run.runId, 'prefixes'), request.prefix, prefix)
+  return reply
+end)
