@@ -108,7 +108,7 @@ async def test_a_run_is_resumed_once_and_linked_both_ways(site, engine, start, p
     await expect(page.get_by_role("status")).to_have_text("completed with problems")
     await button(page, "Resume").dblclick()
     await expect(row(page, "paid for once")).to_contain_text("reused")
-    await expect(page.locator("#totals")).to_contain_text("reuse saved 15 tokens")
+    await expect(page.locator("#totals")).to_contain_text("saved 15 tokens by reuse")
     successor = page.url.rpartition("/")[2]
 
     await page.get_by_role("link", name=f"resumed from {run.id}").click()

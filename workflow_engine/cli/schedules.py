@@ -74,7 +74,8 @@ async def add(name: str, script: str, as_json: bool, **flags: Any) -> None:
 @name_argument
 @click.argument("script", required=False)
 @_schedule_flags
-@flags_of(StartOptions, without=("key", "detach", "dry_run", "pr"))
+@flags_of(StartOptions, without=("key", "detach", "dry_run", "pr", "cache"))
+@click.option("--cache/--no-cache", default=None, help="Whether it reuses unchanged answers.")
 @click.option("--pr/--no-pr", default=None, help="Whether its branch gets a pull request.")
 @json_option
 @asynchronous
@@ -84,7 +85,10 @@ async def update(name: str, script: str | None, as_json: bool, **flags: Any) -> 
     engine = _fleet_engine(flags)
     text, path = find_script(engine, script) if script else (None, None)
     # A switch that is left out reads as False, which would turn it off.
-    given = {key: None if value is False and key != "pr" else value for key, value in flags.items()}
+    given = {
+        key: None if value is False and key not in ("pr", "cache") else value
+        for key, value in flags.items()
+    }
     options = options_from(given, engine.settings.limits, path)
     options["max_concurrent_agents"] = flags["max_concurrent_agents"]
     options["max_total_agents"] = flags["max_total_agents"]

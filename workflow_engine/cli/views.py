@@ -119,7 +119,7 @@ def _summary(run: RunReport) -> list[tuple[str, str | None]]:
         *(("problem", problem) for problem in run.problems),
         ("started", f"{wording.moment(run.started_at)} {_zone(run.started_at)}{took}"),
         ("spent", str(run.usage) + (f"; {cached:,} tokens read from the cache" if cached else "")),
-        ("reuse saved", str(run.saved)),
+        ("saved", run.saved.text),
         ("works in", wording.workspace_line(run)),
         ("parent", run.parent),
         ("resumed from", run.resumed_from),

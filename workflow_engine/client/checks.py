@@ -113,6 +113,9 @@ class ScriptChecker:
     def notices(self) -> list[str]:
         """Returns the lines that a check, a dry run and a run all begin with."""
         lines = [f"warning: {warning}" for warning in dict.fromkeys(self.warnings)]
+        features = [worker.features_for(self.config) for worker in self.workers.agents]
+        if self.config.cache and features and not any(each.caches_answers for each in features):
+            lines.append("warning: --cache does nothing with this provider; use --provider model")
         if self.stand_ins:
             meanings = ", ".join(f"{name} means {model}" for name, model in self.stand_ins.items())
             lines.append(f"models: {meanings}; to choose another, add [models.NAME] to wfe.toml")

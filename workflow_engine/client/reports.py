@@ -10,6 +10,7 @@ import msgspec
 from workflow_engine.client.engine import BaseEngine
 from workflow_engine.client.progress import CallSummary
 from workflow_engine.client.run_reader import RunReader, RunReaders, read_run
+from workflow_engine.client.savings import Savings
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.options import Permission
@@ -37,8 +38,7 @@ class RunOverview(RunSummary):
     description: str | None = None
     workspace: Workspace | None = None
     rights: list[Permission] = []
-    saved: Usage = Usage()
-    """What its reused calls cost when they were made."""
+    saved: Savings = Savings()
     phases: list[PhaseProgress] = []
     dropped: list[str] = []
     """The reason for each item that was dropped."""
@@ -64,12 +64,13 @@ class CallReport(CallSummary):
 def overview_of(reader: RunReader) -> RunOverview:
     progress, start = reader.progress, reader.progress.start
     assert start
+    summary = reader.record.summary()
     return RunOverview(
-        **dict(reader.record.summary()),
+        **dict(summary),
         description=start.meta.description,
         workspace=start.workspace,
         rights=start.rights,
-        saved=progress.saved,
+        saved=Savings.of(summary.usage, reused=progress.saved),
         phases=[
             PhaseProgress(title=title, is_current=title == progress.phase, states=+states)
             for title, states in progress.states.items()
@@ -101,7 +102,7 @@ async def report_call(
         raise invalid_argument(f"there is no call {seq}; `wfe show {run_id}` lists the calls")
     summary = summary.model_copy()  # It may end while the rest is read.
     end = await reader.end_of(seq)
-    asked = msgspec.to_builtins(call)
+    asked = msgspec.to_builtins(msgspec.structs.replace(call, shared_prefix=None, cache_key=None))
     return CallReport(
         **dict(summary),
         prompt=call.prompt,

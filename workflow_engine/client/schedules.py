@@ -172,7 +172,8 @@ class Schedules:
             raise schedule_not_found(schedule.name)
         options, workspace = await _with_kept_options(given, schedule.source, old)
         _check_choices(schedule.name, schedule.overlap, options)
-        config = old.config.model_copy(update={"workspace": workspace, "pr": options["pr"]})
+        switches = {"pr": options["pr"], "cache": options.get("cache", old.config.cache)}
+        config = old.config.model_copy(update={"workspace": workspace, **switches})
         if script is not None:  # What a new script can reach is read anew.
             bundle = old.bundle.model_copy(update={"workflows": {}})
             earlier = RunSpec(bundle, config.model_copy(update={"agent_types": {}}))

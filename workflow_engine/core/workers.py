@@ -33,6 +33,8 @@ class ProviderFeatures(JsonModel, frozen=True):
     """Whether it saves its turns, and goes on from `recorder.saved`."""
     takes_attachments: bool = False
     """Whether it shows `call.attachments` to the model. If not, a call with any is refused."""
+    caches_answers: bool = False
+    """Whether it keeps and reuses answers under a call's `cache_key`, as `--cache` asks."""
     calls_model: bool = True
     """Whether the rate limits of a call's model apply to it."""
 

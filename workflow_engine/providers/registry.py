@@ -34,6 +34,7 @@ _FEATURES = {
         obeys_rights=True,
         uses_aliases=True,
         saves_turns=True,
+        caches_answers=True,
         takes_attachments=True,
     ),
     "echo": ProviderFeatures(

@@ -50,7 +50,6 @@ export function drawTotals(run) {
   const { counts, usage, saved } = run;
   const some = (amount, words) => amount > 0 && `${number(amount)} ${words}`;
   const reused = run.phases.reduce((sum, { states }) => sum + (states.reused ?? 0), 0);
-  const savings = saved.costUsd ? cost(saved) : saved.inputTokens && `${tokens(saved)} tokens`;
   const totals = [
     ["Done", number(counts.done), some(run.agentsFailed, "failed"), some(reused, "reused")],
     ["Running", number(counts.running)],
@@ -61,7 +60,7 @@ export function drawTotals(run) {
       usage.inputTokens && inAndOut(usage),
       some(usage.cacheReadTokens, "from the cache"),
     ],
-    ["Cost", cost(usage), savings && `reuse saved ${savings}`],
+    ["Cost", cost(usage), saved.text && `saved ${saved.text}`],
     [run.endedAt ? "Took" : "Elapsed", took(run)],
   ];
   fill(byId("totals"), ...totals.map(total));
