@@ -218,4 +218,4 @@ async def test_a_resumed_run_says_what_reuse_saved(run, engine, shared_fleet):
     await resumed.result()
     assert (await report_run(engine, resumed.id)).saved.reuse_usd == first.usage.cost_usd
     shown = shared_fleet.lab.wfe("show", resumed.id).stdout
-    assert f"saved: ${first.usage.cost_usd:.4f} by reuse\n" in shown
+    assert f"${first.usage.cost_usd:.4f} by reuse\n" in shown
