@@ -29,6 +29,7 @@ from workflow_engine.store.records import (
     Claim,
     CommitBase,
     Note,
+    OpenQuestion,
     Parking,
     RateLimit,
     Reservation,
@@ -41,10 +42,9 @@ from workflow_engine.store.transitions import Transitions
 
 AGENTS = "wfe.agents.default"
 A, B = "a" * 40, "b" * 40
-# A repeat of these only costs a duplicate message, a later turn, or a newer time.
+# A repeat of these only costs a duplicate message or a newer time.
 MAY_CHANGE = {
     "requeue": {"wfe:fleet", AGENTS, f"wfe:sent:{AGENTS}"},
-    "throttle": {"wfe:rate-limit:m:request", "wfe:rate-limit:m:pause"},
     "beat": {"wfe:workers", "wfe:fleet", "wfe:queues"},
 }
 
@@ -285,9 +285,45 @@ async def test_park_gives_the_budget_to_the_call_with_the_most_turns(stage, stor
     assert run.states() == ["parked", "queued"]
 
 
-async def test_throttle_spaces_requests(store, server):
-    await store.jobs.throttle(RateLimit(id="m", max_concurrent=0, gap_ms=60_000))
-    assert server.client.pttl("wfe:rate-limit:m:request") > 30_000
+async def ask(run):
+    question = run.call(1)
+    question.question = OpenQuestion()
+    await run.commit(question)
+
+
+async def test_answer_takes_only_the_first(stage, store):
+    await ask(run := await stage(0))
+    assert [await store.runs.answer(run.id, 1, value) for value in "12"] == [True, False]
+    assert (await run.entries()).count("CallEnded") == 1
+
+
+async def test_pause_parks_a_call_when_it_is_claimed(stage, store):
+    run = await stage()
+    assert await store.runs.pause(run.id)
+    assert (await run.claim(), run.states()) == (None, ["parked"])
+
+
+async def test_unpause_queues_calls_again_and_records_new_limits_once(stage, store):
+    run = await stage()
+    await store.runs.pause(run.id)
+    await run.claim()
+    await store.runs.unpause(run.id, new_spec(budget=7).config, None)
+    assert run.states() == ["queued"] and (await run.entries()).count("LimitsChanged") == 1
+
+
+async def test_take_posts_leases_a_post_to_one_worker(stage, store, server):
+    await ask(await stage(0, webhook="chat"))
+    [(_, due)] = server.client.zrange("wfe:posts", 0, -1, withscores=True)
+    [post] = (await store.posts.take()).values()
+    assert (post.event, await store.posts.take()) == ("waiting", {})
+    assert server.client.zrange("wfe:posts", 0, -1, withscores=True)[0][1] > due
+
+
+async def test_end_post_queues_one_next_try(stage, store, server):
+    await ask(await stage(0, webhook="chat"))
+    [text] = await store.posts.take()
+    await store.posts.end(text, retry_seconds=60)
+    assert [json.loads(post)["tries"] for post in server.client.zrange("wfe:posts", 0, -1)] == [1]
 
 
 async def test_take_turn_lets_an_edit_move_the_head(stage, store):

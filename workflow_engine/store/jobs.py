@@ -124,20 +124,6 @@ class JobStore:
         request = {"runId": run_id, "seq": seq, "cause": cause, "worker": worker}
         await self._link.call_with_retry("fail_call", request)
 
-    async def throttle(self, rate_limit: RateLimit) -> None:
-        """Waits until the model may be sent another request."""
-        has_waited = False
-        while wait_ms := await self._link.call_with_retry(
-            "throttle", {"rateLimit": rate_limit, "hasWaited": has_waited}
-        ):
-            await asyncio.sleep(abs(wait_ms) / 1000)
-            has_waited = wait_ms > 0  # after a pause, it needs a new turn
-
-    async def pause(self, rate_limit: RateLimit, seconds: float) -> None:
-        await self._link.call_with_retry(
-            "throttle", {"rateLimit": rate_limit, "pauseMs": seconds * 1000}
-        )
-
     async def renew(self, claim: Claim) -> bool:
         """Takes the job back if it was queued again and nobody has claimed it since."""
         return bool(await self._write("claim", claim, renewal=True))
