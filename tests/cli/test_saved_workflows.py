@@ -49,7 +49,13 @@ def test_workflows_are_found_by_name_in_the_project_and_the_users_folder(lab):
 
     assert lab.json("run", "outer", cwd=lab.folder / "x")["value"] == [2, "re: leaf"]
     listed = lab.json("workflows")
-    assert [workflow["name"] for workflow in listed] == ["inner", "outer", "mine", "ralph"]
+    assert [workflow["name"] for workflow in listed] == [
+        "inner",
+        "outer",
+        "mine",
+        "migrate",
+        "ralph",
+    ]
     assert "When: Now" in lab.wfe("workflows").stdout
     assert "wfe workflows" in lab.json("run", "absent")["error"]
 

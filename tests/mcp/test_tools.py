@@ -97,7 +97,7 @@ async def test_what_the_guide_warns_of_is_a_tool_error(tools, script, code):
         ({"script": "await shell('id')"}, "needs --allow shell"),
         ({"meta": {"name": "x"}}, "description: required"),
         ({"name": "ralph"}, "give either"),
-        ({"script": None, "name": str(DOCS)}, "use one of ralph"),
+        ({"script": None, "name": str(DOCS)}, "use one of migrate, ralph"),
         ({"allow": ["shell"], "budget": 1}, "allow: unknown key; budget: unknown key"),
         ({"maxTotalAgents": 1001}, "above the configured 1000"),
         ({"x" * 60_000: 1}, "(cut)"),

@@ -274,16 +274,37 @@ def test_the_audit_example_reports_verified_findings(tmp_path, model, repo):
     assert phases[:3] == ["Map", "Audit", "Verify"]
 
 
-def test_the_migration_example_edits_gates_and_repairs(tmp_path, repo):
-    fake_agent = """case $WORKFLOW_LABEL in
-        repair*) echo repaired > status ;; *) echo migrated >> "$WORKFLOW_LABEL" ;; esac"""
-    table = f'[providers.fake]\nkind = "command"\ncommand = {json.dumps(["sh", "-c", fake_agent])}'
+MIGRATE = {"files": "*.txt", "instruction": "Migrate", "check": "grep migrated {file}"}
+
+
+def test_migrate_keeps_the_edits_that_pass_and_pruning_leaves_only_the_branch(tmp_path, repo):
+    repo.push({"it's odd.txt": "three\n"})
+    edit = 'f=$WORKFLOW_LABEL; [ "$f" = b.txt ] && word=wrong; echo ${word:-migrated} >> "$f"'
+    table = f'[providers.fake]\nkind = "command"\ncommand = {json.dumps(["sh", "-c", edit])}'
     lab = Lab(tmp_path / "lab", table)
-    args = {"files": "*.txt", "change": "Migrate", "test": "grep repaired status"}
     options = ["--provider", "fake", "--allow", "write,shell", "--workspace", repo.url]
 
-    result = lab.json("run", EXAMPLES / "migrate.js", "--args", json.dumps(args), *options)
+    result = lab.json("run", "migrate", "--args", json.dumps(MIGRATE), *options)
 
-    assert result["value"] == {"files": 2, "failed": [], "repairs": 1}
-    files = repo.files(result["changes"]["branch"])
-    assert (files["a.txt"], files["b.txt"]) == ("one\nmigrated", "two\nmigrated")
+    assert result["value"] == {
+        "migrated": ["a.txt", "it's odd.txt"],
+        "failed": ["b.txt"],
+        "left": 1,
+    }
+    files = repo.files(branch := result["changes"]["branch"])
+    assert (files["a.txt"], files["b.txt"]) == ("one\nmigrated", "two")
+    assert any("/failed/" in ref for ref in repo.refs())
+    lab.wfe("prune", result["runId"])
+    assert set(repo.refs()) == {"refs/heads/main", f"refs/heads/{branch}"}
+
+
+@pytest.mark.parametrize("place", ["url", "clone"])
+def test_a_dry_run_runs_commands_on_a_copy_that_it_throws_away(lab, repo, place):
+    refs, options = repo.refs(), ["--dry-run", "--workspace", getattr(repo, place)]
+    script = "await shell('rm a.txt'); return (await shell('git ls-files *.txt')).stdout"
+
+    assert json.loads(lab.run(script, "--json", *options).stdout)["value"] == ""
+    done = lab.run(script, "--json", "--allow", "write,shell", *options)
+
+    assert json.loads(done.stdout)["value"] == "a.txt\nb.txt\n"
+    assert (repo.refs(), git(repo.clone, "status", "--porcelain")) == (refs, "")

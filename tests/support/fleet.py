@@ -51,8 +51,10 @@ class Fleet:
                 node.kill()
         for worker in self.workers:
             lines = worker.log.read_text().splitlines()
-            # kombu logs one for a refusal from Redis that it will retry.
-            assert not [line for line in lines if "Traceback" in line and "will retry" not in line]
+            # kombu logs a traceback for a refusal from Redis that it will retry.
+            # A call's cause may quote the traceback of a command.
+            own = [line.partition('"cause": ')[0] for line in lines if "will retry" not in line]
+            assert not [line for line in own if "Traceback" in line]
         started = [process for worker in self.workers for process in worker.descendants]
         wait_until(lambda: all(map(is_gone, started)), "the workers' children to die")
 

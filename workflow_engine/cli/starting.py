@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -80,14 +80,14 @@ async def resume(run_id: str, path: Path | None, force: bool, as_json: bool, **f
 @asynchronous
 async def check(name: str, as_json: bool, **flags: Any) -> int:
     """Find a script's faults, and what it asks for and would not get, spending nothing."""
-    from workflow_engine.client.checks import NEEDS_SHELL, Findings
+    from workflow_engine.client.checks import NEEDS_SHELL
 
     engine = new_engine()
     script, path = find_script(engine, name)
     # Only a fleet has anything to ask Redis: which models its workers know.
     async with engine if engine.settings.redis_url else nullcontext():
         options = options_from(flags, engine.settings.limits, path)
-        found = cast(Findings, await engine.check(script, **options))
+        found = await engine.check(script, **options)
     # A right that is missing is no fault of the script, unless these are the rights it will have.
     lacks = [each for each in found if each.message.endswith(NEEDS_SHELL) and not flags["allow"]]
     problems = [each for each in found if each not in lacks]

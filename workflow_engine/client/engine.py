@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 from weakref import WeakSet
 
 from workflow_engine.client.catalog import read_script
-from workflow_engine.client.checks import Problem
+from workflow_engine.client.checks import Findings
 from workflow_engine.client.host import Host
 from workflow_engine.client.listeners import Listener, Listeners
 from workflow_engine.client.pausing import unpause
@@ -149,7 +149,7 @@ class BaseEngine:
             await check_unchanged(spec.config, earlier.config, record)
         return await self._queue(spec, checked, resumed_from=run_id, is_sole=script is None)
 
-    async def check(self, script: str, **options: Unpack[StartOptions]) -> list[Problem]:
+    async def check(self, script: str, **options: Unpack[StartOptions]) -> Findings:
         """Returns the problems that `start` would find. Bad syntax or meta raises, as there."""
         return await find_problems(script, check_options(options), self.settings, self._host)
 

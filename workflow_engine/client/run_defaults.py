@@ -68,5 +68,5 @@ def _excess(earlier: RunConfig, granted: RunConfig, usual_provider: str) -> Iter
 
 def _place(config: RunConfig) -> object:
     return config.workspace and config.workspace.model_dump(
-        exclude={"base", "writable", "branches", "local_path"}
+        exclude={"base", "writable", "branches", "local_path", "conflict"}
     )

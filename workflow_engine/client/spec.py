@@ -15,7 +15,7 @@ from workflow_engine.client.host import Candidates, WorkerSource
 from workflow_engine.core.calls import can_edit, needs_sandbox, with_implied
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.limits import Limits
-from workflow_engine.core.options import StartOptions
+from workflow_engine.core.options import Permission, StartOptions
 from workflow_engine.core.runs import (
     SCRIPT_RULES,
     RunConfig,
@@ -67,8 +67,7 @@ async def build_spec(
         "first_started": (earlier and earlier.config.first_started) or time.time(),
         "start_ref": await _start_ref(workspace, options, earlier),
         "inputs": _inputs(workspace, settings, options, earlier),
-        # A dry run has no rights, but a resume matches calls by theirs.
-        "rights": [] if config.dry_run and not earlier else config.rights,
+        "rights": _rights(config, workspace, earlier),
         "agent_types": checker.dependencies.agent_types,
         "may_call_agent": any(re.search(r"\bagent\b", each.text) for each in scripts),
     }
@@ -196,7 +195,7 @@ async def _workspace(
     config: RunConfig, settings: Settings, options: StartOptions, earlier: RunConfig | None
 ) -> Workspace | None:
     """Returns the run's workspace. A resumed run keeps the same one, at the same commit."""
-    if config.dry_run:
+    if config.dry_run and not _tries_commands(options, earlier):
         return None
     if needs_sandbox(config.rights) and not settings.redis_url:  # A fleet's workers say for theirs.
         await asyncio.to_thread(find_sandbox, settings)
@@ -207,6 +206,8 @@ async def _workspace(
         if isinstance(before, GitWorkspace):
             asked, branch = f"{asked}#{before.base}", branch or before.branch
     is_fleet, writes = bool(settings.redis_url), can_edit(config.rights)
+    if config.dry_run:
+        branch, writes = None, False
     workspace = await resolve_workspace(
         asked, cwd=Path.cwd(), fleet=is_fleet, branch=branch, writes=writes
     )
@@ -215,9 +216,25 @@ async def _workspace(
             "a resumed run keeps its workspace, since the old results came from there; "
             "leave --workspace out, or start afresh with `wfe run`"
         )
-    if "write" in config.rights and workspace is None:
+    if "write" in config.rights and workspace is None and not config.dry_run:
         raise invalid_argument("--allow write needs files to write to; pass --workspace")
-    return workspace.model_copy(update={"base": before.base}) if workspace and before else workspace
+    if not (workspace and before):
+        return workspace
+    kept = {name: value for name, value in before if name in ("base", "conflict", "local_path")}
+    return workspace.model_copy(update=kept)
+
+
+def _tries_commands(options: StartOptions, earlier: RunConfig | None) -> bool:
+    return not earlier and "shell" in (options.get("allow") or ())
+
+
+def _rights(
+    config: RunConfig, workspace: Workspace | None, earlier: RunSpec | None
+) -> list[Permission]:
+    """A dry run has the sandbox at most. A resume's has its rights only to match calls by."""
+    if config.dry_run and not earlier:
+        return ["shell"] if workspace else []
+    return config.rights
 
 
 async def _start_ref(

@@ -50,6 +50,8 @@ class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True
     max_turns: int | None = None
     max_cost: float | None = None
     stall_ms: int | None = None
+    merge: str | None = None
+    """A commit whose conflicts with the head it is to resolve. No script can set this."""
     attachments: list[str] | None = None
     disallowed_tools: list[str] | None = None
     bash_command_clamp: list[str] | None = None

@@ -140,8 +140,13 @@ class RunConfig(JsonModel, frozen=True):
 
     @property
     def may_shell(self) -> bool:
-        """Returns whether the script may call `shell()`. A dry run may, since it runs nothing."""
+        """Returns whether the script may call `shell()`. A dry run always may."""
         return "shell" in self.rights or self.dry_run
+
+    @property
+    def runs_commands(self) -> bool:
+        """Returns whether `shell()` is real. A dry run's is if it has a checkout to throw away."""
+        return not self.dry_run or self.workspace is not None
 
     def agent_type_of(self, call: Call) -> AgentType | None:
         """Returns the call's agent type, or None if it names one that does not exist."""

@@ -26,6 +26,13 @@ class FolderWorkspace(JsonModel):
         return self.path
 
 
+class UpstreamConflict(JsonModel):
+    """A commit that does not merge cleanly into a run's base, and so is given to an agent."""
+
+    commit: Commit
+    files: list[str]
+
+
 class GitWorkspace(JsonModel):
     """A remote, of which each call gets a checkout."""
 
@@ -37,6 +44,7 @@ class GitWorkspace(JsonModel):
     """The branch to fast-forward when the run completes."""
     writable: bool = False
     """Whether the run may push, which was checked when it started."""
+    conflict: UpstreamConflict | None = None
     local_path: str | None = None
     """The user's own clone, if the run was started in it."""
     branches: dict[str, Commit] = {}

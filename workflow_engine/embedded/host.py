@@ -96,7 +96,7 @@ class EmbeddedHost:
     async def accept(self, config: RunConfig, *, detach: bool) -> None:
         await self._check_plug_ins(config)
         await self._prepare_model(config)
-        if needs_sandbox(config.rights) and not config.dry_run:
+        if needs_sandbox(config.rights) and config.runs_commands:
             sandbox = await asyncio.to_thread(find_sandbox, self._settings)
             if warning := sandbox_warning(config, sandbox):
                 logger.warning("warning: %s", warning)

@@ -53,5 +53,5 @@ def _saved(catalog: Catalog) -> str:
     return "\n".join(
         shorten(f"- {name}: {meta.description} {meta.when_to_use or ''}", _MAX_SUMMARY_LENGTH)
         for name, path in catalog.workflows.items()
-        if (meta := catalog.meta_of(path)) and meta.name == name
+        if (meta := catalog.meta_of(path)) and meta.name == name.rpartition(":")[2]
     )

@@ -97,7 +97,7 @@ def _grant_refusal(config: RunConfig, worker: Capabilities) -> WorkflowError | N
         return cannot_start(
             f"no worker grants --allow {','.join(missing)}; add it to `allow` in their settings"
         )
-    if worker.sandbox_fault and needs_sandbox(config.rights) and not config.dry_run:
+    if worker.sandbox_fault and needs_sandbox(config.rights) and config.runs_commands:
         return WorkflowError(ErrorCode.SETTINGS_INVALID, f"on the workers, {worker.sandbox_fault}")
     return _workspace_refusal(config, worker)
 

@@ -13,7 +13,8 @@ from workflow_engine.workspace.runs import RunWorkspace
 
 async def delete_run(runs: RunStore, settings: Settings, run: RunSummary) -> bool:
     """Deletes a run. Returns False if it is still going, or a later run needs its results."""
-    may_have_leftovers = run.status != "completed" or (run.changes and run.changes.problem)
+    is_clean = run.status == "completed" and not run.agents_failed
+    may_have_leftovers = not is_clean or (run.changes and run.changes.problem)
     config = await runs.config(run.run_id) if may_have_leftovers else None
     is_deleted = await runs.delete(run.run_id)
     if is_deleted and config:
@@ -41,5 +42,5 @@ async def publish_and_settle(runs: RunStore, workspace: RunWorkspace, run_id: st
         completed = record.stop_reason == "completed"
         changes = await workspace.publish(record.head, completed=completed)
         if changes and completed:
-            await add_pull_request(runs, workspace._settings, record, changes)
+            await add_pull_request(runs, workspace.settings, record, changes)
         await runs.settle(run_id, changes)

@@ -1,8 +1,18 @@
 """Where a schedule meets its runs."""
 
-from workflow_engine.core.errors import RunNotFoundError
+from pathlib import Path
+
+from workflow_engine.core.calls import can_edit
+from workflow_engine.core.errors import RunNotFoundError, cannot_start
+from workflow_engine.core.runs import RunConfig
+from workflow_engine.core.schedules import WorkspaceSource
+from workflow_engine.core.settings import Settings
+from workflow_engine.core.workspaces import GitWorkspace, Workspace
+from workflow_engine.machine.git import GitError
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
+from workflow_engine.workspace import resolve_workspace
+from workflow_engine.workspace.upstream import take_in_upstream
 
 
 async def read_schedule(store: Store, name: str) -> ScheduleDraft | None:
@@ -14,3 +24,23 @@ async def read_schedule(store: Store, name: str) -> ScheduleDraft | None:
         except RunNotFoundError:
             fire.status, fire.reason = "cancelled", "its run was deleted before its end was seen"
     return draft
+
+
+async def workspace_for_fire(
+    source: WorkspaceSource, config: RunConfig, settings: Settings
+) -> Workspace | None:
+    """Pins the newest commit. A schedule's branch first takes in the ref that it came from."""
+    writes = can_edit(config.rights) and not config.dry_run
+    workspace = await resolve_workspace(
+        source.address, cwd=Path(), fleet=True, branch=source.branch, writes=writes
+    )
+    if not (isinstance(workspace, GitWorkspace) and workspace.branch):
+        return workspace
+    upstream = await resolve_workspace(
+        source.address, cwd=Path(), fleet=True, branch=None, writes=False
+    )
+    assert isinstance(upstream, GitWorkspace)
+    try:
+        return await take_in_upstream(workspace, upstream.base, settings)
+    except GitError as error:
+        raise cannot_start(f"{workspace.branch} could not take in upstream: {error}") from None

@@ -29,6 +29,8 @@ class Begin(Message, frozen=True):
     rules: int = 1
     budget: int | None = None
     may_shell: bool = False
+    merge: dict[str, str] | None = None
+    """The `prompt` and `commit` of a call that resolves a conflict before the script begins."""
     workflows: dict[str, Source] = {}
     """What `workflow()` can reach, by name or by `scriptPath` as the script spells it."""
 

@@ -52,7 +52,7 @@ class RunWorkspace:
     ) -> None:
         self._workspace = workspace
         self._run_id = run_id
-        self._settings = settings
+        self.settings = settings
         self._bundles = bundles if isinstance(workspace, GitWorkspace) else None
         self._is_sandboxed = is_sandboxed
 
@@ -65,14 +65,17 @@ class RunWorkspace:
         )
 
     @asynccontextmanager
-    async def open(self, call: Call, head: str | None, *, writes: bool) -> AsyncIterator[WorkDir]:
+    async def open(
+        self, call: Call, head: str | None, *, writes: bool, is_copy: bool = False
+    ) -> AsyncIterator[WorkDir]:
         """Yields a call's working folder, or raises `WorkflowError`.
 
-        `writes` must be true for whatever can change files, commands included.
+        `writes` must be true for whatever can change files, commands included. With `is_copy`, a
+        call that would share a folder workspace gets a copy of it, as a verified call does.
         """
         async with AsyncExitStack() as holding:
             try:
-                work_dir = await self._work_dir(call, head, writes, holding)
+                work_dir = await self._work_dir(call, head, writes, is_copy, holding)
             except (GitError, OSError) as error:
                 raise cannot_start(f"the workspace is not ready: {error}") from None
             yield work_dir
@@ -147,14 +150,14 @@ class RunWorkspace:
                 await history.remote.delete_refs(self._run_id)
 
     async def _work_dir(
-        self, call: Call, head: str | None, writes: bool, holding: AsyncExitStack
+        self, call: Call, head: str | None, writes: bool, is_copy: bool, holding: AsyncExitStack
     ) -> WorkDir:
         workspace = self._workspace
         if workspace is None:
             return WorkDir(None)
         if isinstance(workspace, FolderWorkspace):
             folder = present_folder(workspace)
-            if not (call.isolation or call.verify):
+            if not (call.isolation or call.verify or is_copy):
                 return WorkDir(folder)
             if call.isolation and workspace.base is None:
                 raise GitError("isolation: 'worktree' needs a git repository with a commit")
@@ -164,14 +167,14 @@ class RunWorkspace:
         if isinstance(workspace, FolderWorkspace) and not call.isolation:
             is_here = head and history.mirror.has(head)
             head = head if is_here else await self._folder_copy(history).snapshot()
-        opener = Opener(workspace, history, self._settings, holding)
+        opener = Opener(workspace, history, self.settings, holding)
         commit = head or history.base
         return await (opener.private(call, commit) if writes else opener.shared(commit))
 
     def _folder_copy(self, history: RunHistory) -> FolderCopy:
         assert isinstance(self._workspace, FolderWorkspace)
         root, folder = Path(history.remote.url), Path(self._workspace.path)
-        base, settings = self._workspace.base, self._settings
+        base, settings = self._workspace.base, self.settings
         return FolderCopy(history.mirror, root, folder, base, settings, self._is_sandboxed)
 
     @asynccontextmanager
@@ -183,7 +186,7 @@ class RunWorkspace:
         url = workspace.address
         if is_folder and base:
             url = await repository_root(Path(url))
-        mirror = Mirror(mirror_home(self._settings, url))
+        mirror = Mirror(mirror_home(self.settings, url))
         async with mirror.in_use(base):
             remote = Remote(url, mirror.folder, () if is_folder else RETRY_PAUSES, is_folder)
             yield RunHistory(mirror, remote, base, self._run_id, self._bundles)

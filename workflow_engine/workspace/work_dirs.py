@@ -15,6 +15,7 @@ from workflow_engine.workspace.merging import (
     OUR_MARKERS,
     Conflict,
     files_with_new_markers,
+    merge,
 )
 
 
@@ -113,6 +114,18 @@ class PrivateWorkDir(WorkDir):
         await self.move_to(conflict.head)
         await self._checkout.put_files(conflict.tree)
         self._conflicted = edit
+
+    async def show_merge(self, commit: str) -> None:
+        """Merges a commit of the remote into the files, with conflict markers."""
+        mirror = self._history.mirror
+        fork = await mirror.git.text("merge-base", self.parent, commit)
+        merged = await merge(mirror, commit, fork, self.parent)
+        await self._checkout.put_files(merged.tree if isinstance(merged, Conflict) else merged)
+
+    async def count_as_merged(self, commit: str) -> None:
+        """Makes a commit of the remote a parent of the call's own."""
+        await self._history.obtain(commit)
+        self._conflicted = Edit(self._call.seq, commit, self.parent, (commit,))
 
     async def unresolved_files(self, edit: Edit) -> list[str]:
         """Returns the files in which the edit would commit conflict markers."""

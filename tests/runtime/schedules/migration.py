@@ -31,7 +31,7 @@ def worker_settings(repository, first="true"):
 
 def add_schedule(lab, repository, *when):
     """From the user's clone, so with the default workspace and branch."""
-    script = [EXAMPLE / "migrate.js", "--args-file", EXAMPLE / "args.json"]
+    script = ["migrate", "--args-file", EXAMPLE / "args.json"]
     words = ["schedule", "add", "utc", *script, *when, "--allow", "write,shell"]
     added = lab.json(*words, cwd=repository.clone)
     assert (added.get("workspace"), added.get("branch")) == (f"{repository.url}#main", BRANCH), (

@@ -17,7 +17,6 @@ from tests.support.nodes import WFE
 from tests.support.repositories import git
 from tests.support.waiting import events_of, until, wait_until
 
-HELD_FILE = migration.TO_MIGRATE[2]  # in the second batch
 FAR_END = """
 import sys, pyroute2
 with pyroute2.IPRoute() as routes:
@@ -75,7 +74,9 @@ async def migrate(fleet, repository, held):
 def main(folder):
     set_link("lo", "up")
     repository, held = migration.sample_repository(folder / "git"), folder / "held"
-    hold = f"""if [ $f = {HELD_FILE} ]; then echo $HOST_LINK > {held}
+    # The first call of the second fire, whose checkout has two migrated files.
+    hold = f"""if [ $(grep -l 'now(UTC)' *.py | grep -vc ^test) = 2 ] && mkdir {held}.once; then
+        echo $HOST_LINK > {held}
         until [ -e {held}.go ]; do sleep 0.05; done; fi"""
     everywhere = ["--bind", "0.0.0.0", "--protected-mode", "no"]  # in this namespace alone
     with Fleet(folder, migration.worker_settings(repository, hold), everywhere) as fleet:

@@ -10,7 +10,7 @@ from tests.support.nodes import redis_program
 from tests.support.repositories import git
 
 
-async def test_a_failed_gate_leaves_the_branch_and_a_merged_one_starts_afresh(
+async def test_a_failed_check_leaves_the_branch_and_a_merged_one_starts_afresh(
     fleet, engine, schedules, tmp_path
 ):
     repository, sabotage = migration.sample_repository(tmp_path / "git"), tmp_path / "sabotage"
@@ -19,20 +19,19 @@ async def test_a_failed_gate_leaves_the_branch_and_a_merged_one_starts_afresh(
     )
     migration.add_schedule(fleet.lab, repository, "--cron", YEARLY)
     first = await result_of(engine, await schedules.trigger("utc"))
-    assert first.value["migrated"] == migration.TO_MIGRATE[:2]
+    assert (len(first.value["migrated"]), first.value["left"]) == (2, 3)
 
     sabotage.touch()
     await schedules.trigger("utc")
     [failed] = await fires_of(schedules, "utc", "failed")
-    assert "the tests fail after this batch" in failed.reason
+    assert "no file could be migrated" in failed.reason
     assert repository.refs()[f"refs/heads/{migration.BRANCH}"] == first.changes.commit
 
     sabotage.unlink()
     git(repository.clone, "pull", "origin", migration.BRANCH)
     merged = repository.push({"upstream.txt": "new"})
-    git(repository.clone, "push", "origin", "--delete", migration.BRANCH)
     third = await result_of(engine, await schedules.trigger("utc"))
-    assert third.value["migrated"] == migration.TO_MIGRATE[2:4]
+    assert third.value["left"] == 1
     assert git(repository.remote, "rev-parse", f"{migration.BRANCH}~2") == merged
 
 

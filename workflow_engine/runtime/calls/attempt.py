@@ -123,6 +123,8 @@ class Attempt:
     async def _work(self) -> CallResult:
         try:
             workspace = self._config.workspace
+            if self._config.dry_run:
+                return await self._rehearse()
             return await (self._work_in(workspace) if workspace else self._complete(WorkDir(None)))
         except WorkflowError as error:
             return self._fatal(error)
@@ -136,11 +138,22 @@ class Attempt:
             logger.exception("the attempt failed")
             return failed(f"its worker failed with {error!r}")
 
-    async def _work_in(self, workspace: Workspace) -> CallResult:
+    async def _rehearse(self) -> CallResult:
+        """Makes a dry run's call. A command gets a copy of the workspace, and nothing lands."""
+        if self._call.kind != "shell" or not (workspace := self._config.workspace):
+            return await self._within_deadline(None)
+        self._check_allowed(workspace)
+        async with self._workspace.open(self._call, None, writes=True, is_copy=True) as work_dir:
+            return await self._within_deadline(work_dir.folder)
+
+    def _check_allowed(self, workspace: Workspace) -> None:
         if not is_allowed_here(workspace, self._context.settings.workspaces):
             raise cannot_start(
                 f"a link leads {workspace.address} out of this worker's `workspaces`"
             )
+
+    async def _work_in(self, workspace: Workspace) -> CallResult:
+        self._check_allowed(workspace)
         writes = self._can_write()
         is_private = self._call.isolation or self._call.verify
         has_checkout = is_private or not isinstance(workspace, FolderWorkspace)
@@ -150,6 +163,8 @@ class Attempt:
             if isinstance(work_dir, PrivateWorkDir):
                 self._journal.head = work_dir.parent  # In a folder, only its copy has a commit.
             await self._journal.restore(work_dir)
+            if self._call.merge and isinstance(work_dir, PrivateWorkDir):
+                await self._begin_merge(work_dir, self._call.merge)
             had_acted = self._journal.has_acted
             before = await self._look_at_folder() if writes else None
             result = await self._complete(work_dir)
@@ -157,6 +172,12 @@ class Attempt:
                 before != await self._look_at_folder() or had_acted
             )
         return result
+
+    async def _begin_merge(self, work_dir: PrivateWorkDir, commit: str) -> None:
+        await work_dir.count_as_merged(commit)
+        if not self._journal.saved:
+            await work_dir.show_merge(commit)
+            await self._journal.move_to(work_dir.parent)
 
     async def _complete(self, work_dir: WorkDir) -> CallResult:
         result = await self._within_deadline(work_dir.folder)
@@ -205,7 +226,7 @@ class Attempt:
         return result_of(reply, call, limits)
 
     async def _run(self, folder: Path | None) -> Answer | Failure:
-        if self._config.dry_run:
+        if not self._config.runs_commands:
             return Answer({"exitCode": 0, "stdout": "", "stderr": ""})
         max_bytes, settings = self._config.limits.max_value_bytes, self._context.settings
         result = await run_shell(self._call.prompt, folder, settings, max_bytes, self._rights)

@@ -29,6 +29,16 @@ def merge_conflict(files: Sequence[str]) -> str:
     )
 
 
+def upstream_conflict(files: Sequence[str]) -> str:
+    return (
+        "This branch holds a change that is being made step by step. Newer work from upstream has "
+        f"just been merged into your files, and conflicts with it in: {named(files)}\n\n"
+        "In each conflict, the first part is this branch's and the second is upstream's. Keep what "
+        "both meant, and remove the conflict markers. A file with no markers is binary, or was "
+        "moved or deleted on one side, so see that it is as it should be. Change nothing else."
+    )
+
+
 def markers_left(files: Sequence[str]) -> str:
     return (
         f"Conflict markers are left in: {named(files)}\n\n"

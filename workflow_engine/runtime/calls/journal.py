@@ -34,6 +34,7 @@ class Journal:
         self._work_dir: WorkDir | None = None
         self._patches: list[bytes] = []
         self._turns = 0
+        self._has_head = False
         self._is_answered = self._has_ignored_files = False
         self._stored = len(entries)
         self._unsent: list[JournalEntry] = []
@@ -53,7 +54,7 @@ class Journal:
 
     async def add_turn(self, turn: Any, paths: Sequence[str], acted: bool, is_answer: bool) -> None:
         entry = JournalEntry(turn=json.dumps(turn), is_answer=is_answer, acted=acted or bool(paths))
-        if not self._turns:
+        if not self._has_head:
             entry.head = self.head
         if entry.acted:
             await self._add_patch(entry, None if acted else paths)
@@ -113,7 +114,7 @@ class Journal:
 
     def _take_in(self, entry: JournalEntry) -> None:
         if entry.head and not entry.is_only_for_reading:
-            self.head, self._patches = entry.head, []
+            self.head, self._patches, self._has_head = entry.head, [], True
         if entry.patch and not self._work_dir:
             self._patches.append(entry.patch)
         if entry.turn is not None:

@@ -112,7 +112,7 @@ class Landing:
 
     async def _verify(self, work_dir: WorkDir) -> _Setback | None:
         command, config = self._call.verify, self._config
-        if not command or config.dry_run:
+        if not command:
             return None
         timeout_ms = min(filter(None, [self._call.timeout_ms, config.limits.agent_timeout_ms]))
         try:

@@ -4,21 +4,19 @@ so that there are both or neither, wherever a worker dies."""
 import asyncio
 import logging
 import secrets
-from pathlib import Path
 
-from workflow_engine.core.calls import can_edit
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.queues import DEFAULT_POOL
 from workflow_engine.core.runs import RunConfig, new_id
 from workflow_engine.core.schedules import Occurrence, Schedule, WorkspaceSource
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import Workspace
-from workflow_engine.policy.schedules import read_schedule
+from workflow_engine.policy.schedules import read_schedule, workspace_for_fire
 from workflow_engine.runtime.fleet.webhooks import report_fire
 from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
-from workflow_engine.workspace import is_allowed, is_allowed_here, resolve_workspace
+from workflow_engine.workspace import is_allowed, is_allowed_here
 
 logger = logging.getLogger(__name__)
 
@@ -99,10 +97,4 @@ class Scheduler:
                 f"no worker may open {source.workspace.address}; "
                 "add it to `workspaces` in the workers' settings"
             )
-        return await resolve_workspace(
-            source.address,
-            cwd=Path(),
-            fleet=True,
-            branch=source.branch,
-            writes=can_edit(config.rights),
-        )
+        return await workspace_for_fire(source, config, self._settings)

@@ -11,8 +11,10 @@ from contextlib import closing
 
 from workflow_engine.core.runs import RunConfig, Script, ScriptBundle
 from workflow_engine.core.settings import Settings
+from workflow_engine.core.workspaces import GitWorkspace, Workspace
 from workflow_engine.policy.pull_requests import stop_unless_forge_is_usable
 from workflow_engine.policy.runs import publish_and_settle
+from workflow_engine.runtime.calls.feedback import upstream_conflict
 from workflow_engine.runtime.runs.outbox import Outbox
 from workflow_engine.runtime.runs.reuse import Pending, load_history
 from workflow_engine.script import messages
@@ -220,8 +222,15 @@ def begin_of(bundle: ScriptBundle, config: RunConfig, started_at: int) -> messag
         limits=config.limits.model_dump(),
         budget=config.budget,
         may_shell=config.may_shell,
+        merge=_merge_of(config.workspace),
         workflows={name: _as_source(script) for name, script in bundle.workflows.items()},
     )
+
+
+def _merge_of(workspace: Workspace | None) -> dict[str, str] | None:
+    if not (isinstance(workspace, GitWorkspace) and (conflict := workspace.conflict)):
+        return None
+    return {"prompt": upstream_conflict(conflict.files), "commit": conflict.commit}
 
 
 def _as_source(script: Script) -> messages.Source:

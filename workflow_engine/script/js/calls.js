@@ -39,6 +39,11 @@ function agent(scope, prompt, options) {
   return accept("agent", scope, prompt, fields);
 }
 
+function resolveConflict(scope, { prompt, commit }) {
+  const fields = { __proto__: null, merge: stringify(commit), label: '"Merge upstream"', throws: "true" };
+  return accept("agent", scope, prompt, fields);
+}
+
 function shell(scope, command, options) {
   if (!run.begin.mayShell) {
     throw invalidArgument("shell() is not allowed in this run; start it with --allow shell");
@@ -119,4 +124,4 @@ function failure(kind, message, stack) {
   return error;
 }
 
-Object.assign(exports, { agent, ask, shell, budget, callEnded });
+Object.assign(exports, { agent, ask, shell, budget, callEnded, resolveConflict });

@@ -1,7 +1,7 @@
 // The entry: sets up the globals, then takes a run's inputs one at a time.
 
 const { parse } = require("builtins");
-const { budget, callEnded } = require("calls");
+const { budget, callEnded, resolveConflict } = require("calls");
 const { structuredClone } = require("clone");
 const { console } = require("console");
 const determinism = require("determinism");
@@ -42,6 +42,7 @@ async function begin(input) {
   }
   try {
     if (input.args !== null) globalThis.args = parse(input.args);
+    if (input.merge) await resolveConflict(scope, input.merge);
     const script = compile(input.source, scope, "")();
     // Writing out a large result is the engine's work, so it does not use up the script's time.
     const renewTime = () => python("renew_time");
