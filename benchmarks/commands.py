@@ -116,7 +116,7 @@ def main():
         print(f"`wfe --help`: {seconds_of(lab, '--help', repeats=9):.3f} s")
         print(f"`wfe check ralph`: {seconds_of(lab, 'check', 'ralph'):.2f} s")
         time_commands(lab, "Embedded, from cold")
-        with Fleet(folder, mock_settings(model), ["--appendfsync", "everysec"]) as fleet:
+        with Fleet(folder, mock_settings(model)) as fleet:
             fleet.add_workers("runs", "agents")
             time_commands(fleet.lab, "On a fleet")
             asyncio.run(time_model(fleet, model))

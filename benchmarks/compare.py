@@ -4,7 +4,7 @@
 
 Only one contender is up at a time, so none shares the cores. They take turns for several rounds,
 since a machine's speed drifts. Machines differ: compare the ratios of one report, not the figures
-of two.
+of two. With Restate among them, all run in a network namespace that has only loopback.
 """
 
 import argparse
@@ -16,24 +16,30 @@ from collections import defaultdict
 from importlib import import_module
 from itertools import groupby
 from pathlib import Path
+from statistics import median
 
+from benchmarks.contenders.isolation import leave_the_network
 from benchmarks.contenders.processes import no_survivors
 from benchmarks.contenders.report import TITLES, report
 from benchmarks.contenders.workloads import WORKLOADS
 
 
+def module_of(name):
+    return import_module(f"benchmarks.contenders.{name}")  # Only those chosen need their SDK.
+
+
 async def measure(name, workloads):
     """One contender's samples of each workload that it can run."""
-    module = import_module(f"benchmarks.contenders.{name}")  # Only those chosen need their SDK.
     samples = {}
     for setup, group in groupby(workloads, lambda workload: workload.setup):
-        if not (start := getattr(module, setup, None)):
+        if not (start := getattr(module_of(name), setup, None)):
             continue
         with tempfile.TemporaryDirectory() as folder, no_survivors():
             async with start(Path(folder)) as contender:
                 for workload in group:
-                    print(f"{TITLES[name]}: {workload.title}", file=sys.stderr)
                     samples[workload] = await workload.sample(contender)
+                    figure = workload.describe(median(samples[workload]))
+                    print(f"{TITLES[name]}, {workload.title}: {figure}", file=sys.stderr)
     return samples
 
 
@@ -49,11 +55,17 @@ def parse_arguments():
         if unknown := set(chosen) - set(known):
             parser.error(f"there is no {min(unknown)!r}; choose from {', '.join(known)}")
     chosen = [workload for workload in WORKLOADS if workload.name in arguments.workload]
+    if "restate" in names and sys.platform != "linux":
+        parser.error("Restate needs a network namespace, and so Linux; leave it out with --only")
     return names, chosen, arguments.rounds
 
 
 def main():
     names, workloads, rounds = parse_arguments()
+    for name in names:
+        asyncio.run(module_of(name).install())
+    if "restate" in names:
+        leave_the_network()
     # An exception ends even a blocking call, and on its way out it ends every process.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))

@@ -223,7 +223,7 @@ async def time_doors(fleet, server):
 def main():
     with (
         tempfile.TemporaryDirectory() as folder,
-        Fleet(Path(folder), REPORTER, ["--appendfsync", "everysec"]) as fleet,
+        Fleet(Path(folder), REPORTER) as fleet,
     ):
         fleet.add_worker()
         with Server(fleet.lab, fleet.folder / "server", *FLAGS) as server:

@@ -11,7 +11,7 @@ from celery import Celery, chain, group
 
 from benchmarks.contenders import PATIENCE, celery_worker, prompts
 from benchmarks.contenders.processes import python_node
-from tests.support.nodes import RedisNode
+from tests.support.nodes import RedisNode, redis_program
 
 PROGRAMS = {
     "empty": lambda task, size: task("echo", [1]),  # A task is the least that Celery can run.
@@ -31,6 +31,10 @@ class StockCelery:
         result = PROGRAMS[program](self.app.signature, size).delay()
         await asyncio.sleep(0)  # `get` blocks, so runs that start together are all sent first.
         return result.get(timeout=PATIENCE)
+
+
+async def install():
+    return redis_program()
 
 
 @asynccontextmanager

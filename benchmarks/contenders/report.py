@@ -2,16 +2,27 @@
 
 from statistics import median
 
-from benchmarks.contenders.workloads import CHAIN, EMPTY, FAN_OUT, MEMORY, RECOVERY, RUNS, SLEEPERS
+from benchmarks.contenders.workloads import (
+    AGENTS,
+    CHAIN,
+    EMPTY,
+    FAN_OUT,
+    MEMORY,
+    RECOVERY,
+    RUNS,
+    SLEEPERS,
+)
 
 TITLES = {
     "wfe": "This engine",
+    "restate": "Restate, tuned",
     "temporal": "Temporal, tuned",
     "celery": "Stock Celery",
     "reference": "Reference engine",
 }
 TARGETS = {
-    "temporal": {EMPTY: 2, CHAIN: 4, FAN_OUT: 5, SLEEPERS: 2, RUNS: 3, RECOVERY: 2},
+    "restate": {EMPTY: 1, CHAIN: 2, FAN_OUT: 2, RUNS: 1},
+    "temporal": {EMPTY: 2, CHAIN: 4, FAN_OUT: 5, SLEEPERS: 2, RUNS: 3, RECOVERY: 2, AGENTS: 2},
     "reference": {EMPTY: 2, RUNS: 2},
 }
 MEMORY_TARGET = 500e6

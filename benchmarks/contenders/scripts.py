@@ -11,5 +11,6 @@ SCRIPTS = {
     "chain": (_CHAIN, "echo"),
     "fan_out": (_FAN_OUT, "echo"),
     "sleepers": (_FAN_OUT, "sleeper"),
+    "agents": ("return await parallel(args.map(task => () => agent(task)))", "model"),
     "stamps": (_STAMPS, "stamper"),
 }

@@ -1,5 +1,6 @@
 """Temporal's dev server, tuned. The worker's half of the tuning is in `temporal_worker`."""
 
+import asyncio
 import json
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -9,9 +10,11 @@ from uuid import uuid4
 from temporalio.client import Client
 
 from benchmarks.contenders import temporal_worker
-from benchmarks.contenders.processes import install, python_node
+from benchmarks.contenders.processes import install_from_conda, python_node
+from tests.support.model_server import MockModel
 from tests.support.nodes import Node, free_port
 
+PAIR = ("first", "second")
 RATE_LIMITS = [
     "frontend.rps",
     "frontend.namespaceRPS",
@@ -73,17 +76,45 @@ class Temporal:
         return None
 
 
-@asynccontextmanager
-async def serve(folder, names=("only",), mode="steady"):
-    """One worker by default, because an eager activity runs where its workflow does."""
-    server = Server(await install("temporal", "temporalio-cli=1.7"), folder / "server").start()
+class TemporalAgents:
+    """Each agent is a workflow, since all their turns would not fit in the history of one."""
+
+    def __init__(self, client, model):
+        self.client, self.model = client, model
+
+    async def run(self, program, tasks):
+        start = partial(self.client.execute_workflow, "agent", task_queue=temporal_worker.QUEUE)
+        return await asyncio.gather(*(start(task, id=uuid4().hex) for task in tasks))
+
+
+async def install():
+    return await install_from_conda("temporal", "temporalio-cli=1.7")
+
+
+async def start(folder, module, names, option):
+    """Returns a client, and the workers by name."""
+    server = Server(await install(), folder / "server").start()
     workers = {
-        name: python_node(folder / name, temporal_worker.__name__, server.address, name, mode)
+        name: python_node(folder / name, module, server.address, name, option).spawn()
         for name in names
     }
     for worker in workers.values():
-        worker.start()
-    yield Temporal(await Client.connect(server.address), workers)
+        worker.ready()
+    return await Client.connect(server.address), workers
 
 
-serve_pair = partial(serve, names=("first", "second"), mode="recovering")
+@asynccontextmanager
+async def serve(folder, names=("only",), mode="steady"):
+    """One worker by default, because an eager activity runs where its workflow does."""
+    yield Temporal(*await start(folder, temporal_worker.__name__, names, mode))
+
+
+serve_pair = partial(serve, names=PAIR, mode="recovering")
+
+
+@asynccontextmanager
+async def serve_agents(folder):
+    """Two workers, because pydantic-ai keeps one of them busier than the server."""
+    with MockModel() as model:
+        client, _ = await start(folder, f"{__name__}_agents", PAIR, model.base_url)
+        yield TemporalAgents(client, model)

@@ -5,6 +5,7 @@ import sys
 import time
 from datetime import timedelta
 
+import uvloop
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
@@ -80,24 +81,31 @@ class Stamps:
         return [await call(stamper, "x", **RECOVERING) for _ in range(size)]
 
 
-async def main(address, name, mode):
+async def work(client, **options):
     worker = Worker(
-        await Client.connect(address, identity=name),
+        client,
         task_queue=QUEUE,
-        workflows=[Empty, Chain, FanOut, Sleepers, Stamps],
-        activities=[echo, sleeper, stamper],
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=SLOTS,
         max_concurrent_workflow_tasks=SLOTS,
         max_eager_activity_reservations_per_workflow_task=SLOTS,  # The default is 3.
         workflow_task_poller_behavior=PollerBehaviorAutoscaling(),
         activity_task_poller_behavior=PollerBehaviorAutoscaling(),
-        **MODES[mode],
+        **options,
     )
     async with worker:
-        print(name, "ready")
+        print(client.identity, "ready")
         await asyncio.Event().wait()
 
 
+async def main(address, name, mode):
+    await work(
+        await Client.connect(address, identity=name),
+        workflows=[Empty, Chain, FanOut, Sleepers, Stamps],
+        activities=[echo, sleeper, stamper],
+        **MODES[mode],
+    )
+
+
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    uvloop.run(main(*sys.argv[1:]))

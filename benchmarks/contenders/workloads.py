@@ -6,9 +6,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 
 from benchmarks.contenders import PATIENCE, STAMP_SECONDS, prompts
+from benchmarks.contenders.agents import TURNS, record, tasks
 from benchmarks.contenders.processes import memory_in_use
 from tests.support.waiting import until
 
@@ -83,6 +85,18 @@ async def recovery(contender):
     return [stamp for stamp in stamps if stamp > dead_at][1] - killed_at
 
 
+async def agents(contender, count=200, turns=TURNS):
+    model = contender.model
+    before = model.stats()["models"].get("mock", 0)
+    seconds = await timed(contender, "agents", tasks(count, turns), prompts(count))
+    assert model.stats()["models"]["mock"] - before >= count * (turns + 1), "turns were skipped"
+    results = [
+        m["content"] for m in model.last_request()["body"]["messages"] if m["role"] == "tool"
+    ]
+    assert results == [record(number) for number in range(turns)], results
+    return seconds
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -90,16 +104,20 @@ class Workload:
     title: str
     trial: Callable
     describe: Callable
-    warm_ups: int
-    repeats: int
+    seconds: float
+    """In each round, trials are repeated until this much time has passed."""
+    warm_up: Callable | None = None
     setup: str = "serve"
 
     async def sample(self, contender):
-        figures = []
-        for _ in range(self.warm_ups + self.repeats):
-            async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(PATIENCE):
+            if self.warm_up:
+                await self.warm_up(contender)
+            deadline = time.monotonic() + self.seconds
+            figures = [await self.trial(contender)]
+            while time.monotonic() < deadline:
                 figures.append(await self.trial(contender))
-        return figures[self.warm_ups :]
+        return figures
 
 
 def in_seconds(seconds):
@@ -119,11 +137,14 @@ def in_megabytes(size):
 
 
 WORKLOADS = [
-    EMPTY := Workload("empty", "empty", empty, in_milliseconds, 10, 50),
-    CHAIN := Workload("chain", "chain, per call", chain, in_milliseconds, 1, 5),
-    FAN_OUT := Workload("fan-out", "fan-out", fan_out, as_rate, 1, 5),
-    SLEEPERS := Workload("sleepers", "sleepers", sleepers, in_seconds, 1, 3),
-    RUNS := Workload("runs", "runs", runs, in_seconds, 1, 3),
-    MEMORY := Workload("runs", "runs, peak memory", memory, in_megabytes, 0, 1),
-    RECOVERY := Workload("recovery", "recovery", recovery, in_seconds, 0, 5, "serve_pair"),
+    EMPTY := Workload("empty", "empty", empty, in_milliseconds, 1, chain),
+    CHAIN := Workload("chain", "chain, per call", chain, in_milliseconds, 1.5, empty),
+    FAN_OUT := Workload("fan-out", "fan-out", fan_out, as_rate, 1.5, fan_out),
+    SLEEPERS := Workload("sleepers", "sleepers", sleepers, in_seconds, 0),
+    RUNS := Workload("runs", "runs", runs, in_seconds, 2, runs),
+    MEMORY := Workload("runs", "runs, peak memory", memory, in_megabytes, 0),
+    RECOVERY := Workload("recovery", "recovery", recovery, in_seconds, 5, setup="serve_pair"),
+    AGENTS := Workload(
+        "agents", "agents", agents, in_seconds, 0, partial(agents, count=8), "serve_agents"
+    ),
 ]
