@@ -245,6 +245,17 @@ async def test_a_failed_fire_is_found_in_two_actions_after_a_later_one_completes
     await engine.schedules.remove("nightly")
 
 
+async def test_a_run_of_many_repositories_shows_how_each_one_stands(start, page, tmp_path):
+    urls = [Repository.create(tmp_path / name, {name: ""}).url for name in "ab"]
+    script = "if ((await shell('test -e b')).exitCode === 0) throw new Error('not here')"
+    await start(script, workspaces=urls, allow=["host"])
+
+    rows = page.get_by_role("region", name="Child runs").locator("tbody tr")
+    await expect(rows).to_contain_text([re.compile("a/.*completed"), re.compile("b/.*not here")])
+    await rows.get_by_role("link", name=urls[1]).click()
+    await expect(page.get_by_role("status")).to_have_text("error")
+
+
 async def test_a_short_id_opens_a_run_with_its_children_its_zone_and_the_end_of_its_log(
     site, engine, page
 ):

@@ -6,6 +6,7 @@ import sys
 
 from workflow_engine.api import Engine, Run, RunResult
 from workflow_engine.cli import exits, wording
+from workflow_engine.cli.repositories import repository_table
 from workflow_engine.cli.terminal import flush, one_line, print_json, print_value, say
 from workflow_engine.cli.waiting import Attendant
 from workflow_engine.client.progress import CallSummary
@@ -54,7 +55,7 @@ async def follow(run: Run, as_json: bool) -> int:
         await _show_progress(run, attendant)
     finally:
         attending.cancel()
-    return conclude(await run.result(), as_json)
+    return await conclude(run, as_json)
 
 
 async def _show_progress(run: Run, attendant: Attendant) -> None:
@@ -68,12 +69,15 @@ async def _show_progress(run: Run, attendant: Attendant) -> None:
                 say(wording.event_line(event))
 
 
-def conclude(result: RunResult, as_json: bool) -> int:
+async def conclude(run: Run, as_json: bool) -> int:
+    result = await run.result()
     if as_json:
         print_json(result.to_json())
     elif result.stop_reason == "completed":
         print_value(result.value)
     flush()
+    if result.repositories:
+        say(repository_table(await run.children()))
     say(wording.ending(result, result.stop_reason))
     if unstarted := result.agents_unstarted:
         say(f"{result.agents_started - unstarted:,} of the agents began; {unstarted:,} never did.")

@@ -39,7 +39,7 @@ async def result(run_id: str, wait: bool, as_json: bool) -> int:
         run = await engine.attach(run_id)
         if not wait and not (summary := await run.status()).settled:
             raise invalid_argument(f"run {run_id} is still {summary.status}; add --wait")
-        return conclude(await run.result(), as_json)
+        return await conclude(run, as_json)
 
 
 @click.command()

@@ -46,17 +46,24 @@ def flags_of(options: type, without: Collection[str] = ()) -> Callable[[Any], An
                 command = _args_file_option(_args_format_option(command))
             kind, option = get_args(annotation)
             if option.flag and name not in without:
-                command = _flag(name, {kind, *get_args(kind)}, option)(command)
+                is_repeated = name == "workspace" and options is StartOptions
+                command = _flag(name, {kind, *get_args(kind)}, option, is_repeated)(command)
         return command
 
     return add
 
 
-def _flag(name: str, types: set[object], option: Option) -> Callable[[Any], Any]:
+def _flag(name: str, types: set[object], option: Option, is_repeated: bool) -> Callable[[Any], Any]:
     flag, _, metavar = str(option.flag).partition(" ")
     kind = click.IntRange(option.rules["ge"]) if int in types else float if float in types else None
     return click.option(
-        flag, name, type=kind, is_flag=not metavar, metavar=metavar or None, help=option.description
+        flag,
+        name,
+        type=kind,
+        is_flag=not metavar,
+        metavar=metavar or None,
+        multiple=is_repeated,
+        help=option.description + " Repeat it for many." * is_repeated,
     )
 
 
@@ -83,6 +90,10 @@ def options_from(flags: Flags, limits: "Limits", file: Path | None = None) -> St
     }
     for name in options.keys() & {"allow", "webhook_on"}:
         options[name] = options[name].replace(",", " ").split()
+    if isinstance(given := options.get("workspace"), tuple):
+        del options["workspace"]
+        if given:
+            options |= {"workspaces": list(given)} if given[1:] else {"workspace": given[0]}
     if "meta" in options:
         options["meta"] = parse_json(
             options["meta"], "invalid meta: --meta", ErrorCode.META_INVALID

@@ -81,7 +81,11 @@ def print_value(value: object) -> None:
         _write(value.encode(errors="replace").decode() + "\n")
 
 
-def print_table(rows: list[list[str]]) -> None:
+def format_table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        show("  ".join(map(str.ljust, row, widths)).rstrip())
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def print_table(rows: list[list[str]]) -> None:
+    if rows:
+        show(format_table(rows))

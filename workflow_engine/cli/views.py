@@ -4,6 +4,7 @@ import json
 import time
 
 from workflow_engine.cli import wording
+from workflow_engine.cli.repositories import repository_table
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
 from workflow_engine.client.progress import CallSummary
 from workflow_engine.client.reports import CallReport, FleetReport, RunReport
@@ -24,6 +25,9 @@ def print_run(report: RunReport) -> None:
     print_table([[title, one_line(fact, 1000)] for title, fact in _summary(report) if fact])
     if report.error:
         show(report.error)
+    if report.children:
+        show(f"\n{repository_table(report.children)}")
+        return
     if calls := report.calls + report.pending:
         show("")
         heading = ["SEQ", "PHASE", "LABEL", "OUTCOME", "TOOK", "TOKENS", "WORKER"]
@@ -99,6 +103,7 @@ def print_schedule(schedule: ScheduleSummary, *, with_history: bool) -> None:
         "when": schedule.when,
         "overlap": schedule.overlap,
         "workspace": schedule.workspace,
+        "workspaces": ", ".join(schedule.workspaces or ()),
         "branch": schedule.branch,
         "webhook": schedule.webhook,
         "next": "paused" if schedule.paused else f"{next_times} ({_zone()})",
@@ -114,7 +119,7 @@ def _summary(run: RunReport) -> list[tuple[str, str | None]]:
     unstarted = f", {run.agents_unstarted:,} never started" if run.agents_unstarted else ""
     cached = run.usage.cache_read_tokens
     facts = [
-        ("calls", f"{run.counts}{unstarted}"),
+        ("children" if run.repositories else "calls", f"{run.counts}{unstarted}"),
         ("waiting", run.holdup),
         *(("problem", problem) for problem in run.problems),
         ("started", f"{wording.moment(run.started_at)} {_zone(run.started_at)}{took}"),

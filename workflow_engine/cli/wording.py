@@ -32,7 +32,9 @@ def event_line(event: events.Event) -> str:
 
 def ending(totals: Totals, status: str) -> str:
     parts = [count(totals.agents_started, "agent")]
-    if totals.agents_failed:
+    if totals.repositories:
+        parts = totals.repository_problems() or [_repositories(totals.repositories)]
+    elif totals.agents_failed:
         parts.append(f"{totals.agents_failed:,} failed")
     if totals.items_dropped:
         parts.append(f"{count(totals.items_dropped, 'item')} dropped")
@@ -46,6 +48,8 @@ def workspace_line(run: events.Start | RunReport) -> str:
     if run.dry_run:
         return "a dry run, with no model, command or edit"
     tools = ", ".join([*["read"] * bool(run.workspace), *run.rights]) or "none"
+    if run.repositories:
+        return f"{_repositories(run.repositories)}; tools: {', '.join(['read', *run.rights])}"
     match run.workspace:
         case GitWorkspace(url=url, base=base):
             return f"workspace {url} at {base[:12]}; tools: {tools}"
@@ -69,6 +73,10 @@ def _edits(changes: Changes | None) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _repositories(number: int) -> str:
+    return f"{number:,} {'repository' if number == 1 else 'repositories'}"
 
 
 def duration(milliseconds: float) -> str:

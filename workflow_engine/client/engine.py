@@ -14,6 +14,7 @@ from workflow_engine.client.checks import Findings
 from workflow_engine.client.host import Host
 from workflow_engine.client.listeners import Listener, Listeners
 from workflow_engine.client.pausing import unpause
+from workflow_engine.client.repositories import ParentPlanner, has_many
 from workflow_engine.client.run import Run
 from workflow_engine.client.schedules import Schedules
 from workflow_engine.client.spec import build_spec, check_unchanged, find_problems, look_at_folder
@@ -100,13 +101,11 @@ class BaseEngine:
         """
         text, file = read_script(script, workflow, self.settings.limits)
         checked = check_options({"file": file, **options})
-        return await self._queue(
-            await build_spec(text, checked, self.settings, self._host), checked
-        )
+        return await self._queue(await self._plan(text, checked), checked)
 
     async def plan(self, script: str, **options: Unpack[StartOptions]) -> RunSpec:
         """Makes every check of `start`, and returns what it would store."""
-        return await build_spec(script, check_options(options), self.settings, self._host)
+        return await self._plan(script, check_options(options))
 
     async def resume(
         self,
@@ -144,7 +143,7 @@ class BaseEngine:
         earlier = await self._runs.spec(run_id)
         # The script sees the first run's start as its own.
         earlier = earlier.at(earlier.bundle.clock or record.started_at)
-        spec = await build_spec(script, checked, self.settings, self._host, earlier, force=force)
+        spec = await self._plan(script, checked, earlier, run_id, force=force)
         if not force:
             await check_unchanged(spec.config, earlier.config, record)
         return await self._queue(spec, checked, resumed_from=run_id, is_sole=script is None)
@@ -171,12 +170,28 @@ class BaseEngine:
         if not await delete_run(self._runs, self.settings, record):
             raise invalid_argument(
                 f"run {run_id} is still going, or a run that resumed it still needs its results; "
-                "wait for that, or prune the later run first"
+                "wait for that, or prune the later run first. A child is deleted with its parent"
             )
 
     @property
     def _runs(self) -> RunStore:
         return self.store.runs
+
+    async def _plan(
+        self,
+        script: str | None,
+        options: StartOptions,
+        earlier: RunSpec | None = None,
+        resumed: str | None = None,
+        *,
+        force: bool = False,
+    ) -> RunSpec:
+        if not has_many(options, earlier):
+            return await build_spec(
+                script, options, self.settings, self._host, earlier, force=force
+            )
+        planner = ParentPlanner(self.settings, self._host, self._runs, options, force)
+        return await planner.plan(script, earlier, resumed)
 
     async def _queue(
         self,

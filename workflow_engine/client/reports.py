@@ -15,9 +15,11 @@ from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.options import Permission
 from workflow_engine.core.queues import queue_name
+from workflow_engine.core.repositories import Child
 from workflow_engine.core.results import RunSummary, Usage
 from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.core.workspaces import Workspace
+from workflow_engine.policy.children import list_children
 from workflow_engine.store.journal import JournalEntry
 
 
@@ -50,6 +52,7 @@ class RunReport(RunOverview):
     calls: list[CallSummary] = []
     pending: list[CallSummary] = []
     """The calls that have not started, which `calls` leaves out."""
+    children: list[Child] | None = None
 
 
 class CallReport(CallSummary):
@@ -83,12 +86,14 @@ async def report_run(engine: BaseEngine, run_id: str) -> RunReport:
     reader = await read_run(engine.store.runs, run_id)
     calls = sorted(reader.progress.calls.values(), key=lambda call: call.seq)
     started = [call for call in calls if call.attempts]
+    runs = engine.store.runs
     return RunReport(
         **dict(overview_of(reader)),
         calls=started,
         pending=[call for call in calls if not call.attempts],
         by_phase=_subtotals(started, lambda call: call.phase or "(no phase)"),
         by_model=_subtotals(started, lambda call: call.model),
+        children=await list_children(runs, reader.run_id) if reader.record.repositories else None,
     )
 
 

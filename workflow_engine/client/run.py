@@ -10,11 +10,13 @@ from workflow_engine.client.progress import event_of
 from workflow_engine.client.rows import Row, rows_of
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.events import Event
+from workflow_engine.core.repositories import Child
 from workflow_engine.core.results import RunResult, RunSummary
 from workflow_engine.core.runs import Meta
 from workflow_engine.core.schemas import mismatch
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.values import encode_value
+from workflow_engine.policy.children import list_children
 from workflow_engine.policy.runs import publish_and_settle
 from workflow_engine.store.bundles import RunBundles
 from workflow_engine.store.entries import Entry
@@ -62,6 +64,10 @@ class Run:
 
     async def status(self) -> RunSummary:
         return (await self._runs.record(self.id)).summary()
+
+    async def children(self) -> list[Child]:
+        """Returns each of its repositories with the run there, if it has a list of them."""
+        return await list_children(self._runs, self.id)
 
     async def events(self, *, follow: bool = True) -> AsyncIterator[Event]:
         """Yields every event up to `workflow/end`, or without `follow`, those so far."""
@@ -121,6 +127,12 @@ class Run:
 
     async def _stop(self, outcome: RunOutcome) -> None:
         if await self._runs.stop(self.id, outcome):
+            return
+        if going := (await self._runs.record(self.id)).going:
+            children = [
+                Run(self._runs, self._settings, child, self.meta, is_owned=False) for child in going
+            ]
+            await asyncio.gather(*(child._stop(outcome) for child in children))
             return
         # Its worker is publishing its branch. If it has no worker, that falls to us.
         config = await self._runs.config(self.id)

@@ -61,6 +61,8 @@ def _excess(earlier: RunConfig, granted: RunConfig, usual_provider: str) -> Iter
             yield f"--{term.replace('_', '-')} {value}"
     if rights := sorted({*earlier.rights} - {*granted.rights}):
         yield f"--allow {','.join(rights)}"
+    if earlier.repositories:
+        yield "a list of workspaces"
     if earlier.workspace and _place(earlier) != _place(granted):
         branch = earlier.workspace.branch if isinstance(earlier.workspace, GitWorkspace) else None
         yield f"--workspace {earlier.workspace.address}" + (f" --branch {branch}" if branch else "")

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 
+from workflow_engine.client.repositories import ParentPlanner, has_many
 from workflow_engine.client.spec import build_spec
 from workflow_engine.core.calls import can_edit
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
@@ -60,7 +62,7 @@ class Schedules:
         now = await self._store.runs.now()
         timing = check_timing(cron, tz, every, now)
         options["parent"] = options.get("parent") or f"schedule:{name}"
-        spec = await self._engine.plan(script, **options)
+        spec = await self._plan(name, script, check_options(options))
         workspace = spec.config.workspace
         schedule = Schedule(
             name=name,
@@ -69,6 +71,7 @@ class Schedules:
             overlap=overlap,
             source=await _source(name, workspace, options) if workspace else None,
             webhook=None if webhook is None else check_webhook(webhook),
+            workspaces=_addresses(spec),
             added_at=now,
         )
         schedule.resume(now)
@@ -108,6 +111,7 @@ class Schedules:
             if webhook is not None:
                 schedule.report_to(check_webhook(webhook) if webhook else None)
             schedule.workflow, schedule.source = spec.bundle.meta.name, source
+            schedule.workspaces = _addresses(spec)
             schedule.overlap = overlap or schedule.overlap
             schedule.revision = new_id()
             if await self._store.schedules.add(draft, spec):
@@ -164,6 +168,16 @@ class Schedules:
             return draft
         raise schedule_not_found(name)
 
+    async def _plan(
+        self, name: str, script: str | None, options: StartOptions, earlier: RunSpec | None = None
+    ) -> RunSpec:
+        settings, host = self._engine.settings, self._engine._host
+        if not has_many(options, earlier):
+            return await build_spec(script, options, settings, host, earlier)
+        source_of = partial(_source, name)
+        planner = ParentPlanner(settings, host, self._store.runs, options, source_of=source_of)
+        return await planner.plan(script, earlier)
+
     async def _plan_again(
         self, schedule: Schedule, script: str | None, given: StartOptions
     ) -> tuple[RunSpec, WorkspaceSource | None]:
@@ -179,8 +193,7 @@ class Schedules:
             earlier = RunSpec(bundle, config.model_copy(update={"agent_types": {}}))
         else:
             earlier = RunSpec(old.bundle, config)
-        engine = self._engine
-        spec = await build_spec(script, options, engine.settings, engine._host, earlier)
+        spec = await self._plan(schedule.name, script, options, earlier)
         caps = {cap: getattr(old.config.limits, cap) for cap in _CAPS if given.get(cap) is None}
         limits = spec.config.limits.model_copy(update=caps)
         spec = RunSpec(spec.bundle, spec.config.model_copy(update={"limits": limits}))
@@ -201,6 +214,10 @@ def require_fleet(settings: Settings) -> None:
             "schedules need WFE_REDIS_URL, since something must be running to fire them; "
             "set it, and start a `wfe worker`",
         )
+
+
+def _addresses(spec: RunSpec) -> list[str] | None:
+    return [repository.address for repository in spec.config.repositories] or None
 
 
 def _check_choices(name: str, overlap: Overlap, options: StartOptions) -> None:
@@ -239,6 +256,10 @@ async def _with_kept_options(
     options.setdefault("pr", old.config.pr)
     if options.get("allow") is None:
         options["allow"] = old.config.rights
+    if has_many(options, old):
+        kept = source.branch if source else old.config.branch
+        options["branch"] = options.get("branch") or (kept if can_edit(options["allow"]) else None)
+        return options, None
     asked = str(options.get("workspace") or (source.address if source else "none"))
     workspace = await resolve_workspace(
         asked, cwd=Path.cwd(), fleet=True, branch=None, writes=False

@@ -51,8 +51,12 @@ async def build_spec(
     earlier: RunSpec | None = None,
     *,
     force: bool = False,
+    is_parent: bool = False,
 ) -> RunSpec:
-    """Makes every check of a start. A resume keeps whatever of `earlier` is not given anew."""
+    """Makes every check of a start. A resume keeps whatever of `earlier` is not given anew.
+
+    A parent has no workspace of its own, and each of its repositories needs `with_workspace`.
+    """
     config = resolve_config(settings, options, earlier.config if earlier else None)
     bundle = _bundle(script, options, config.limits, earlier.bundle if earlier else None)
     workers = await host.workers(config.pool)
@@ -61,29 +65,50 @@ async def build_spec(
         raise WorkflowError(problems[0].code, "\n".join(map(str, problems)))
     workflows = checker.dependencies.workflows
     scripts = [bundle.script, *workflows.values()]
-    workspace = await _workspace(config, settings, options, earlier.config if earlier else None)
     found = {
-        "workspace": workspace,
         "first_started": (earlier and earlier.config.first_started) or time.time(),
-        "start_ref": await _start_ref(workspace, options, earlier),
-        "inputs": _inputs(workspace, settings, options, earlier),
-        "rights": _rights(config, workspace, earlier),
         "agent_types": checker.dependencies.agent_types,
         "may_call_agent": any(re.search(r"\bagent\b", each.text) for each in scripts),
     }
-    spec = RunSpec(
-        bundle.model_copy(update={"workflows": workflows, "may_repeat_edits": force}),
-        config.model_copy(update=found),
-    )
-    if error := workers.refusal(spec.config):
-        raise error
-    if config.pr and not config.dry_run:
-        await check_pull_request(spec.config, settings, workers.runs)
+    config = config.model_copy(update=found)
+    if is_parent:
+        rights = _rights(
+            config, _tries_commands(options, earlier.config if earlier else None), earlier
+        )
+        config = config.model_copy(update={"rights": rights})
+        if error := workers.refusal(config):
+            raise error
+    else:
+        config = await with_workspace(config, options, settings, workers, earlier)
     for problem in problems:  # A bare body may mean to catch these.
         logger.warning("warning: %s", problem)
     for notice in checker.notices():
         logger.warning("%s", notice)
-    return spec
+    bundle = bundle.model_copy(update={"workflows": workflows, "may_repeat_edits": force})
+    return RunSpec(bundle, config)
+
+
+async def with_workspace(
+    config: RunConfig,
+    options: StartOptions,
+    settings: Settings,
+    workers: Candidates,
+    earlier: RunSpec | None,
+) -> RunConfig:
+    """Returns the config with its workspace, or refuses a run that could not work there."""
+    workspace = await _workspace(config, settings, options, earlier.config if earlier else None)
+    found = {
+        "workspace": workspace,
+        "start_ref": await _start_ref(workspace, options, earlier),
+        "inputs": _inputs(workspace, settings, options, earlier),
+        "rights": _rights(config, workspace is not None, earlier),
+    }
+    config = config.model_copy(update=found)
+    if error := workers.refusal(config):
+        raise error
+    if config.pr and not config.dry_run:
+        await check_pull_request(config, settings, workers.runs)
+    return config
 
 
 async def find_problems(
@@ -228,12 +253,10 @@ def _tries_commands(options: StartOptions, earlier: RunConfig | None) -> bool:
     return not earlier and "shell" in (options.get("allow") or ())
 
 
-def _rights(
-    config: RunConfig, workspace: Workspace | None, earlier: RunSpec | None
-) -> list[Permission]:
+def _rights(config: RunConfig, has_workspace: bool, earlier: RunSpec | None) -> list[Permission]:
     """A dry run has the sandbox at most. A resume's has its rights only to match calls by."""
     if config.dry_run and not earlier:
-        return ["shell"] if workspace else []
+        return ["shell"] if has_workspace else []
     return config.rights
 
 

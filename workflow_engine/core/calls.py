@@ -28,9 +28,9 @@ def can_edit(rights: Collection[Permission] | None) -> bool:
 
 class Call(Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
     seq: int
-    kind: Literal["agent", "shell", "ask"] = "agent"
+    kind: Literal["agent", "shell", "ask", "run"] = "agent"
     prompt: str
-    """For `shell()`, the command, and for `ask()`, the question."""
+    """For `shell()`, the command; for `ask()`, the question; for a child run, its repository."""
     label: str
     phase: str | None = None
     schema: dict[str, Any] | bool | None = None

@@ -26,6 +26,7 @@ class Start(_Event):
     meta: Meta
     parent: str | None = None
     workspace: Workspace | None = None
+    repositories: int | None = None
     rights: list[Permission] = []
     dry_run: bool | None = None
 
@@ -46,6 +47,8 @@ class _CallEvent(_Event):
     phase: str | None = None
     child_id: str
     """The call's Celery task id."""
+    child_run_id: str | None = None
+    """The run that it stands for, in a run that has many repositories."""
     worker: str
     parent: str | None = None
 

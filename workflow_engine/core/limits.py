@@ -26,6 +26,7 @@ _CEILINGS = {
 class Limits(SettingsTable):
     max_concurrent_agents: CountOrZero = 0
     """0 stands for the agent slots of the live workers."""
+    max_concurrent_workspaces: Count = 8
     max_total_agents: Count = 1000
     max_items_per_call: Count = 4096
     sync_timeout_ms: int = Field(5000, gt=0, le=86_400_000)

@@ -114,6 +114,14 @@ class RunDefaults(TypedDict, total=False):
 class StartOptions(RunDefaults, total=False):
     """The options of `Engine.start` and `Engine.resume`."""
 
+    workspaces: Annotated[
+        list[Annotated[str, _text("")] | Path] | None,
+        Option("Run the script once in each of these, as a repeated `--workspace` does."),
+    ]
+    workspaces_file: Annotated[
+        Path | None,
+        Option("Run once in each repository of this list, one a line.", "--workspaces-file F"),
+    ]
     meta: MetaOption
     args: ArgsOption
     dry_run: Annotated[bool, Option("Answer every call with a placeholder.", "--dry-run")]

@@ -93,6 +93,16 @@ class Totals(JsonModel):
     changes: Changes | None = None
     """What it edited in a git workspace."""
     dry_run: bool | None = None
+    repositories: int | None = None
+    """How many it has, if it has a list of them. Each is one of its calls, and a run of its own."""
+    repositories_failed: int | None = None
+    """Those that did not complete, or whose branch or pull request has a problem."""
+
+    def repository_problems(self) -> list[str]:
+        """Returns phrases such as `2 of 20 repositories failed`."""
+        failed = self.repositories_failed or 0
+        tallies = [(failed, "failed"), (self.agents_failed - failed, "completed in part")]
+        return [f"{n:,} of {self.repositories:,} repositories {what}" for n, what in tallies if n]
 
 
 class RunResult(Totals):

@@ -16,6 +16,7 @@ from workflow_engine.core.limits import Limits
 from workflow_engine.core.models import JsonModel, NonEmpty, violations
 from workflow_engine.core.options import Permission, WebhookEvent
 from workflow_engine.core.queues import DEFAULT_POOL
+from workflow_engine.core.repositories import Repository
 from workflow_engine.core.workspaces import Workspace
 
 # Only a string with a constraint is checked for half a surrogate pair, which cannot be stored.
@@ -132,6 +133,10 @@ class RunConfig(JsonModel, frozen=True):
     workspace: Workspace | None = None
     first_started: float | None = None
     """When the first run of its chain of resumes started, in seconds on the client's clock."""
+    repositories: list[Repository] = []
+    """Those of a parent, which has no workspace of its own and starts a child in each."""
+    branch: str | None = None
+    """A parent's `--branch`."""
     inputs: list[str] = []
     """Files in a folder workspace, such as the script, that may change before a resume."""
     agent_types: dict[str, AgentType] = {}
@@ -147,6 +152,11 @@ class RunConfig(JsonModel, frozen=True):
     def runs_commands(self) -> bool:
         """Returns whether `shell()` is real. A dry run's is if it has a checkout to throw away."""
         return not self.dry_run or self.workspace is not None
+
+    def for_repository(self, repository: Repository) -> "RunConfig":
+        """Returns a parent's config as that of a run in one of its repositories."""
+        place = {"workspace": repository.workspace, "start_ref": repository.start_ref}
+        return self.model_copy(update=place | {"repositories": [], "branch": None})
 
     def agent_type_of(self, call: Call) -> AgentType | None:
         """Returns the call's agent type, or None if it names one that does not exist."""
@@ -188,6 +198,12 @@ class RunSpec:
     def at(self, clock: int) -> "RunSpec":
         """Returns a copy whose script first reads this time."""
         return RunSpec(self.bundle.model_copy(update={"clock": clock}), self.config)
+
+    def for_child(self, parent_id: str, repository: Repository) -> "RunSpec":
+        """Returns a parent's spec as a child's. Only the parent forecasts, and posts its end."""
+        events = [event for event in self.config.webhook_on if event == "waiting"]
+        own = {"parent": parent_id, "pause_after": None, "webhook_on": events}
+        return RunSpec(self.bundle, self.config.for_repository(repository).model_copy(update=own))
 
     def for_fire(
         self, time: int, seed: int, workspace: Workspace | None, webhook: str | None

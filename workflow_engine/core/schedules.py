@@ -65,6 +65,8 @@ class Occurrence(JsonModel):
             self.status, self.reason = "cancelled", run.error
         elif run.settled and (problem := run.error or (run.changes and run.changes.problem)):
             self.fail(problem)
+        elif run.settled and run.repositories_failed:
+            self.fail(f"{run.repository_problems()[0]}; `wfe show {run.run_id}` lists them")
         elif run.settled:
             self.status = "completed"
 
@@ -77,6 +79,7 @@ class ScheduleSummary(JsonModel):
     overlap: Overlap
     paused: bool
     workspace: str | None = None
+    workspaces: list[str] | None = None
     branch: str | None = None
     webhook: str | None = None
     next_times: list[int]
@@ -100,6 +103,8 @@ class Schedule(JsonModel):
     timing: Timing
     overlap: Overlap
     source: WorkspaceSource | None = None
+    workspaces: list[str] | None = None
+    """Its repositories, if it has a list. Their sources are in the config of its runs."""
     webhook: str | None = None
     """The webhook's name. Its URL is the workers' own setting."""
     added_at: int
@@ -186,6 +191,7 @@ class Schedule(JsonModel):
             paused=self.next_time is None,
             workspace=self.source.address if self.source else None,
             branch=self.source.branch if self.source else None,
+            workspaces=self.workspaces,
             webhook=self.webhook,
             next_times=list(islice(times, _TIMES_SHOWN)),
             fires=self.fires[::-1],

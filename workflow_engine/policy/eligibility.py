@@ -52,6 +52,10 @@ def sandbox_warning(config: RunConfig, sandbox: str | None) -> str | None:
 
 
 def refusal(config: RunConfig, worker: Capabilities, role: Role) -> WorkflowError | None:
+    if config.repositories:  # Its worker opens only those that a schedule resolves afresh.
+        opened = (config.for_repository(each) for each in config.repositories if each.source)
+        refusals = (_workspace_refusal(each, worker) for each in opened if role == "runs")
+        return next(filter(None, refusals), None)
     if role == "agents":
         return _provider_refusal(config, worker) or _grant_refusal(config, worker)
     is_published = isinstance(config.workspace, GitWorkspace) and config.workspace.writable

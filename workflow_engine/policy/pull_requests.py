@@ -32,7 +32,7 @@ async def check_pull_request(
             "name one with --workspace URL"
         )
     # A fleet's tokens belong to its workers, which make this check themselves.
-    if not settings.redis_url and (refusal := await _refusal(config, settings)):
+    if not settings.redis_url and (refusal := await forge_refusal(config, settings)):
         raise WorkflowError(ErrorCode.SETTINGS_INVALID, refusal)
 
 
@@ -41,7 +41,7 @@ async def stop_unless_forge_is_usable(
 ) -> None:
     """Stops a run before its first call, if this worker could not open its pull request."""
     is_new = not (record.agents_started or record.stop_reason)
-    if config.pr and is_new and (refusal := await _refusal(config, settings)):
+    if config.pr and is_new and (refusal := await forge_refusal(config, settings)):
         code = ErrorCode.SETTINGS_INVALID
         outcome = RunOutcome(stop_reason="error", error=refusal, error_code=code)
         await runs.stop(record.run_id, outcome)
@@ -77,7 +77,7 @@ async def add_pull_request(
         )
 
 
-async def _refusal(config: RunConfig, settings: Settings) -> str | None:
+async def forge_refusal(config: RunConfig, settings: Settings) -> str | None:
     if not isinstance(workspace := config.workspace, GitWorkspace):  # a dry run
         return None
     try:

@@ -6,21 +6,31 @@ from workflow_engine.core.errors import RunNotFoundError
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.git import GitError
+from workflow_engine.policy.children import child_ids
 from workflow_engine.policy.pull_requests import add_pull_request
 from workflow_engine.store.runs import RunStore
 from workflow_engine.workspace.runs import RunWorkspace
 
 
-async def delete_run(runs: RunStore, settings: Settings, run: RunSummary) -> bool:
-    """Deletes a run. Returns False if it is still going, or a later run needs its results."""
+async def delete_run(runs: RunStore, settings: Settings, run: RunSummary) -> list[str]:
+    """Deletes a run and its children, and returns their ids.
+
+    It returns none if the run is still going, or another run needs its results.
+    """
     is_clean = run.status == "completed" and not run.agents_failed
     may_have_leftovers = not is_clean or (run.changes and run.changes.problem)
     config = await runs.config(run.run_id) if may_have_leftovers else None
-    is_deleted = await runs.delete(run.run_id)
-    if is_deleted and config:
+    children = await child_ids(runs, run.run_id) if run.repositories else []
+    if not await runs.delete(run.run_id):
+        return []
+    deleted = [run.run_id]
+    for child in children:
+        with suppress(RunNotFoundError):
+            deleted += await delete_run(runs, settings, await runs.record(child))
+    if config:
         with suppress(GitError, OSError):
             await RunWorkspace(config.workspace, run.run_id, settings).delete_attempts()
-    return is_deleted
+    return deleted
 
 
 async def prune(runs: RunStore, settings: Settings, older_than_seconds: float) -> list[str]:
@@ -30,8 +40,7 @@ async def prune(runs: RunStore, settings: Settings, older_than_seconds: float) -
     deleted = []
     for run in old:
         with suppress(RunNotFoundError):  # someone else has just deleted it
-            if await delete_run(runs, settings, run):
-                deleted.append(run.run_id)
+            deleted += await delete_run(runs, settings, run)
     return deleted
 
 

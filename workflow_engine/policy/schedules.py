@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from workflow_engine.core.calls import can_edit
-from workflow_engine.core.errors import RunNotFoundError, cannot_start
+from workflow_engine.core.errors import RunNotFoundError, cannot_start, invalid_argument
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.schedules import WorkspaceSource
 from workflow_engine.core.settings import Settings
@@ -11,7 +11,7 @@ from workflow_engine.core.workspaces import GitWorkspace, Workspace
 from workflow_engine.machine.git import GitError
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
-from workflow_engine.workspace import resolve_workspace
+from workflow_engine.workspace import is_allowed_here, resolve_workspace
 from workflow_engine.workspace.upstream import take_in_upstream
 
 
@@ -30,6 +30,11 @@ async def workspace_for_fire(
     source: WorkspaceSource, config: RunConfig, settings: Settings
 ) -> Workspace | None:
     """Pins the newest commit. A schedule's branch first takes in the ref that it came from."""
+    if not is_allowed_here(source.workspace, settings.workspaces):
+        raise invalid_argument(
+            f"no worker may open {source.workspace.address}; "
+            "add it to `workspaces` in the workers' settings"
+        )
     writes = can_edit(config.rights) and not config.dry_run
     workspace = await resolve_workspace(
         source.address, cwd=Path(), fleet=True, branch=source.branch, writes=writes

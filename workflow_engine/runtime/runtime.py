@@ -22,6 +22,7 @@ from workflow_engine.runtime.fleet.router import Eligibility, Router
 from workflow_engine.runtime.fleet.scheduler import Scheduler
 from workflow_engine.runtime.fleet.webhooks import RunReporter
 from workflow_engine.runtime.runs.driver import drive
+from workflow_engine.runtime.runs.parent import drive_parent
 from workflow_engine.script.pool import ScriptPool, ScriptProcessDied
 from workflow_engine.store.archive import Archive
 from workflow_engine.store.entries import CallResult, RunEnded
@@ -128,6 +129,8 @@ class Runtime:
             if self._is_stopping.is_set():
                 active.revoke()
             work = partial(drive, self.store, self._scripts, self._settings, active.claim, run)
+            if run.config.repositories:
+                work = partial(drive_parent, self.store, self._settings, active.claim, run)
             return await self._releasing_on_failure(active.claim, active.until_revoked(work))
 
     async def run_call(self, run_id: str, seq: int, model: str | None) -> CallResult | None:

@@ -56,6 +56,11 @@ class RunRecord(RunSummary):
     question_calls: list[str] = []
     is_forecast: bool = False
     calls_ended: int = 0
+    calls_until_pause: int | None = None
+    max_concurrent: int = 0
+    is_budget_spent: bool = False
+    going: dict[str, int] = {}
+    """The seq of each child that has not ended, by its id."""
 
     @model_validator(mode="after")
     def _explain(self) -> Self:
@@ -65,6 +70,7 @@ class RunRecord(RunSummary):
         ]
         if self.status == "paused" and self.is_forecast:
             calls = self.calls_ended + self.open - self.asking
+            calls += self.repositories - self.agents_started if self.repositories else 0
             self.forecast = Forecast(calls=calls, usage=self.usage.scaled(calls / self.calls_ended))
         self.holdup = self._holdup()
         return self
@@ -96,6 +102,9 @@ class RunRecord(RunSummary):
         running = 0 if self.is_abandoned else self.running
         done = self.agents_started - self.open - (self.agents_unstarted or 0)
         queued = self.open - running - self.asking
+        if self.repositories:  # Its calls are its children.
+            running = self.open
+            queued = 0 if self.stop_reason else self.repositories - self.agents_started
         self.counts = CallCounts(done=done, running=running, queued=queued)
         self.successor = max(self.resumed_by, key=self.resumed_by.__getitem__, default=None)
         tallies = [
@@ -104,6 +113,8 @@ class RunRecord(RunSummary):
             (self.items_dropped, "item", "dropped"),
         ]
         self.problems = [f"{n:,} {noun}{'s' * (n > 1)} {what}" for n, noun, what in tallies if n]
+        if self.repositories:
+            self.problems = self.repository_problems()
         if self.changes and self.changes.problem:
             self.problems.append(self.changes.problem)
         return self
@@ -177,6 +188,13 @@ class ScheduleCall(Record, kw_only=True, tag="call"):
     """Set if a person, and no worker, is to answer it."""
     continues: UnfinishedCall | None = None
     reused: CallResult | None = None
+
+
+class ChildStart(Record, kw_only=True):
+    """The call of a parent that a new run stands for, and the claim on that parent."""
+
+    claim: Claim
+    call: ScheduleCall
 
 
 class Note(Record, kw_only=True):

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from workflow_engine.core.calls import Call
@@ -29,6 +29,7 @@ from workflow_engine.store.ledger import LedgerReader, RewoundError
 from workflow_engine.store.link import Link
 from workflow_engine.store.pubsub import run_channel
 from workflow_engine.store.records import (
+    ChildStart,
     Cursor,
     FolderState,
     OpenJob,
@@ -62,6 +63,7 @@ class RunStore:
         folder: FolderState | None = None,
         outcome: RunOutcome | None = None,
         fired: ScheduleDraft | None = None,
+        child: ChildStart | None = None,
     ) -> str:
         """Creates a run. Returns `run_id`, or the id of the run that has `key` already.
 
@@ -89,12 +91,14 @@ class RunStore:
             "head": git and git.base,
             "mustPublish": git and git.writable,
             "folder": folder,
+            "repositories": len(config.repositories) or None,
         }
         event = {
             "type": "workflow/start",
             "meta": bundle.meta,
             "parent": config.parent,
             "workspace": config.workspace,
+            "repositories": len(config.repositories) or None,
             "rights": config.rights,
             "dryRun": config.dry_run or None,
         }
@@ -110,6 +114,8 @@ class RunStore:
             "outcome": outcome,
             "isSoleSuccessor": is_sole_successor,
             "fired": fired and fired.as_swap(),
+            "child": child,
+            "earlierChildren": [each.earlier for each in config.repositories if each.earlier],
         }
         started: bytes = await self._link.request("start", request)
         return started.decode()
@@ -129,18 +135,19 @@ class RunStore:
         return bool(await self._link.request("pause", {"runId": run_id}))
 
     async def unpause(
-        self, run_id: str, revised: RunConfig | None, pause_after: int | None
+        self,
+        run_id: str,
+        revised: RunConfig | None,
+        pause_after: int | None,
+        children: Mapping[str, RunConfig] | None = None,
     ) -> None:
-        request: dict[str, object] = {"runId": run_id, "pauseAfter": pause_after}
-        if revised:
-            request |= {
-                "config": codec.as_text(revised),
-                "budget": revised.budget,
-                "maxCost": revised.max_cost,
-                "maxConcurrent": revised.limits.max_concurrent_agents or None,
-                "maxTotalAgents": revised.limits.max_total_agents,
-            }
-        await self._link.request("unpause", request)
+        """Lets a run go on, and with it those of its children whose new configs are given."""
+        request = {
+            "runId": run_id,
+            "pauseAfter": pause_after,
+            "children": {child: _revision(config) for child, config in (children or {}).items()},
+        }
+        await self._link.request("unpause", request | (_revision(revised) if revised else {}))
 
     async def answer(self, run_id: str, seq: int, value: str) -> bool:
         """Ends a question with this JSON text. Returns False if the question is not open."""
@@ -300,6 +307,16 @@ class RunStore:
     async def _fields(self, run_id: str, part: RunPart, *fields: str | int) -> list[bytes | None]:
         request = {"runId": run_id, "part": part, "fields": list(map(str, fields))}
         return list(await self._link.request("read_run", request))
+
+
+def _revision(config: RunConfig) -> dict[str, object]:
+    return {
+        "config": codec.as_text(config),
+        "budget": config.budget,
+        "maxCost": config.max_cost,
+        "maxConcurrent": config.limits.max_concurrent_agents or None,
+        "maxTotalAgents": config.limits.max_total_agents,
+    }
 
 
 def digest_of(spec: RunSpec) -> str:

@@ -37,6 +37,7 @@ _LIBRARY = (
     "parking",
     "prefixes",
     "questions",
+    "children",
     "webhooks",
     "journal",
     "wait_queues",

@@ -12,6 +12,7 @@ from workflow_engine.client.filters import RunFilter, find_runs
 from workflow_engine.client.reports import RunReport, overview_of, report_call, report_run
 from workflow_engine.core.errors import StoreUnavailableError, WorkflowError
 from workflow_engine.core.options import StartOptions
+from workflow_engine.core.repositories import Child
 from workflow_engine.core.results import RunSummary
 from workflow_engine.core.schedules import ScheduleSummary
 from workflow_engine.web.bodies import (
@@ -135,6 +136,13 @@ async def show_status(site: ThisSite, run_id: RunId) -> JsonReply:
     """A run's status and totals. Cheap enough to poll."""
     run = await site.engine.attach(run_id)
     return JsonReply((await run.status()).to_json())
+
+
+@router.get("/runs/{runId}/children", response_model=list[Child])
+async def show_children(site: ThisSite, run_id: RunId) -> JsonReply:
+    """Each of a run's repositories with the run there. Empty unless it has a list of them."""
+    run = await site.engine.attach(run_id)
+    return JsonReply([child.to_json() for child in await run.children()])
 
 
 @router.get("/runs/{runId}/progress", response_model=RunProgress)

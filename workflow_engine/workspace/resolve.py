@@ -23,7 +23,7 @@ async def resolve_workspace(
                 return await _remote_at_head(workspace, branch, writes)
         elif option == "none":
             workspace = None
-        elif (folder := _existing_folder(option, cwd)) and not _is_bare(folder):
+        elif (folder := existing_folder(option, cwd)) and not _is_bare(folder):
             around = await _repository_around(folder)
             workspace = FolderWorkspace(path=str(folder), base=around.base if around else None)
         else:
@@ -52,11 +52,11 @@ async def _repository_around(folder: Path) -> FolderWorkspace | None:
     return FolderWorkspace(path=root, base=head or None)
 
 
-def _existing_folder(name: str, cwd: Path) -> Path | None:
+def existing_folder(name: str, cwd: Path) -> Path | None:
     try:
         folder = (cwd / Path(name).expanduser()).resolve()
         return folder if name and folder.is_dir() else None
-    except (OSError, RuntimeError):  # too long for a path, or an unknown ~user
+    except (OSError, RuntimeError, ValueError):  # too long, an unknown ~user, or a null byte
         return None
 
 
@@ -65,7 +65,7 @@ def _is_bare(folder: Path) -> bool:
 
 
 def _url(address: str, cwd: Path) -> str:
-    if folder := _existing_folder(address, cwd):
+    if folder := existing_folder(address, cwd):
         return str(folder)
     if on_network(address) or address.startswith("file://"):
         return address

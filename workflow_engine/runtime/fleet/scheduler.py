@@ -5,18 +5,17 @@ import asyncio
 import logging
 import secrets
 
-from workflow_engine.core.errors import WorkflowError, invalid_argument
+from workflow_engine.core.errors import WorkflowError
 from workflow_engine.core.queues import DEFAULT_POOL
-from workflow_engine.core.runs import RunConfig, new_id
-from workflow_engine.core.schedules import Occurrence, Schedule, WorkspaceSource
+from workflow_engine.core.runs import new_id
+from workflow_engine.core.schedules import Occurrence, Schedule
 from workflow_engine.core.settings import Settings
-from workflow_engine.core.workspaces import Workspace
 from workflow_engine.policy.schedules import read_schedule, workspace_for_fire
 from workflow_engine.runtime.fleet.webhooks import report_fire
 from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
-from workflow_engine.workspace import is_allowed, is_allowed_here
+from workflow_engine.workspace import is_allowed
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +81,9 @@ class Scheduler:
             return
         try:
             source = draft.schedule.source
-            workspace = await self._pin(source, spec.config) if source else None
+            workspace = (
+                await workspace_for_fire(source, spec.config, self._settings) if source else None
+            )
         except (WorkflowError, OSError) as error:
             fire.fail(f"it could not start: {error}")
             await self._store.schedules.save(draft)
@@ -90,11 +91,3 @@ class Scheduler:
             fire.status, fire.run_id = "running", fire.id
             spec = spec.for_fire(fire.time, secrets.randbits(53), workspace, draft.schedule.webhook)
             await self._store.runs.start(fire.id, spec, pool=DEFAULT_POOL, fired=draft)
-
-    async def _pin(self, source: WorkspaceSource, config: RunConfig) -> Workspace | None:
-        if not is_allowed_here(source.workspace, self._settings.workspaces):
-            raise invalid_argument(
-                f"no worker may open {source.workspace.address}; "
-                "add it to `workspaces` in the workers' settings"
-            )
-        return await workspace_for_fire(source, config, self._settings)

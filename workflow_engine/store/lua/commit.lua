@@ -10,21 +10,6 @@ local function record_note(run, note)
   end
 end
 
--- The call's job, or nothing if the call is known already.
-local function accept(run, call)
-  if redis.call('HSETNX', run_key(run.runId, 'digests'), call.seq, call.digest) == 1 then
-    redis.call('HSET', run_key(run.runId, 'calls'), call.seq, call.call)
-    run.agentsStarted = run.agentsStarted + 1
-    local job = new_job(call.seq, call.queue)
-    job.label, job.phase, job.endsReuse = call.label, call.phase, call.endsReuse
-    job.model, job.mayAct = call.model, call.mayAct
-    if call.continues then
-      inherit_journal(run, job, call.continues)
-    end
-    return job
-  end
-end
-
 local function dispatch(run, job)
   count_calls(run, job, 'open', 1)
   save_job(run, job)

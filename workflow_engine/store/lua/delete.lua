@@ -1,4 +1,4 @@
--- Deletes a settled run, unless a later run still needs its results.
+-- Deletes a settled run, unless a later run still needs its results, or a parent lists it.
 
 -- A resumed run reads the one before it while it is going. If it stopped before its reuse ended,
 -- it also passes on the results that it had not used, to whichever run resumes it.
@@ -17,7 +17,7 @@ end
 
 return each_request(function(request)
   local run = get_json(run_key(request.runId, 'run'), 'record')
-  if not run or not run.endedAt or is_needed(run) then
+  if not run or not run.endedAt or is_needed(run) or is_held(run) then
     return
   end
   for _, seq in ipairs(redis.call('SMEMBERS', run_key(run.runId, 'journals'))) do

@@ -32,7 +32,8 @@ return each_request(function(request)
     return 'fenced'
   end
   local is_script = job.seq == SCRIPT_JOB
-  if is_script and (run.stopReason or run.length ~= request.length or run.admitted > (run.parked or 0)) then
+  local must_end = run.stopReason and not run.going -- a parent waits for its children to end
+  if is_script and (must_end or run.length ~= request.length or run.admitted > (run.parked or 0)) then
     return
   end
   job.reason = request.holdup

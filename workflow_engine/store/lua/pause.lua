@@ -4,6 +4,9 @@ return each_request(function(request)
   local run = edit_run(request.runId)
   if run and not run.stopReason then
     run.isPaused = true
+    for _, child in ipairs(going_children(run)) do
+      child.isPaused = not child.stopReason or nil
+    end
     return 1
   end
 end)

@@ -25,6 +25,12 @@ local function describe_waiting(run)
     run.questionCalls = redis.call('HMGET', run_key(run.runId, 'calls'), unpack(seqs))
     run.status = run.asking == run.open and 'waiting' or run.status
   end
+  for _, child in ipairs(going_children(run)) do
+    if (child.asking or 0) > 0 or child.isPaused then
+      local what = child.isPaused and 'is paused' or 'needs an answer'
+      run.holdup = string.format('its run %s %s; see `wfe show %s`', child.runId, what, child.runId)
+    end
+  end
   run.status = run.isPaused and 'paused' or run.status
 end
 

@@ -3,13 +3,13 @@
 -- or with nothing, if it must wait.
 
 local function is_outranked(run, job)
-  local first = redis.call('ZRANGE', run_key(run.runId, 'reserving'), 0, 0, 'WITHSCORES')[2]
-  return first and run.reservations > 0 and -tonumber(first) > (job.turns or 0)
+  local _, _, turns = first_reserving(run)
+  return turns and payer_of(run).reservations > 0 and turns > (job.turns or 0)
 end
 
 local function reserve(run, job, wanted)
   if wanted.isOnlyCheck then
-    return affordable(run, wanted, {})
+    return affordable(payer_of(run), wanted, {})
   elseif job.isRequesting then
     return job.reserved.outputTokens
   end
@@ -26,5 +26,5 @@ return each_request(function(request)
     return 'fenced'
   end
   local tokens = reserve(run, job, request.wanted)
-  return tokens and { tokens, cjson.encode(run.charged) }
+  return tokens and { tokens, cjson.encode(payer_of(run).charged) }
 end)

@@ -2,6 +2,8 @@
 -- run's if that one was started with the same key, or has resumed the same run.
 -- A schedule's run is created only together
 -- with the record of its fire, and the reply is empty if another worker was first.
+-- A child is created together with its parent's call, and the reply is empty if the parent may
+-- start none for now.
 
 local function newest_successor(run)
   local newest
@@ -26,6 +28,28 @@ local function carry_charges(run, earlier)
   end
 end
 
+local function become_parent(run, earlier_children)
+  run.going, run.reuseEnded = {}, true -- it needs its predecessor's children, and not its results
+  for _, child_id in ipairs(earlier_children) do
+    if edit_run(child_id) then
+      hold_child(run, edit_run(child_id))
+    end
+  end
+end
+
+local function parent_to_join(child)
+  local parent = held_job(child.claim)
+  local is_known = parent and redis.call('HEXISTS', run_key(parent.runId, 'digests'), child.call.seq) == 1
+  return parent and not (is_known or parent.stopReason or parent.isPaused) and parent
+end
+
+local function become_child(run, parent, child)
+  local job = accept(parent, child.call)
+  job.worker = child.claim.worker
+  open_child(parent, job, run)
+  call_entry(parent, job, 'workflow/agent-start', {})
+end
+
 return each_request(function(request)
   local run = request.record
   local earlier = run.key and redis.call('HGET', START_KEYS, run.key)
@@ -37,7 +61,8 @@ return each_request(function(request)
   if successor then
     return successor.runId
   end
-  if request.fired and not swap_schedule(request.fired) then
+  local parent = request.child and parent_to_join(request.child)
+  if request.child and not parent or request.fired and not swap_schedule(request.fired) then
     return ''
   end
 
@@ -58,6 +83,11 @@ return each_request(function(request)
     redis.call('HSET', START_KEYS, run.key, run.runId)
   end
   append_text(run, request.event)
+  if parent then
+    become_child(run, parent, request.child)
+  elseif run.repositories then
+    become_parent(run, request.earlierChildren)
+  end
 
   local job = new_job(SCRIPT_JOB, request.queue)
   if request.outcome then

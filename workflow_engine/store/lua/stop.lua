@@ -4,13 +4,7 @@
 return each_request(function(request)
   local run = edit_run(request.runId)
   if run then
-    local script = not run.mustPublish and get_job(run, SCRIPT_JOB)
-    if script then -- It may be busy, and so deaf to its ledger.
-      script.needsEvent = true
-      save_job(run, script)
-      revoke_claim(script)
-    end
-    stop(run, request.outcome)
+    stop_from_outside(run, request.outcome)
     return run.endedAt and 1 or 0
   end
 end)

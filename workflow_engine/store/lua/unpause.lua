@@ -13,11 +13,7 @@ local function revise(run, request)
   when_done[run] = wake_for_budget
 end
 
-return each_request(function(request)
-  local run = edit_run(request.runId)
-  if not run or run.stopReason or not run.isPaused then
-    return
-  end
+local function unpause(run, request)
   run.isPaused, run.isForecast, run.callsUntilPause = nil, nil, request.pauseAfter
   if request.config then
     revise(run, request)
@@ -26,4 +22,17 @@ return each_request(function(request)
     wake(run, get_job(run, seq))
   end
   admit(run)
+end
+
+return each_request(function(request)
+  local run = edit_run(request.runId)
+  if not run or run.stopReason or not run.isPaused then
+    return
+  end
+  unpause(run, request)
+  for _, child in ipairs(going_children(run)) do
+    if not child.stopReason and request.children[child.runId] then
+      unpause(child, request.children[child.runId])
+    end
+  end
 end)

@@ -10,6 +10,7 @@ import { drawHeading, drawLog, drawPhases, drawProblems, drawTotals } from "./ov
 import { keepFresh } from "./polling.js";
 import { attemptsOf, Progress } from "./progress.js";
 import { drawQuestions } from "./questions.js";
+import { repositoryTable } from "./repositories.js";
 import { runTable } from "./runs.js";
 import { Timeline } from "./timeline.js";
 import { valueText } from "./wording.js";
@@ -82,8 +83,14 @@ async function loadResult({ runId, status }) {
   byId("result-card").hidden = false;
 }
 
-async function loadChildren({ runId, endedAt }) {
+async function loadChildren({ runId, endedAt, repositories }) {
   if (Date.now() < childrenDueAt) return;
+  if (repositories) {
+    fill(byId("children"), repositoryTable(await get(`/runs/${runId}/children`)));
+    byId("children-card").hidden = false;
+    childrenDueAt = endedAt ? Infinity : Date.now() + CHILDREN_MS;
+    return;
+  }
   const { runs, next } = await get(`/runs?parent=${runId}`);
   const isFinal = endedAt && runs.every((child) => child.endedAt);
   childrenDueAt = isFinal ? Infinity : Date.now() + CHILDREN_MS;

@@ -31,13 +31,19 @@ export function parentLink(parent) {
   return link(`/?${new URLSearchParams({ parent })}`, `started by ${parent}`);
 }
 
-function name(run) {
+export function causesOf(run) {
   const cause = [run.status === "error" && run.error, ...run.problems].filter(Boolean).join("; ");
+  return [
+    cause && element("div", { class: "cause", title: cause }, cause),
+    run.holdup && element("div", { class: "cause held", title: run.holdup }, plain(run.holdup)),
+  ];
+}
+
+function name(run) {
   return [
     element("a", { id: run.runId, href: `/runs/${run.runId}` }, run.name),
     quiet(` ${run.runId.slice(0, 8)}${run.dryRun ? ", dry run" : ""} `),
     run.parent && element("small", {}, parentLink(run.parent)),
-    cause && element("div", { class: "cause", title: cause }, cause),
-    run.holdup && element("div", { class: "cause held", title: run.holdup }, plain(run.holdup)),
+    ...causesOf(run),
   ];
 }

@@ -30,7 +30,7 @@ keepFresh(async () => {
       When: schedule.when,
       Next: nextTimes.slice(0, TIMES_SHOWN).map(moment).join(" · "),
       Overlap: schedule.overlap,
-      Workspace: schedule.workspace,
+      Workspace: schedule.workspace ?? schedule.workspaces?.join(", "),
       Branch: schedule.branch,
       Webhook: schedule.webhook,
     }),

@@ -1,5 +1,7 @@
 -- Claims on jobs, and the ends of calls and runs.
 
+local stop, move_on -- a parent and its children call these for each other
+
 -- Returns nothing unless the request's token holds the job.
 local function held_job(request)
   local run = edit_run(request.runId)
@@ -52,8 +54,8 @@ end
 local function call_entry(run, job, type, fields)
   fields.type, fields.seq, fields.label, fields.phase = type, job.seq, job.label, job.phase
   fields.childId, fields.worker = job_name(run.runId, job.seq), job.worker
-  fields.parent = run.parent
-  if fields.outcome then
+  fields.parent, fields.childRunId = run.parent, job.child
+  if fields.outcome and not run.repositories then -- a child counts its own calls
     add_totals({ [fields.reused and 'reused' or fields.outcome] = 1 })
     run.commandsFailed = fields.exitCode and (run.commandsFailed or 0) + 1 or run.commandsFailed
   end
@@ -75,6 +77,9 @@ end
 local function end_call(run, job, result, is_its_own)
   if job.state == 'asking' then
     close_question(run, job)
+  elseif job.state == 'delegated' then
+    close_child(run, job)
+    count_towards_pause(run)
   else
     notify_end(run, job, result.outcome, result.error, is_its_own)
     end_attempt(run, job)
@@ -99,8 +104,45 @@ local function end_call(run, job, result, is_its_own)
   end
 end
 
+local function stop_from_outside(run, outcome)
+  local script = not run.mustPublish and get_job(run, SCRIPT_JOB)
+  if script then -- It may be busy, and so deaf to its ledger.
+    script.needsEvent = true
+    save_job(run, script)
+    revoke_claim(script)
+  end
+  stop(run, outcome)
+end
+
+-- The parent's call stays open until the child has published its branch.
+local function stop_child(parent, job, cause)
+  stop_from_outside(edit_run(job.child), {
+    stopReason = parent.interrupted and 'error' or 'cancelled',
+    error = cause or parent.error,
+    errorCode = not parent.interrupted and 'CANCELLED' or nil,
+    interrupted = parent.interrupted,
+    isOrphaned = parent.interrupted,
+  })
+end
+
+local function end_parents_call(child)
+  local parent = edit_run(child.parentRun)
+  local job = get_job(parent, parent.going[child.runId])
+  job.usage = child.usage
+  parent.isBudgetSpent = parent.isBudgetSpent or child.errorCode == 'BUDGET_EXCEEDED' or nil
+  local result = result_of_child(child)
+  if result.outcome == 'failed' and trouble_of(child) then
+    parent.repositoriesFailed = (parent.repositoriesFailed or 0) + 1
+  end
+  end_call(parent, job, result)
+  move_on(parent)
+end
+
 -- Ends a call from outside, and tells its worker to stop.
 local function abort_call(run, job, result)
+  if job.state == 'delegated' then
+    return stop_child(run, job, result.error)
+  end
   if job.state == 'running' then
     local stopping = run_key(run.runId, 'stopping')
     redis.call('SADD', stopping, job.token)
@@ -132,15 +174,20 @@ local function settle(run)
     usage = run.usage,
     changes = run.changes,
     dryRun = run.dryRun,
+    repositories = run.repositories,
+    repositoriesFailed = run.repositoriesFailed,
   })
   if run.status ~= 'cancelled' then
-    queue_post(run, (run.error or run.changes and run.changes.problem) and 'failed' or 'completed')
+    queue_post(run, (trouble_of(run) or run.repositoriesFailed) and 'failed' or 'completed')
   end
   redis.call('PUBLISH', run_key(run.runId, 'end'), '')
+  if run.parentRun then
+    end_parents_call(run)
+  end
 end
 
 -- What follows the end of a call: the next one gets its slot, or a stopping run settles.
-local function move_on(run)
+function move_on(run)
   if run.status == 'running' then
     admit(run)
     wake_script(run)
@@ -157,7 +204,7 @@ end
 
 -- Gives the run its outcome, unless it has one: the first wins. Its calls are cancelled,
 -- but `outcome.drain` lets those that are being paid for finish.
-local function stop(run, outcome)
+function stop(run, outcome)
   if run.endedAt then
     return
   end
@@ -234,4 +281,19 @@ end
 
 local function new_job(seq, queue)
   return { seq = seq, queue = queue, state = 'waiting', attempts = 0, losses = 0, usage = {} }
+end
+
+-- Records a call and returns its job, or nothing if the call is known already.
+local function accept(run, call)
+  if redis.call('HSETNX', run_key(run.runId, 'digests'), call.seq, call.digest) == 1 then
+    redis.call('HSET', run_key(run.runId, 'calls'), call.seq, call.call)
+    run.agentsStarted = run.agentsStarted + 1
+    local job = new_job(call.seq, call.queue)
+    job.label, job.phase, job.endsReuse = call.label, call.phase, call.endsReuse
+    job.model, job.mayAct = call.model, call.mayAct
+    if call.continues then
+      inherit_journal(run, job, call.continues)
+    end
+    return job
+  end
 end

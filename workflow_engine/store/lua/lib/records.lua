@@ -21,6 +21,8 @@
 -- A question is *asking* until it ends, by answer, timeout or stop. While its run is paused, a claim
 -- parks a call, and unpause queues it again.
 --
+-- A parent's call is *delegated* until its child run settles, and a stop of the parent stops the child.
+--
 -- An empty cell changes nothing. A job that has ended is deleted, and its end is in the ledger.
 -- A run is queued, then running once its script is claimed, then stopping once it has an outcome.
 -- It takes its stop reason as its status when its calls have ended and its branch is published.
@@ -54,6 +56,12 @@
 ---@field resumedFrom? string
 ---@field resumedBy? table<string, integer> the start of each run that resumed it
 ---@field reuseEnded? boolean whether it has stopped reusing the results of `resumedFrom`
+---@field repositories? integer how many it has, if it is a parent
+---@field repositoriesFailed? integer those whose child ended with an error or a problem
+---@field going? table<string, integer> the seq of each of a parent's children that has not settled
+---@field isBudgetSpent? boolean whether one of its children has ended for lack of budget
+---@field parentRun? string the run that started it, and whose budget it spends
+---@field heldBy? table<string, boolean> the parents that list it
 ---@field length integer entries in its ledger
 ---@field notes integer phases, logs and dropped items in its ledger
 ---@field agentsStarted integer
@@ -95,7 +103,8 @@
 ---@class Job
 ---@field seq integer
 ---@field queue string
----@field state 'waiting'|'queued'|'parked'|'running'|'asking'
+---@field state 'waiting'|'queued'|'parked'|'running'|'asking'|'delegated'
+---@field child? string the run that it is delegated to
 ---@field label? string
 ---@field phase? string
 ---@field model? string the model that it names, '' for the run's, or nil for shell()

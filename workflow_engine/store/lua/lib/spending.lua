@@ -18,6 +18,10 @@ local function record_usage(run, job, usage)
     add_to(total, more, 1)
   end
   add_totals(more)
+  if run.parentRun then
+    add_to(payer_of(run).usage, more, 1)
+    add_to(payer_of(run).charged, more, 1)
+  end
 end
 
 -- A call keeps its reservation between its requests, so that calls which have not begun cannot
@@ -42,20 +46,33 @@ end
 -- Returns the tokens reserved, or nothing if the job should wait. It gets fewer than it wants only
 -- when no other call could leave more.
 local function try_to_reserve(run, job, wanted)
-  local tokens = affordable(run, wanted, run.reserved)
-  if tokens == wanted.tokens or run.reservations == 0 then
+  local payer = payer_of(run)
+  local tokens = affordable(payer, wanted, payer.reserved)
+  if tokens == wanted.tokens or payer.reservations == 0 then
     job.reserved = { outputTokens = tokens, costUsd = wanted.inputCost + tokens * wanted.tokenCost }
-    add_to(run.reserved, job.reserved, 1)
-    run.reservations = run.reservations + 1
+    add_to(payer.reserved, job.reserved, 1)
+    payer.reservations = payer.reservations + 1
     return tokens
   end
 end
 
+-- Returns the run, the seq and the turns of the call that is first in line for this run's budget.
+local function first_reserving(run)
+  local owner, seq, turns
+  for _, spender in ipairs(spenders_with(run)) do
+    local first = redis.call('ZRANGE', run_key(spender.runId, 'reserving'), 0, 0, 'WITHSCORES')
+    if first[1] and (not turns or -tonumber(first[2]) > turns) then
+      owner, seq, turns = spender, first[1], -tonumber(first[2])
+    end
+  end
+  return owner, seq, turns
+end
+
 local function wake_for_budget(run)
-  local seq = redis.call('ZRANGE', run_key(run.runId, 'reserving'), 0, 0)[1]
-  local job = seq and get_job(run, seq)
-  if job and try_to_reserve(run, job, job.wants) then
-    wake(run, job)
+  local owner, seq = first_reserving(run)
+  local job = seq and get_job(owner, seq)
+  if job and try_to_reserve(owner, job, job.wants) then
+    wake(owner, job)
     return wake_for_budget(run)
   end
 end
@@ -64,6 +81,9 @@ end
 local function end_request(run, job, is_accounted_for)
   if job.isRequesting and not is_accounted_for then
     add_to(run.charged, job.reserved, 1)
+    if run.parentRun then
+      add_to(payer_of(run).charged, job.reserved, 1)
+    end
   end
   job.isRequesting = nil
 end
@@ -71,10 +91,11 @@ end
 local function end_reservation(run, job)
   if job.reserved then
     end_request(run, job, false)
-    add_to(run.reserved, job.reserved, -1)
-    job.reserved, run.reservations = nil, run.reservations - 1
-    if run.reservations == 0 then
-      run.reserved = {} -- sums of dollars leave dust
+    local payer = payer_of(run)
+    add_to(payer.reserved, job.reserved, -1)
+    job.reserved, payer.reservations = nil, payer.reservations - 1
+    if payer.reservations == 0 then
+      payer.reserved = {} -- sums of dollars leave dust
     end
     when_done[run] = wake_for_budget
   end
