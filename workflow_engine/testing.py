@@ -115,7 +115,7 @@ class _Player:
         bundle = self._spec.bundle.model_copy(update={"seed": 0})
         given: messages.Input = begin_of(bundle, self._spec.config, self._clock)
         async with ScriptPool() as scripts:
-            with closing(await scripts.open()) as script:
+            with closing(await scripts.open(*bundle.texts)) as script:
                 while not self._take_step(await script.step([given])):
                     given = await self._answer() if self._open else self._fire_timer()
         self._result.agents_started = len(self._result.calls)

@@ -81,7 +81,7 @@ async def drive(
     """Runs a script to its end, answering calls and firing timers in the order it made them."""
     transcript = Transcript()
     due: deque[Input] = deque([begin(text, **settings)])
-    process = await scripts.open()
+    process = await scripts.open(text)
     try:
         while not (transcript.outputs and isinstance(transcript.outputs[-1], Returned | Threw)):
             transcript.inputs.append(due.popleft())

@@ -61,6 +61,7 @@ SAME = {
     "an unhandled rejection": f"Promise.reject(new Error()); return agent({OK})",
     "sorting": "return [...'中あ한אяa1$🚀😀🔴✅+→—'].sort((a, b) => a.localeCompare(b))",
     "Intl": "return ['a10', 'a9'].sort(new Intl.Collator('en', {numeric: true}).compare)",
+    "other locales": "return (1.5).toLocaleString('de')",
     "an import": "import fs from 'fs'",
     "a second export": "export const other = 1",
 }
@@ -85,7 +86,6 @@ DIFFERENT = {
         "error",
     ),
     "Temporal": ("return typeof Temporal", "object", "undefined"),
-    "other locales": ("return (1.5).toLocaleString('de')", "1,5", "error"),
 }
 """A body, its outcome in Claude Code, and its outcome here. docs/saved-workflows.md says why."""
 

@@ -105,6 +105,10 @@ class ScriptBundle(JsonModel, frozen=True):
     may_repeat_edits: bool = False
     """Whether a resume was forced."""
 
+    @property
+    def texts(self) -> list[str]:
+        return [script.text for script in (self.script, *self.workflows.values())]
+
 
 class RunConfig(JsonModel, frozen=True):
     """The settings that every call of a run is made under. They hold no endpoints or keys."""

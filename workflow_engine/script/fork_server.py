@@ -16,7 +16,7 @@ from workflow_engine.script.wire import FORK, NUMBER
 
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[1:]; "
-    "from workflow_engine.script.child.server import main; main()"
+    "from workflow_engine.script.child.server import main; main(has_locales={})"
 )
 _LOADER = {"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"}
 """The only variables passed on: some builds of Python cannot start without them."""
@@ -38,14 +38,15 @@ class _Request:
 class ForkServer:
     """Forks script processes. It leads their process group, so they end when it does."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_locales: bool) -> None:
         self._waiting: deque[_Request] = deque()
         self._in_flight: deque[_Request] = deque()
         self._socket, theirs = socket.socketpair()
         package_parent = str(Path(__file__).parents[2])
+        boot = _BOOT.format(has_locales)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _BOOT, *filter(None, sys.path), package_parent],
+                [sys.executable, "-I", "-S", "-c", boot, *filter(None, sys.path), package_parent],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={"TZ": "UTC0"} | {key: os.environ[key] for key in _LOADER & set(os.environ)},

@@ -57,7 +57,8 @@ async def drive(
     if base := workspace.writable_base:
         for head in set(history.heads) - {base}:
             await workspace.inherit(head)
-    with closing(await scripts.open()) as script, store.runs.reader(claim.run_id) as ledger:
+    script = await scripts.open(*run.bundle.texts)
+    with closing(script), store.runs.reader(claim.run_id) as ledger:
         outbox = Outbox(run, recorded, history)
         return await _Driver(store, claim, run, script, ledger, outbox, workspace).run()
 

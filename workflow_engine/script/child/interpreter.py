@@ -20,7 +20,7 @@ _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 class Interpreter:
     """Runs one script. The fork server builds it once, and each script process uses a copy."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_locales: bool) -> None:
         self._context = Context()
         self._context.set_max_stack_size(_usable_stack())
         prelude = Prelude(
@@ -30,6 +30,7 @@ class Interpreter:
             renew_time=self._renew_time,
             out_of_memory=self._note_out_of_memory,
             is_saved=is_saved,
+            localize=_load_locales() if has_locales else _refuse_locales,
             parse_url=parse_url,
             edit_url=edit_url,
             parse_query=parse_query,
@@ -114,6 +115,16 @@ class Interpreter:
 
     def _note_out_of_memory(self) -> None:
         self._out_of_memory = self._ended = True
+
+
+def _load_locales() -> Callable[..., dict[str, str]]:
+    from workflow_engine.script.child.locales import localize
+
+    return localize
+
+
+def _refuse_locales(*_: object) -> dict[str, str]:
+    return {"error": "locale data is loaded only for a script that spells out the method's name"}
 
 
 def _peak_bytes() -> int:

@@ -20,10 +20,10 @@ from workflow_engine.script.wire import END_OF_STEP, FORK, NUMBER
 _bare_fork = ctypes.PyDLL(None, use_errno=True).fork
 
 
-def main() -> None:
+def main(*, has_locales: bool) -> None:
     """Serves the socket on standard input. Must lead a process group of its own."""
     worker = socket.socket(fileno=0)
-    interpreter = Interpreter()
+    interpreter = Interpreter(has_locales=has_locales)
     # The first schema builds the meta-schema's validator, which every process can then share.
     schema_fault({"type": "object"})
     confine_server()
