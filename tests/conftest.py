@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def _no_settings_of_the_users(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("WFE_")]:
+        for name in [name for name in os.environ if name.startswith(("WFE_", "OTEL_"))]:
             patch.delenv(name)
         folder = tmp_path_factory.mktemp("user")
         patch.setenv("XDG_CONFIG_HOME", str(folder / "config"))

@@ -18,6 +18,7 @@ from workflow_engine.embedded.server import EmbeddedRedis, cannot_keep_runs, com
 from workflow_engine.embedded.worker_process import WorkerProcess, take_worker
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.machine.locks import is_free, new_lock
+from workflow_engine.machine.otel import span_exporters
 from workflow_engine.policy.eligibility import capabilities_of, find_sandbox, sandbox_warning
 from workflow_engine.providers.models import is_local, resolve_model
 from workflow_engine.store.archive import Archive
@@ -102,6 +103,7 @@ class EmbeddedHost:
                 logger.warning("warning: %s", warning)
         self._is_detached |= detach
         if self._worker is None:
+            span_exporters()  # for its warnings, since nobody sees the worker's log
             self._start_worker()
         elif detach:
             self._worker.detach()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from workflow_engine.core.calls import Call, FailureKind
 from workflow_engine.core.model_settings import ModelAlias
@@ -21,6 +21,9 @@ from workflow_engine.store.rate_limits import Setback as Setback
 from workflow_engine.store.rate_limits import SetbackKind as SetbackKind
 from workflow_engine.store.rate_limits import Standing as Standing
 from workflow_engine.tools.access import ToolAccess, access_for
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +136,8 @@ class Assignment:
     skills: tuple[str, ...] = ()
     """The skills that the call's agent type wants loaded from the start."""
     max_answer_bytes: int = 16 * 1024 * 1024
+    tracer_provider: "TracerProvider | None" = None
+    """Set if the worker exports traces. A span that begins with it is a child of the call's."""
 
     @property
     def access(self) -> ToolAccess:

@@ -3,14 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from workflow_engine.core.errors import RunNotFoundError, WorkflowError
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import WorkerInfo
+from workflow_engine.machine.otel import span_exporters
 from workflow_engine.policy.eligibility import refusal
 from workflow_engine.policy.runs import prune
 from workflow_engine.providers.registry import Providers
@@ -31,6 +32,9 @@ from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import SCRIPT_JOB, Claim, RunOutcome, TaskEvent
 from workflow_engine.store.store import Store
 from workflow_engine.workspace import collect_garbage
+
+if TYPE_CHECKING:
+    from workflow_engine.runtime.fleet.tracing import Tracing
 
 logger = logging.getLogger(__name__)
 
@@ -69,8 +73,14 @@ class Runtime:
         self._scripts = scripts
         self._providers = Providers(settings)
         self._is_stopping = asyncio.Event()
+        self._tracing = _start_tracing(self.store, info)
         self._context = WorkerContext(
-            settings, info.capabilities, self._providers, self.store.jobs, self._is_stopping
+            settings,
+            info.capabilities,
+            self._providers,
+            self.store.jobs,
+            self._is_stopping,
+            self._tracing.provider if self._tracing else None,
         )
         self._router = Router(self.store, worker_id, info)
         self._claims = Claims(self.store, worker_id, info.name)
@@ -95,6 +105,8 @@ class Runtime:
         self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
         self._resources.callback(asyncio.create_task(self._reporter.keep_reporting()).cancel)
         self._resources.callback(asyncio.create_task(_maintain(self.store, self._settings)).cancel)
+        if self._tracing:
+            self._resources.callback(asyncio.create_task(self._tracing.keep_exporting()).cancel)
 
     async def stop(self, must_hurry: Callable[[], bool]) -> None:
         """Hands runs over at once, and calls at their next turn or after the grace period."""
@@ -110,14 +122,17 @@ class Runtime:
             await asyncio.wait_for(self._heartbeat.leave(), _LEAVE_SECONDS)
             # An embedded run's last post has no other worker.
             await asyncio.wait_for(self._reporter.report_due(), _LEAVE_SECONDS)
+        if self._tracing:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._tracing.flush(), _LEAVE_SECONDS)
         await self._resources.aclose()
 
     async def run_script(self, run_id: str) -> RunEnded | None:
         if self._scripts is None or await self._claims.is_at_work_on(run_id, SCRIPT_JOB):
             return None
         with self._claims.hold(run_id, SCRIPT_JOB) as active:
-            run = await self._unless_unfit(active.claim, self.store.jobs.claim_run(active.claim))
-            if run is None:
+            claiming = self.store.jobs.claim_run(active.claim, is_traced=bool(self._tracing))
+            if (run := await self._unless_unfit(active.claim, claiming)) is None:
                 return None
             if error := refusal(run.config, self._context.capabilities, "runs"):
                 await self._reject_run(active.claim, error)
@@ -160,7 +175,8 @@ class Runtime:
             config = claimed.revised_config or config
             attempt = Attempt(self._context, active, claimed, config, rate_limit)
             work = self._see_through(attempt, active.claim, eligibility, model)
-            return await self._releasing_on_failure(active.claim, work, attempt)
+            with self._tracing.within_call(run_id, seq) if self._tracing else nullcontext():
+                return await self._releasing_on_failure(active.claim, work, attempt)
 
     async def revoke(self, run_id: str, seq: int) -> None:
         """Cancels a run, or fails one of its calls."""
@@ -244,6 +260,18 @@ class Runtime:
             async with asyncio.timeout(seconds):
                 while self._claims and not must_hurry():  # noqa: ASYNC110 (a signal sets a flag)
                     await asyncio.sleep(0.01)
+
+
+def _start_tracing(store: Store, info: WorkerInfo) -> "Tracing | None":
+    if not (exporters := span_exporters()):
+        return None
+    from workflow_engine.runtime.fleet.tracing import Tracing
+
+    try:
+        return Tracing(store, info, [exporter.load()() for exporter in exporters])
+    except (ValueError, RuntimeError) as error:
+        logger.warning("traces are off, since %s; correct the OTEL_* variables", error)
+        return None
 
 
 async def _maintain(store: Store, settings: Settings) -> None:

@@ -84,8 +84,8 @@ class JobStore:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    async def claim_run(self, claim: Claim) -> ClaimedRun | None:
-        reply = await self._write("claim", claim)
+    async def claim_run(self, claim: Claim, is_traced: bool = False) -> ClaimedRun | None:
+        reply = await self._write("claim", claim, isTraced=is_traced)
         if reply is None:
             return None
         now, record, bundle, config = reply

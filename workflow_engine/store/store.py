@@ -12,6 +12,7 @@ from workflow_engine.store.link import Link
 from workflow_engine.store.posts import PostStore
 from workflow_engine.store.runs import RunStore
 from workflow_engine.store.schedules import ScheduleStore
+from workflow_engine.store.spans import SpanStore
 
 
 class Store:
@@ -25,6 +26,7 @@ class Store:
         self.fleet = FleetStore(self._link)
         self.schedules = ScheduleStore(self._link)
         self.posts = PostStore(self._link)
+        self.spans = SpanStore(self._link)
         self.is_durable = False
         """Whether Redis keeps an append-only file. It is true too if Redis does not say."""
 

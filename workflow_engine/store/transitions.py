@@ -45,12 +45,22 @@ _LIBRARY = (
     "spending",
     "rate_limits",
     "task_events",
+    "spans",
     "jobs",
     "workers",
     "schedules",
 )
 # So that spending can always be stopped, and memory freed.
-_EVEN_WHEN_FULL = ("stop", "pause", "settle", "release", "delete", "take_chores", "end_chore")
+_EVEN_WHEN_FULL = (
+    "stop",
+    "pause",
+    "settle",
+    "release",
+    "delete",
+    "take_chores",
+    "end_chore",
+    "take_spans",
+)
 _MAX_REQUESTS = 200
 _MAX_BYTES = 4 * 1024 * 1024
 _MIN_BYTES_PER_SECOND = 100_000

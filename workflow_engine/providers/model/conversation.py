@@ -38,6 +38,7 @@ from workflow_engine.providers.model.loops import MAX_REPEATS
 from workflow_engine.providers.model.output_schemas import OutputSchema
 from workflow_engine.providers.model.tool_effects import TrackedToolset, TurnEffects
 from workflow_engine.providers.model.tool_schemas import PortableToolset
+from workflow_engine.providers.model.tracing import tool_spans
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
 
 _MAX_CORRECTIONS = 2
@@ -124,7 +125,10 @@ class Conversation:
             model_settings=self.settings,
             instructions=self.instructions,
             toolsets=[self._tracked(toolset) for toolset in self.toolsets],
-            capabilities=[_SendJournal(journal, self.output)],
+            capabilities=[
+                _SendJournal(journal, self.output),
+                *tool_spans(self.assignment.tracer_provider),
+            ],
             usage_limits=_UNLIMITED,
         ) as run:
             async for node in run:

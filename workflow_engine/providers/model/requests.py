@@ -25,6 +25,7 @@ from workflow_engine.providers.model.output_limits import TOO_FEW_TOKENS
 from workflow_engine.providers.model.prefixes import SharedPrefix
 from workflow_engine.providers.model.retries import gives_up, needs_probe, pause_before_retry
 from workflow_engine.providers.model.streams import ResponseStream
+from workflow_engine.providers.model.tracing import traced
 from workflow_engine.providers.protocol import Assignment, Demand, ModelDownError
 
 BY_FALLBACK = "by_fallback"
@@ -58,6 +59,7 @@ class Requests(WrapperModel):
         self._recorder = assignment.recorder
         self._prefix = SharedPrefix(assignment)
         self._stall_ms = assignment.call.stall_ms
+        self._tracer_provider = assignment.tracer_provider
 
     async def request(
         self,
@@ -150,6 +152,7 @@ class Requests(WrapperModel):
         endpoint = request.endpoint
         stall_seconds = self._stall_ms / 1000 if self._stall_ms else endpoint.stall_seconds
         stream = ResponseStream(endpoint.model, stall_seconds, self._prefix.on_response_begun)
+        send = traced(stream.read, endpoint.model, self._tracer_provider)
 
         def is_free(error: Exception) -> bool:
             return isinstance(error, ModelAPIError) and not (may_be_paid(error) or stream.received)
@@ -157,7 +160,7 @@ class Requests(WrapperModel):
         async with self._recorder.permit(replace(request.demand, is_free=is_free)) as tokens:
             request.granted_tokens = tokens
             try:
-                response = await stream.read(
+                response = await send(
                     request.messages, _limited(request, tokens), request.parameters
                 )
             except ModelAPIError as error:

@@ -266,6 +266,7 @@ class Attempt:
             tools=None if agent_type.tools is None else frozenset(agent_type.tools),
             skills=tuple(agent_type.skills or ()),
             max_answer_bytes=config.limits.max_value_bytes,
+            tracer_provider=self._context.tracer_provider,
         )
         return await provider.answer(assignment)
 

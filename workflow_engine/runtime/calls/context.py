@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
@@ -12,6 +13,9 @@ from workflow_engine.providers.registry import Providers
 from workflow_engine.store.jobs import JobStore
 from workflow_engine.store.records import RateLimit
 
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
 
 @dataclass(frozen=True)
 class WorkerContext:
@@ -20,6 +24,7 @@ class WorkerContext:
     providers: Providers
     jobs: JobStore
     is_stopping: asyncio.Event
+    tracer_provider: "TracerProvider | None" = None
 
     def rate_limit_for(self, config: RunConfig, asked: str | None) -> RateLimit | None:
         """Returns a model's rate limit. Aliases of one model at one endpoint share it."""

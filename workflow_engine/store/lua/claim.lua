@@ -15,6 +15,7 @@ local function begin_attempt(run, job, request)
   if job.seq == SCRIPT_JOB then
     run.status = run.status == 'queued' and 'running' or run.status
     run.worker = job.worker
+    run.spanQueue = request.isTraced and not run.dryRun and job.queue or run.spanQueue
   elseif job.attempts == 1 then
     call_entry(run, job, 'workflow/agent-start', {})
   else

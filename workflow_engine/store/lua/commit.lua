@@ -56,8 +56,8 @@ return each_request(function(request)
         reuse(run, job, script.worker, step.reused)
       elseif job and step.question then
         job.worker = script.worker
-        open_question(run, job, step.question.timeoutMs)
         call_entry(run, job, 'workflow/agent-start', { isQuestion = true })
+        open_question(run, job, step.question.timeoutMs)
         if run.asking == 1 then
           queue_post(run, 'waiting')
         end

@@ -59,6 +59,9 @@ local function call_entry(run, job, type, fields)
     add_totals({ [fields.reused and 'reused' or fields.outcome] = 1 })
     run.commandsFailed = fields.exitCode and (run.commandsFailed or 0) + 1 or run.commandsFailed
   end
+  if run.spanQueue then
+    trace_call(run, job, fields)
+  end
   append(run, fields)
 end
 
@@ -177,6 +180,9 @@ local function settle(run)
     repositories = run.repositories,
     repositoriesFailed = run.repositoriesFailed,
   })
+  if run.spanQueue then
+    trace_run(run)
+  end
   if run.status ~= 'cancelled' then
     queue_post(run, (trouble_of(run) or run.repositoriesFailed) and 'failed' or 'completed')
   end

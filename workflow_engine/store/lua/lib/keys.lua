@@ -35,6 +35,11 @@ local function sent_key(queue)
   return 'wfe:sent:' .. queue
 end
 
+-- List: JSON of the span of each traced run or call that has ended, by the queue of the run's script.
+local function spans_key(queue)
+  return 'wfe:spans:' .. queue
+end
+
 -- Sorted set: the events of the worker's last endings, by time, in case it dies unheard.
 local function endings_key(worker_id)
   return worker_key(worker_id) .. ':endings'

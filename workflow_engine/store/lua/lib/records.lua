@@ -81,6 +81,7 @@
 ---@field isForecast? boolean whether it was paused by that count
 ---@field callsEnded? integer that were neither reused nor questions
 ---@field revision? integer how often its limits have been changed
+---@field spanQueue? string its script's queue, once a worker that exports traces has claimed that
 ---@field webhook? string
 ---@field webhookOn? string[]
 ---@field holdup? string why the last of its calls was parked
@@ -117,6 +118,7 @@
 ---@field isContinuing? boolean whether its next claim goes on with the same attempt
 ---@field elapsedMs? integer of its deadline, when it was parked
 ---@field revision? integer of its run, when it was claimed
+---@field startedAt? integer if its run is traced
 ---@field attempts integer claims so far
 ---@field losses integer attempts that were lost, which count towards maxAttempts
 ---@field lengthAtLoss? integer the ledger's length when the script was last lost
