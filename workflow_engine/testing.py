@@ -146,6 +146,8 @@ class _Player:
                 result.logs.append(text)
             case messages.Dropped(reason):
                 result.dropped.append(reason)
+            case messages.Skipped():
+                result.items_skipped = (result.items_skipped or 0) + 1
             case messages.TimerSet(timer, delay_ms):
                 self._timers[timer] = self._clock + delay_ms
             case messages.TimerCleared(timer):
@@ -163,6 +165,8 @@ class _Player:
         value = ended.value or "null"
         record.outcome, record.value, record.error = ended.outcome, json.loads(value), ended.error
         self._result.agents_failed += ended.outcome == "failed"
+        if ended.exit_code:
+            self._result.commands_failed = (self._result.commands_failed or 0) + 1
         return messages.CallInput(self._clock, call.seq, value, error=ended.error, kind=ended.kind)
 
     async def _reply(self, call: Call, options: dict[str, Any]) -> Answer | Failure:

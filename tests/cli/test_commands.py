@@ -57,6 +57,29 @@ def test_failed_agents_and_dropped_items_are_counted_and_explained(lab):
     assert lab.wfe("result", result["runId"]).returncode == 3
 
 
+def test_skipped_items_are_counted_once_and_leave_the_exit_code_alone(lab):
+    script = """export const meta = {name: 'filter', description: 'Keeps the odd'}
+        const keepOdd = () => pipeline([1, 2, 3, 4], n => n % 2 ? n : null, n => agent(`echo ${n}`))
+        await keepOdd()
+        await new Promise(wake => setTimeout(wake, 2500)) // long enough to be parked and replayed
+        await keepOdd()"""
+    done = lab.run(script, "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["itemsSkipped"], result["itemsDropped"]) == (0, 4, 0)
+    assert "4 items of pipeline()" in lab.wfe("show", result["runId"]).stdout
+
+
+def test_a_trial_pauses_with_a_forecast_and_goes_on_under_a_new_cap(lab):
+    script = "await parallel([1, 2, 3].map(() => () => agent('true'))); await agent('true')"
+    flags = "--pause-after", 1, "--max-total-agents", 3
+    with lab.spawn("run", lab.write("trial.js", script), *flags) as process:
+        holdup = next(line for line in process.stderr if "paused" in line)
+        assert "after 1 of the 3 calls" in holdup
+        run_id = holdup.partition("wfe resume ")[2][:16]
+        result = lab.json("resume", run_id, "--max-total-agents", 4)
+        assert (result["runId"], result["agentsStarted"], process.wait()) == (run_id, 4, 0)
+
+
 def test_a_script_error_exits_with_1_and_names_its_line(lab):
     done = lab.run("\nnull.x")
     assert (done.returncode, done.stdout) == (1, "")

@@ -153,6 +153,14 @@ async def test_a_run_that_fails_is_resumed_without_paying_twice(tools, model):
     assert model.stats()["prompts"]["paid once"] == 1
 
 
+async def test_the_servers_pause_after_gives_a_forecast_at_each_step(engine):
+    tools = WorkflowTools(engine, pause_after=2)
+    paused = (await run(tools, "await parallel([...'abcde'].map(x => () => agent(x)))")).data
+    assert (paused["status"], paused["forecast"]["usage"]["outputTokens"]) == ("paused", 25)
+    again = (await tools.call("workflow_resume", {"runId": paused["runId"]})).data
+    assert (again["runId"], again["counts"]["done"]) == (paused["runId"], 4)
+
+
 async def test_a_call_may_lower_the_agent_cap(tools):
     reply = await run(tools, "await agent('a'); await agent('b')", maxTotalAgents=1)
     assert reply.data["errorCode"] == "AGENT_CAP"

@@ -1,3 +1,5 @@
+import re
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -176,6 +178,12 @@ def test_escape_codes_are_spelled_out_in_replies_and_never_logged(server):
         assert "2J" in text
         assert not {"\x1b", "\x9b", "\u2028"} & set(text)
     assert "2J" not in server.logs().replace(server.link, "")
+
+
+def test_the_alert_rules_use_only_series_that_exist(server):
+    rules = (Path(__file__).parents[2] / "deploy/alerts.yaml").read_text()
+    used = re.findall(r'(wfe_\w+)(?:{\w+="(\w+)"})?', rules)
+    assert used and {tuple(filter(None, series)) for series in used} <= metrics(server).keys()
 
 
 async def test_metrics_count_workers_slots_and_open_calls(server, gates):

@@ -191,6 +191,34 @@ async def test_dropped_items_failed_commands_and_a_rejected_branch_are_marked(
     await expect(row(page, run.id[:8])).to_contain_text("1 item dropped")
 
 
+async def test_an_exit_code_is_shown_everywhere_and_is_no_failed_agent(site, engine, start, page):
+    run = await start("return await shell('exit 3', {label: 'tests'})", allow=["host"])
+    result = await run.result()
+    assert (result.value["exitCode"], result.agents_failed, result.commands_failed) == (3, 0, 1)
+
+    await expect(row(page, "tests")).to_contain_text("exited with 3")
+    watched = site.fleet.lab.wfe("watch", run.id)
+    assert watched.returncode == 0 and "#1 exited with 3: tests" in watched.stderr
+    assert "#1 exited with 3: tests" in site.fleet.lab.screen_of("watch", run.id)
+    reply = await WorkflowTools(engine).call("workflow_result", {"runId": run.id})
+    assert reply.data["commands"] == ["#1 tests: exited with 3"]
+    await page.goto(f"{site.flower.url}/task/{run.id}-1")
+    await expect(page.locator("#task-page")).to_contain_text("exited with 3")
+
+
+async def test_a_trial_of_a_few_calls_is_started_over_http_and_extended_on_the_page(site, page):
+    script = "await parallel([...'abcde'].map(name => () => agent(name)))"
+    await page.goto(site.server.page_of(site.server.begin(script, pauseAfter=1)))
+    await expect(page.locator("#holdup")).to_contain_text(re.compile("1 of the 5 .* 50 tokens in"))
+
+    await button(page, "New budget…").click()
+    await page.get_by_label("Pause after").fill("2")
+    await button(page, "Resume with it").click()
+    await expect(page.locator("#holdup")).to_contain_text("3 of the 5")
+    await button(page, "Resume").click()
+    await expect(page.get_by_role("status")).to_have_text("completed")
+
+
 async def test_the_counts_are_the_same_everywhere(site, engine, start, page, gates):
     script = "await parallel(Array.from({length: 150}, (_, i) => () => gated(`n${i}`)))"
     gates.open("n0", "n1", "n2")

@@ -34,6 +34,20 @@ async def test_a_live_run_is_followed_cancelled_and_resumed(server, page, gates)
     await expect(page.get_by_role("region", name="Result")).to_contain_text("two")
 
 
+@pytest.mark.parametrize(("address", "links"), [("https://forge.test/pull/7", 1), ("data:,x", 0)])
+async def test_a_pull_request_is_a_link_only_to_the_web(server, page, address, links):
+    async def with_pull_request(route):
+        progress = await (await route.fetch()).json()
+        progress["run"]["changes"] = {"pullRequest": address}
+        await route.fulfill(json=progress)
+
+    await page.route("**/progress*", with_pull_request)
+    await page.goto(server.page_of(server.begin("return 1")))
+    await expect(page.get_by_role("region", name="Changes")).to_contain_text(address)
+    await expect(page.get_by_role("link", name=address)).to_have_count(links)
+    await page.unroute_all(behavior="ignoreErrors")
+
+
 async def test_markup_shows_as_text_and_a_call_opens_by_keyboard(server, page):
     script = "phase(args); log(args); return await agent(`echo '${args}'`, {label: args})"
     run_id = server.begin(script, args=MARKUP, meta={"name": MARKUP, "description": MARKUP})

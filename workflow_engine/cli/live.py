@@ -84,8 +84,7 @@ class _Board:
             case events.AgentRetry():
                 self._news.append(Text(wording.event_line(event), "yellow"))
             case events.AgentEnd() if event.exit_code:
-                line = f"#{event.seq} exited with {event.exit_code}: {one_line(event.label)}"
-                self._news.append(Text(line, "yellow"))
+                self._news.append(Text(wording.event_line(event), _STYLES["exited"]))
             case events.AgentEnd() if event.error or event.branch:
                 self._news.append(Text(wording.event_line(event), _STYLES[event.outcome]))
 

@@ -8,7 +8,7 @@ from workflow_engine.cli.repositories import repository_table
 from workflow_engine.cli.terminal import one_line, print_json, print_table, say, show
 from workflow_engine.client.progress import CallSummary
 from workflow_engine.client.reports import CallReport, FleetReport, RunReport
-from workflow_engine.core.results import RunSummary
+from workflow_engine.core.results import RunSummary, exit_words
 from workflow_engine.core.schedules import Occurrence, ScheduleSummary
 from workflow_engine.core.workers import WorkerInfo
 
@@ -117,9 +117,11 @@ def print_schedule(schedule: ScheduleSummary, *, with_history: bool) -> None:
 def _summary(run: RunReport) -> list[tuple[str, str | None]]:
     took = f", took {wording.duration(run.ended_at - run.started_at)}" if run.ended_at else ""
     unstarted = f", {run.agents_unstarted:,} never started" if run.agents_unstarted else ""
+    skipped = wording.count(run.items_skipped, "item") if run.items_skipped else None
     cached = run.usage.cache_read_tokens
     facts = [
         ("children" if run.repositories else "calls", f"{run.counts}{unstarted}"),
+        ("skipped", skipped and f"{skipped} of pipeline(), by a null"),
         ("waiting", run.holdup),
         *(("problem", problem) for problem in run.problems),
         ("started", f"{wording.moment(run.started_at)} {_zone(run.started_at)}{took}"),
@@ -158,7 +160,7 @@ def _run_row(run: RunSummary) -> list[str]:
 
 def _call_row(call: CallSummary) -> list[str]:
     tokens = call.usage.input_tokens + call.usage.output_tokens
-    state = f"exited with {call.exit_code}" if call.exit_code else call.state
+    state = exit_words(call.exit_code) or call.state
     return [
         f"#{call.seq}",
         one_line(call.phase or "", 24),

@@ -5,7 +5,7 @@ from datetime import datetime
 from workflow_engine.cli.terminal import one_line
 from workflow_engine.client.reports import RunReport
 from workflow_engine.core import events
-from workflow_engine.core.results import Totals
+from workflow_engine.core.results import Totals, exit_words
 from workflow_engine.core.workspaces import Changes, FolderWorkspace, GitWorkspace
 
 
@@ -24,7 +24,9 @@ def event_line(event: events.Event) -> str:
         case events.AgentEnd():
             cause = f": {one_line(event.error, 400)}" if event.error else ""
             cause = f"; its edits are on {event.branch}" if event.branch else cause
-            outcome = "reused" if event.reused else event.outcome
+            outcome = exit_words(event.exit_code) or event.outcome
+            if event.reused:
+                outcome = f"reused, {outcome}" if event.exit_code else "reused"
             return f"#{event.seq} {outcome}: {one_line(event.label)}{cause}"
         case events.End():
             return ending(event, event.stop_reason)

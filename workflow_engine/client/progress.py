@@ -5,7 +5,7 @@ from typing import Literal
 
 from workflow_engine.core import events
 from workflow_engine.core.models import JsonModel
-from workflow_engine.core.results import Usage
+from workflow_engine.core.results import Usage, exit_words
 from workflow_engine.store.entries import Entry
 
 _RESULT_FIELDS = ("outcome", "usage", "model", "error", "branch", "continued", "exit_code")
@@ -54,7 +54,7 @@ class CallSummary(JsonModel):
 
     @property
     def problem(self) -> str | None:
-        return self.error or (f"exited with {self.exit_code}" if self.exit_code else None)
+        return self.error or exit_words(self.exit_code)
 
     @property
     def attempt_started_at(self) -> int | None:

@@ -77,6 +77,11 @@ def _known_sum(usages: list[Usage], name: str) -> Any:
     return sum(amounts) if amounts else None
 
 
+def exit_words(exit_code: int | None) -> str | None:
+    """Describes the end of a `shell()`, or returns None unless it exited with an error."""
+    return f"exited with {exit_code}" if exit_code else None
+
+
 class Totals(JsonModel):
     run_id: str
     agents_started: int = 0
@@ -86,6 +91,8 @@ class Totals(JsonModel):
     commands_failed: int | None = None
     """The `shell()` calls that exited with another code than 0."""
     items_dropped: int = 0
+    items_skipped: int | None = None
+    """The items that a null took out of a saved script's `pipeline()`, which is no failure."""
     usage: Usage = Usage()
     """What this run paid for: lost attempts count, and reused calls do not."""
     error: str | None = None

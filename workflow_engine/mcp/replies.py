@@ -149,6 +149,11 @@ def _details(report: RunReport) -> Json:
             for call in report.calls
             if call.outcome == "failed"
         ],
+        "commands": [
+            f"#{call.seq} {call.label[:80]}: {call.problem}"
+            for call in report.calls
+            if call.exit_code
+        ],
         "dropped": report.dropped,
     }
     return {

@@ -214,6 +214,8 @@ class CommitBase(Cursor, kw_only=True):
 
     calls: int
     notes: int
+    items_skipped: int = 0
+    """The script's count so far, which a replay arrives at again."""
 
 
 class Reservation(Record, kw_only=True):

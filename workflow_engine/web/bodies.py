@@ -20,9 +20,15 @@ class _Request(JsonModel):
 class _Inputs(_Request):
     meta: MetaOption = None
     args: ArgsOption = None
+    pause_after: int | None = Field(
+        None, ge=1, le=MAX_COUNT, description="Pause after this many calls, with a forecast."
+    )
 
-    def options(self) -> StartOptions:
+    def options(self, granted: StartOptions) -> StartOptions:
+        """Returns the request's own options. It cannot put off a pause that the server asks for."""
         options = StartOptions(meta=self.meta)
+        if self.pause_after:
+            options["pause_after"] = min(self.pause_after, granted.get("pause_after") or MAX_COUNT)
         if "args" in self.model_fields_set:  # A script can tell null from undefined.
             options["args"] = self.args
         return options

@@ -16,7 +16,8 @@ async def go_on_if_paused(site: Site, run_id: str, body: ResumeBody) -> str | No
     if record.status != "paused":
         return None
     settings = site.engine.settings.model_copy(update={"limits": Limits()})
-    await unpause(runs, settings, record.run_id, body.script, body.options() | _budgets(site, body))
+    options = body.options(site.defaults) | _budgets(site, body)
+    await unpause(runs, settings, record.run_id, body.script, options)
     return record.run_id
 
 
@@ -27,7 +28,7 @@ async def options_to_resume(site: Site, run_id: str, body: ResumeBody) -> StartO
     else:
         has_script = body.script is not None
         options = await resume_options(site.engine, run_id, site.defaults, has_script=has_script)
-    return options | body.options() | _budgets(site, body)
+    return options | body.options(site.defaults) | _budgets(site, body)
 
 
 def _budgets(site: Site, body: ResumeBody) -> StartOptions:

@@ -72,7 +72,7 @@ starts = APIRouter(dependencies=[Depends(check_redis)])
 @starts.post("/runs", status_code=HTTPStatus.CREATED, response_model=RunSummary)
 async def start_run(site: ThisSite, body: StartBody, key: Key = None) -> JsonReply:
     """Starts a run, with the rights, workspace, provider, model and caps of the server."""
-    options = site.defaults | body.options() | StartOptions(key=key)
+    options = site.defaults | body.options(site.defaults) | StartOptions(key=key)
     return await _created(await site.engine.start(body.script, **options))
 
 

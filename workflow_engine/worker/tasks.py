@@ -11,6 +11,7 @@ from celery.utils.functional import maybe_list
 from celery.worker.control import Panel, control_command, ok
 
 from workflow_engine.core.queues import AGENT_TASK, RUN_TASK, parse_task_id, task_id
+from workflow_engine.core.results import exit_words
 from workflow_engine.runtime.fleet.claims import RevokedError
 from workflow_engine.runtime.runtime import Runtime
 from workflow_engine.store.records import SCRIPT_JOB, TaskEvent
@@ -81,7 +82,11 @@ class Tasks:
     async def _call(self, run_id: str, seq: int, model: str | None) -> TaskEvent | None:
         if (result := await self.runtime.run_call(run_id, seq, model)) is None:
             return None
-        cause = result.error or describe_success(result.model, result.usage)
+        cause = (
+            result.error
+            or exit_words(result.exit_code)
+            or describe_success(result.model, result.usage)
+        )
         return TaskEvent(
             id=task_id(run_id, seq), event="failed" if result.error else "succeeded", cause=cause
         )

@@ -84,6 +84,7 @@ class _Driver:
         self._skipped_ms = 0
         self._calls = run.record.agents_started
         self._notes = run.record.notes
+        self._items_skipped = run.record.items_skipped or 0
         # The script must have seen this much of the ledger before anything more is decided.
         self._up_to_date_at = run.record.length if run.record.length > 1 else 0
         self._is_live = run.record.stop_reason is None
@@ -175,8 +176,10 @@ class _Driver:
         if are_reused:
             await self._reapply(steps)
         *pieces, last = _pieces(self._outbox.take_notes(), steps)
-        if not (even_if_empty or any(last) or self._outbox.outcome):
+        has_skipped = self._outbox.items_skipped > self._items_skipped
+        if not (even_if_empty or any(last) or self._outbox.outcome or has_skipped):
             return
+        self._items_skipped = self._outbox.items_skipped
         for notes, steps in [*pieces, last]:
             outcome = self._outbox.outcome if steps is last[1] else None
             last_seen = self._ledger.seen
@@ -185,6 +188,7 @@ class _Driver:
                 time=last_seen.time,
                 calls=self._calls,
                 notes=self._notes,
+                items_skipped=self._items_skipped,
             )
             length = await self._store.jobs.commit(self._claim, seen, notes, steps, outcome)
             self._notes += len(notes)

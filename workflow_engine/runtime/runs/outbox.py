@@ -32,6 +32,7 @@ class Outbox:
         """`recorded` has the digests of the calls that the script made before a recovery."""
         self.outcome: RunOutcome | None = None
         self.timers = Timers(run.now)
+        self.items_skipped = 0
         self._run = run
         self._recorded = recorded
         self._reuse = Reuse(history, run.config.workspace.base if run.config.workspace else None)
@@ -114,6 +115,8 @@ class Outbox:
                 self._put_note(type="workflow/log", message=message)
             case messages.Dropped(reason):
                 self._put_note(type="dropped", reason=reason)
+            case messages.Skipped():
+                self.items_skipped += 1
             case messages.TimerSet(timer_id, delay_ms, cause):
                 timer = TimerFired(timer=timer_id, delay_ms=delay_ms)
                 self.timers.set(timer, causes[cause].time)

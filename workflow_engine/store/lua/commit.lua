@@ -42,6 +42,7 @@ return each_request(function(request)
     end
   end
 
+  run.itemsSkipped = seen.itemsSkipped or run.itemsSkipped
   for _, note in ipairs(request.notes) do
     record_note(run, note)
   end

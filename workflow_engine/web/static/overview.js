@@ -2,7 +2,7 @@
 
 import { byId, element, fill, link, quiet, say } from "./dom.js";
 import { parentLink, statusBadge } from "./runs.js";
-import { cost, duration, inAndOut, moment, number, plain, tokens, took } from "./wording.js";
+import { cost, count, duration, inAndOut, moment, number, plain, tokens, took } from "./wording.js";
 
 const MAX_CAUSES = 3;
 const FOLLOW_WITHIN_PX = 8;
@@ -51,7 +51,13 @@ export function drawTotals(run) {
   const some = (amount, words) => amount > 0 && `${number(amount)} ${words}`;
   const reused = run.phases.reduce((sum, { states }) => sum + (states.reused ?? 0), 0);
   const totals = [
-    ["Done", number(counts.done), some(run.agentsFailed, "failed"), some(reused, "reused")],
+    [
+      "Done",
+      number(counts.done),
+      some(run.agentsFailed, "failed"),
+      some(reused, "reused"),
+      run.itemsSkipped && `${count(run.itemsSkipped, "item")} skipped`,
+    ],
     ["Running", number(counts.running)],
     ["Queued", number(counts.queued), some(run.agentsUnstarted, "never started")],
     [

@@ -174,6 +174,7 @@ local function settle(run)
     agentsUnstarted = run.agentsUnstarted,
     commandsFailed = run.commandsFailed,
     itemsDropped = run.itemsDropped,
+    itemsSkipped = run.itemsSkipped,
     usage = run.usage,
     changes = run.changes,
     dryRun = run.dryRun,

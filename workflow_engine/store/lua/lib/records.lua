@@ -67,6 +67,7 @@
 ---@field agentsStarted integer
 ---@field agentsFailed integer
 ---@field itemsDropped integer
+---@field itemsSkipped? integer
 ---@field agentsUnstarted? integer calls that ended before any worker claimed them
 ---@field commandsFailed? integer commands that exited with another code than 0
 ---@field running? integer calls that a worker holds
