@@ -7,7 +7,7 @@ RUN apt-get update \
     && useradd --uid 10001 --create-home wfe \
     && install -d -m 700 -o wfe /var/lib/wfe/archive
 
-RUN --mount=target=/source pip install --no-cache-dir /source
+RUN --mount=target=/source pip install --no-cache-dir '/source[otel]'
 
 WORKDIR /opt/wfe
 COPY workers workers

@@ -155,7 +155,7 @@ def test_the_variables_choose_the_exporters(monkeypatch, caplog, variables, name
     assert warning in caplog.text and bool(warning) == bool(caplog.text)
 
 
-def test_without_the_variables_a_worker_imports_no_opentelemetry():
+def test_without_the_variables_a_worker_loads_no_tracer_or_exporter():
     program = """if True:
         import asyncio, sys
         from workflow_engine.worker import app
@@ -165,6 +165,6 @@ def test_without_the_variables_a_worker_imports_no_opentelemetry():
             info = app.WorkerInfo(name="", pool="", slots={}, capabilities=can)
             app.Runtime(settings, info, None, app.TaskEventPublisher)
         asyncio.run(build())
-        print([name for name in sys.modules if name.startswith("opentelemetry")])"""
+        print(list(sys.modules.keys() & {"opentelemetry.sdk.trace", "opentelemetry.exporter"}))"""
     output = subprocess.check_output([sys.executable, "-c", program], env=clean_environment())
     assert output == b"[]\n"

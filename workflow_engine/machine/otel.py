@@ -6,7 +6,12 @@ from importlib.metadata import EntryPoint, entry_points
 
 logger = logging.getLogger(__name__)
 
-_OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+_HTTP = "http/protobuf"
+_OTLP_EXPORTERS = {_HTTP: "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+_OTLP_FIXES = {
+    _HTTP: "pip install 'workflow-engine[otel]'",
+    "grpc": "pip install opentelemetry-exporter-otlp-proto-grpc",
+}
 
 
 def span_exporters() -> list[EntryPoint]:
@@ -27,12 +32,9 @@ def captures_content() -> bool:
 def _find_exporter(name: str) -> EntryPoint | None:
     fix = "install its package, or set OTEL_TRACES_EXPORTER=otlp"
     if name == "otlp":
-        protocol = _otlp_setting("PROTOCOL") or "http/protobuf"
+        protocol = _otlp_setting("PROTOCOL") or _HTTP
         name = _OTLP_EXPORTERS.get(protocol, protocol)
-        fix = (
-            "set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf, or for grpc install "
-            "opentelemetry-exporter-otlp-proto-grpc"
-        )
+        fix = _OTLP_FIXES.get(protocol, f"set OTEL_EXPORTER_OTLP_PROTOCOL={_HTTP}")
     found = next(iter(entry_points(group="opentelemetry_traces_exporter", name=name)), None)
     if found is None:
         logger.warning("no exporter of traces is installed for %r; %s", name, fix)
