@@ -30,6 +30,7 @@ class CallSpan(EndedSpan, kw_only=True, tag="call"):
     exit_code: int | None = None
     model: str | None = None
     is_reused: bool | None = None
+    child_run_id: str | None = None
 
 
 _DECODER = msgspec.json.Decoder(RunSpan | CallSpan, dec_hook=build_model)

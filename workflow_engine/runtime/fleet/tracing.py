@@ -100,13 +100,14 @@ class Tracing:
             "wfe.run.parent": run.parent,
             "wfe.run.resumed_from": run.resumed_from,
         }
-        related = (parse_task_id(other or "") for other in (run.parent, run.resumed_from))
-        links = [Link(self._ids_of(*job)) for job in related if job]
+        links = self._links_to(run.parent, run.resumed_from)
         self._record(f"invoke_workflow {run.name}", run, SCRIPT_JOB, attributes, links)
 
     def _add_call(self, span: CallSpan, call: Call) -> None:
         if call.kind == "agent":
             operation, name, key = "invoke_agent", call.agent_type or "subagent", "agent"
+        elif call.kind == "run":  # Its label is a repository's address.
+            operation, name, key = "invoke_workflow", call.label, "workflow"
         else:
             operation, name, key = "execute_tool", call.kind, "tool"
         attributes = {
@@ -120,10 +121,16 @@ class Tracing:
             "wfe.call.attempts": span.attempts,
             "wfe.call.reused": span.is_reused,
         }
-        self._record(f"{operation} {name}", span, span.seq, attributes)
+        links = self._links_to(span.child_run_id)
+        self._record(f"{operation} {name}", span, span.seq, attributes, links)
+
+    def _links_to(self, *ids: str | None) -> list[Link]:
+        """Returns a link for each of these that is the id of a run or a call."""
+        jobs = (parse_task_id(other or "") for other in ids)
+        return [Link(self._ids_of(*job)) for job in jobs if job]
 
     def _record(
-        self, name: str, ended: EndedSpan, seq: int, own: _Attributes, links: Iterable[Link] = ()
+        self, name: str, ended: EndedSpan, seq: int, own: _Attributes, links: list[Link]
     ) -> None:
         has_failed = ended.outcome in ("failed", "error")
         attributes = {
@@ -141,7 +148,7 @@ class Tracing:
                 name,
                 Context() if seq == SCRIPT_JOB else trace.set_span_in_context(run_span),
                 attributes={key: value for key, value in attributes.items() if value is not None},
-                links=list(links),
+                links=links,
                 start_time=ended.started_at * _NANOSECONDS_A_MS,
             )
         finally:

@@ -45,9 +45,9 @@ end
 
 local function become_child(run, parent, child)
   local job = accept(parent, child.call)
-  job.worker = child.claim.worker
-  open_child(parent, job, run)
+  job.worker, job.child = child.claim.worker, run.runId
   call_entry(parent, job, 'workflow/agent-start', {})
+  open_child(parent, job, run)
 end
 
 return each_request(function(request)

@@ -35,7 +35,7 @@ local function is_held(run)
 end
 
 local function open_child(parent, job, child)
-  job.state, job.attempts, job.child = 'delegated', 1, child.runId
+  job.state, job.attempts = 'delegated', 1
   save_job(parent, job)
   parent.open, parent.going[child.runId] = parent.open + 1, job.seq
   child.parentRun = parent.runId

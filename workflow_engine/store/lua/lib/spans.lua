@@ -13,7 +13,7 @@ local function queue_span(run, span)
   redis.call('PEXPIRE', key, SPANS_LIFETIME)
 end
 
--- `entry` is the ledger's entry for the call's start, retry or end.
+-- `entry` is the ledger's entry for the call's start, retry or end. A start's caller saves the job.
 local function trace_call(run, job, entry)
   job.startedAt = job.startedAt or now
   if entry.outcome then
@@ -30,6 +30,7 @@ local function trace_call(run, job, entry)
       model = entry.model,
       usage = not entry.reused and entry.usage or nil,
       isReused = entry.reused,
+      childRunId = job.child,
     })
   end
 end
