@@ -16,11 +16,11 @@ from workflow_engine.machine.otel import span_exporters
 from workflow_engine.runtime.fleet.tracing import Tracing
 
 SCRIPT = """phase('Look');
-    const call = ['run_command', {command: `until [ -e ${args} ]; do sleep 0.02; done # private`}];
+    const call = ['run_command', {command: `until [ -e ${args} ]; do sleep 0.02; done # secret`}];
     const use = `[[use ${JSON.stringify(call)}]] [[rounds 3]]`;
-    await parallel([1, 2, 3, 4].map(n => () => agent(`private ${n} ${use}`, {label: `part ${n}`})));
-    await ask('A private question?');
-    await agent('private [[fail]] [[error {"message": "a private cause"}]]');"""
+    await parallel([1, 2, 3, 4].map(n => () => agent(`secret ${n} ${use}`, {label: `part ${n}`})));
+    await ask('A secret question?');
+    await agent('secret [[fail]] [[error {"message": "a secret cause"}]]');"""
 ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://collector.invalid"}
 
 
@@ -52,10 +52,12 @@ async def test_a_run_is_one_tree_across_workers_a_pause_and_a_replay(
     await event_of(run, "agent-start", seq=5)
     await until(lambda: len(collector.spans) == 4 * 8)  # since a kill loses what is unsent
     fleet.owner_of(run).kill()
-    await run.answer(5, "a private answer")
+    await run.answer(5, "a secret answer")
     await run.result()
     resumed = await engine.resume(run.id)
     await resumed.result()
+    parent = await engine.start("return 1", meta=META, workspaces=[str(folder)])
+    [child] = (await parent.result()).value
     for worker in workers:
         if worker.is_running:
             worker.stop()  # which sends all that it has
@@ -70,7 +72,7 @@ async def test_a_run_is_one_tree_across_workers_a_pause_and_a_replay(
     }
     assert len(collector.named("chat")) == sum(model.stats()["prompts"].values())
     assert len({span.raw.span_id for span in spans}) == len(spans)
-    assert b"private" not in collector.bodies
+    assert b"secret" not in collector.bodies
 
     [root] = collector.named("invoke_workflow", run.id)
     calls = {s.attributes["wfe.call.seq"]: s for s in spans if "wfe.call.seq" in s.attributes}
@@ -104,6 +106,9 @@ async def test_a_run_is_one_tree_across_workers_a_pause_and_a_replay(
     reused = [s for s in collector.named("", resumed.id) if s.attributes.get("wfe.call.reused")]
     assert len(reused) == 5
     assert not any("gen_ai.aggregated_usage.output_tokens" in span.attributes for span in reused)
+
+    [repository] = collector.named(f"invoke_workflow {folder}", parent.id)
+    assert [link.span_id.hex() for link in repository.raw.links] == [child["runId"]]
 
 
 def test_an_embedded_run_is_sent_before_its_command_exits_with_content_if_asked(lab, collector):

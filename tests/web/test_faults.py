@@ -192,11 +192,14 @@ async def test_dropped_items_failed_commands_and_a_rejected_branch_are_marked(
 
 
 async def test_an_exit_code_is_shown_everywhere_and_is_no_failed_agent(site, engine, start, page):
-    run = await start("return await shell('exit 3', {label: 'tests'})", allow=["host"])
+    run = await start("return await shell('seq 2; exit 3', {label: 'tests'})", allow=["host"])
     result = await run.result()
     assert (result.value["exitCode"], result.agents_failed, result.commands_failed) == (3, 0, 1)
 
     await expect(row(page, "tests")).to_contain_text("exited with 3")
+    await button(page, "tests").click()
+    await expect(page.get_by_role("dialog").locator("pre")).to_have_text(["seq 2; exit 3", "1\n2"])
+    assert "── stdout\n1\n2" in site.fleet.lab.wfe("show", run.id, 1).stdout
     watched = site.fleet.lab.wfe("watch", run.id)
     assert watched.returncode == 0 and "#1 exited with 3: tests" in watched.stderr
     assert "#1 exited with 3: tests" in site.fleet.lab.screen_of("watch", run.id)
@@ -212,7 +215,7 @@ async def test_a_trial_of_a_few_calls_is_started_over_http_and_extended_on_the_p
     await expect(page.locator("#holdup")).to_contain_text(re.compile("1 of the 5 .* 50 tokens in"))
 
     await button(page, "New budget…").click()
-    await page.get_by_label("Pause after").fill("2")
+    await page.get_by_label("Calls until a pause").fill("2")
     await button(page, "Resume with it").click()
     await expect(page.locator("#holdup")).to_contain_text("3 of the 5")
     await button(page, "Resume").click()

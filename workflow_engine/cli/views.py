@@ -49,13 +49,17 @@ def print_call(report: CallReport, as_json: bool) -> None:
         print_json(report.to_json() | {"answer": answer})
         return
     show("  ".join(filter(None, [*_call_row(report), report.model])))
-    if report.answer and not isinstance(answer, str):
+    streams = []
+    if report.answer and report.options.get("kind") == "shell":
+        streams, answer = [(name, answer[name]) for name in ("stdout", "stderr")], None
+    elif report.answer and not isinstance(answer, str):
         answer = json.dumps(answer, ensure_ascii=False, indent=2)
     sections = [
         ("options", report.options and json.dumps(report.options, ensure_ascii=False)),
         ("prompt", report.prompt),
         *((step["role"], step["text"]) for step in report.transcript),
         ("answer", answer),
+        *streams,
         ("failure", report.error),
         ("raw output", report.raw),
     ]

@@ -7,6 +7,8 @@ import { byId, element, facts, fill, link } from "./dom.js";
 import { explain } from "./polling.js";
 import { cost, inAndOut, number, took, valueText } from "./wording.js";
 
+const PROMPT_TITLES = { ask: "Question", shell: "Command", run: "Repository" };
+
 export class CallPanel {
   #progress;
   #flowerUrl;
@@ -73,19 +75,22 @@ function sectionsOf(report) {
   const lost = report.lostAttempts?.map(
     ({ worker, reason }, index) => `Attempt ${index + 1}, on ${worker}: ${reason}`,
   );
+  const { kind, ...options } = report.options;
+  const answer = report.outcome === "completed" ? report.answer : undefined;
+  const streams = ["stdout", "stderr"].map((name) => [name, answer?.[name] || undefined]);
   const sections = [
     ["Failure", report.error, "problem"],
     ["Retries", lost?.join("\n")],
-    [report.isQuestion ? "Question" : "Prompt", report.prompt],
-    ["Answer", report.outcome === "completed" ? report.answer : undefined],
+    [PROMPT_TITLES[kind] ?? "Prompt", report.prompt],
+    ...(kind === "shell" ? streams : [["Answer", answer]]),
     ["Raw output", report.raw],
-    ["Options", Object.keys(report.options).length ? report.options : undefined],
+    ["Options", Object.keys(options).length ? options : undefined],
     ...report.transcript.map(({ role, text }) => [`Transcript: ${role}`, text]),
   ];
   return sections
     .filter(([, value]) => value !== undefined)
-    .flatMap(([title, value, kind = ""]) => [
+    .flatMap(([title, value, tone = ""]) => [
       element("h3", {}, title),
-      element("pre", { class: kind }, valueText(value)),
+      element("pre", { class: tone }, valueText(value)),
     ]);
 }

@@ -11,7 +11,7 @@ const COLUMNS = [
   ["Label", label, "wide"],
   ["Phase", (call) => call.phase, "minor"],
   ["Outcome", (call) => [stateBadge(call), retries(call)]],
-  ["Worker", (call) => call.worker, "quiet minor"],
+  ["Worker", (call) => !call.isQuestion && call.worker, "quiet minor"],
   ["Took", (call) => (call.startedAt ? took(call) : "–"), "figure minor"],
   ["Tokens", (call) => tokens(call.usage), "figure minor"],
   ["Cost", (call) => cost(call.usage), "figure minor"],

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { badge, byId, element, empty, fill, link, quiet, table } from "./dom.js";
 import { keepFresh } from "./polling.js";
 import { runTable } from "./runs.js";
-import { count, moment } from "./wording.js";
+import { briefMoment, count } from "./wording.js";
 
 const POLL_MS = 2000;
 const TYPING_MS = 200;
@@ -12,8 +12,8 @@ const TYPING_MS = 200;
 const SCHEDULE_COLUMNS = [
   ["Name", scheduleName, "wide"],
   ["Status", ({ paused }) => badge(paused ? "paused" : "active")],
-  ["When", ({ when }) => when, "minor"],
-  ["Next fire", ({ nextTimes: [next] }) => (next ? moment(next) : "–"), "quiet minor"],
+  ["When", ({ when }) => when, "slight"],
+  ["Next fire", ({ nextTimes: [next] }) => (next ? briefMoment(next) : "–"), "quiet minor"],
   ["Last fire", lastFire, "minor"],
 ];
 
@@ -86,6 +86,6 @@ function scheduleName({ name, workflow, fires }) {
 
 function lastFire({ fires: [fire] }) {
   if (!fire) return quiet("–");
-  const time = moment(fire.time);
+  const time = briefMoment(fire.time);
   return [badge(fire.status), " ", fire.runId ? link(`/runs/${fire.runId}`, time) : quiet(time)];
 }

@@ -74,7 +74,9 @@ function drawTimeline() {
   fill(byId("legend"), ...states.map((state) => element("span", { class: state }, state)));
   byId("no-timeline").hidden = attempts.length > 0;
   byId("timeline").hidden = attempts.length === 0;
-  if (attempts.length) timeline.draw(attempts, run.startedAt, run.endedAt ?? Date.now());
+  // It ends with the last attempt, or a long wait for a person would squeeze them all to nothing.
+  const until = attempts.reduce((last, { endedAt }) => Math.max(last, endedAt ?? Date.now()), 0);
+  if (attempts.length) timeline.draw(attempts, run.startedAt, until);
 }
 
 async function loadResult({ runId, status }) {

@@ -1,27 +1,27 @@
 // A table of runs, for the list, a schedule's page and a run's children.
 
 import { badge, element, link, quiet, table } from "./dom.js";
-import { cost, moment, number, plain, tokens, took } from "./wording.js";
+import { briefMoment, cost, number, plain, tokens, took } from "./wording.js";
 
 const figure = (amount) => (amount ? number(amount) : "–");
 
 const COLUMNS = [
   ["Workflow", name, "wide"],
-  ["Status", statusBadge],
-  ["Started", (run) => moment(run.startedAt), "quiet minor"],
+  ["Status", (run) => statusBadge(run, "with problems")],
+  ["Started", (run) => briefMoment(run.startedAt), "quiet minor"],
   ["Took", took, "figure minor"],
   ["Done", (run) => figure(run.counts.done), "figure"],
-  ["Running", (run) => figure(run.counts.running), "figure minor"],
-  ["Queued", (run) => figure(run.counts.queued), "figure minor"],
-  ["Tokens", (run) => tokens(run.usage), "figure minor"],
+  ["Running", (run) => figure(run.counts.running), "figure slight"],
+  ["Queued", (run) => figure(run.counts.queued), "figure slight"],
+  ["Tokens", (run) => tokens(run.usage), "figure slight"],
   ["Cost", (run) => cost(run.usage), "figure minor"],
 ];
 
 export const runTable = (runs) => table(COLUMNS, runs);
 
-export function statusBadge({ status, problems }) {
+export function statusBadge({ status, problems }, ifPartial = "completed with problems") {
   const isPartial = status === "completed" && problems.length;
-  return isPartial ? badge("partial", "completed with problems") : badge(status);
+  return isPartial ? badge("partial", ifPartial) : badge(status);
 }
 
 export function parentLink(parent) {

@@ -8,7 +8,7 @@ const AXIS = 18;
 const TALLEST_ROW = 14;
 const TALLEST_ROWS = 240;
 const THINNEST_BAR = 2;
-const TICKS = 4;
+const NARROW = 500;
 
 export class Timeline {
   #canvas;
@@ -36,11 +36,12 @@ export class Timeline {
     const span = Math.max(until - from, 1);
     const xOf = (time) => ((time - from) / span) * (pen.width - THINNEST_BAR);
 
-    for (let tick = 0; tick <= TICKS; tick++) {
-      const x = ((pen.width - 1) * tick) / TICKS;
-      const align = tick === 0 ? "left" : tick === TICKS ? "right" : "center";
+    const ticks = pen.width < NARROW ? 2 : 4;
+    for (let tick = 0; tick <= ticks; tick++) {
+      const x = ((pen.width - 1) * tick) / ticks;
+      const align = tick === 0 ? "left" : tick === ticks ? "right" : "center";
       pen.box("line", { x, y: 0, width: 1, height: height - AXIS });
-      pen.text(tick ? duration((span * tick) / TICKS) : "0", x, height - 2, align);
+      pen.text(tick ? duration((span * tick) / ticks) : "0", x, height - 2, align);
     }
     this.#bars = [];
     let y = 0;

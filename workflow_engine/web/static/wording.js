@@ -3,21 +3,19 @@
 const MAX_TEXT_LENGTH = 200_000;
 
 const numbers = new Intl.NumberFormat("en");
-const moments = new Intl.DateTimeFormat(undefined, {
-  year: "numeric",
-  month: "short",
-  day: "numeric",
-  hour: "numeric",
-  minute: "2-digit",
-  second: "2-digit",
-  timeZoneName: "short",
-});
+const BRIEF = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short" };
+const briefMoments = new Intl.DateTimeFormat(undefined, BRIEF);
+const moments = new Intl.DateTimeFormat(undefined, { ...BRIEF, year: "numeric", second: "2-digit" });
 
 export const number = (value) => numbers.format(value);
 
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 export const moment = (ms) => moments.format(ms);
+
+/** For a crowded table: no seconds, and no year unless it is another. */
+export const briefMoment = (ms) =>
+  new Date(ms).getFullYear() === new Date().getFullYear() ? briefMoments.format(ms) : moment(ms);
 
 /** The server marks commands with backticks. */
 export const plain = (text) => text.replace(/`([^`]*)`/g, "“$1”");
