@@ -24,12 +24,10 @@ def peak_of(lab: Lab, output: Path, *words: object) -> str:
     peak, started = 0, time.monotonic()
     with output.open("w") as out, lab.spawn(*words, stdout=out, stderr=subprocess.DEVNULL) as wfe:
         while wfe.poll() is None:
-            total = 0
+            total, family = 0, psutil.Process(wfe.pid).children(recursive=True)
             for process in psutil.process_iter():
                 with suppress(psutil.Error):
-                    if Path(process.cwd()).is_relative_to(lab.folder) or wfe.pid in (
-                        parent.pid for parent in process.parents()
-                    ):
+                    if process in family or Path(process.cwd()).is_relative_to(lab.folder):
                         total += process.memory_info().rss
             peak = max(peak, total)
             time.sleep(0.25)
