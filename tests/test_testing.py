@@ -65,3 +65,5 @@ def test_a_path_or_a_name_finds_the_script_and_those_that_it_calls(tmp_path, mon
     assert (testing.run(outer).value, testing.run(workflow="inner", args=5).value) == (2, 6)
     with pytest.raises(InvalidArgumentError, match="no saved workflow 'absent'"):
         testing.run(workflow="absent")
+    with pytest.raises(InvalidArgumentError, match=r"pass Path\('outer.js'\)"):
+        testing.run("outer.js")

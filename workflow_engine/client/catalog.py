@@ -1,6 +1,7 @@
 """Finds saved workflows and agent types: up the path, at home, in plug-ins and built in."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ from workflow_engine.script.source import read_header
 
 _FOLDERS = (".wfe", ".claude")
 _SUFFIXES = (".js", ".mjs")
+_FILE_NAME = re.compile(r"[\w./~-]{1,1000}\.m?js")
 _BUNDLED = Path(__file__).parents[1] / "workflows"
 
 
@@ -137,6 +139,8 @@ def read_script(
     """Returns the text and any file of a script given as text, a path or a workflow's name."""
     if (script is None) == (workflow is None):
         raise invalid_argument("give either a script, as text or a Path, or a `workflow` by name")
+    if isinstance(script, str) and _FILE_NAME.fullmatch(script):
+        raise invalid_argument(f"a string is the script's text; for a file, pass Path({script!r})")
     catalog = Catalog(limits)
     if script is None and (script := catalog.workflows.get(str(workflow))) is None:
         raise invalid_argument(
