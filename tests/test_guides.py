@@ -98,7 +98,7 @@ async def test_the_recipes(tmp_path):
         await asyncio.to_thread(follow, (DOCS / "recipes.md").read_text(), lab)
 
 
-def test_troubleshooting_quotes_real_messages(tmp_path, monkeypatch):
+def test_troubleshooting_quotes_real_messages(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     Path("wfe.toml").write_text("allow = ['shell']")
     Path("ragged.csv").write_text("a,b\n1\n")
@@ -123,6 +123,8 @@ def test_troubleshooting_quotes_real_messages(tmp_path, monkeypatch):
         "for (;;);": {"sync_timeout_ms": 50},
     }.items():
         messages.append(testing.run(script, **limits).error)
+    testing.run("await pipeline(args, row => agent(`${row.text}`))", args=[{"Text": "a"}])
+    messages.append(caplog.messages[-1])
 
     quoted = re.findall(r"^\| `([^`]+)` \|", (DOCS / "troubleshooting.md").read_text(), re.M)
     assert len(quoted) == len(messages)

@@ -27,6 +27,7 @@ _QUOTED_MODEL = re.compile(
     r"""["'`]((?:claude-(?:\d-)*)?(?:sonnet|opus|haiku|fable)(?:-\d+|-latest)*(?:\[1m\])?)["'`]"""
 )
 _QUOTED_TYPE = re.compile(r"""agentType["']?: *["']([\w:.-]+)["']""")
+_MAX_COLUMNS_LISTED = 20
 NEEDS_SHELL = "needs --allow shell"
 
 
@@ -104,6 +105,17 @@ class ScriptChecker:
             self._add_all([*self.catalog.workflows, *self.stored.workflows], self._add_workflow)
         self._check_agent_types(script, found)
         self._check_needs(script, found)
+
+    def check_columns(self, script: Script, rows: object) -> None:
+        """Warns of a column that the script needs and no row has, before every row is paid for."""
+        if not (rows and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
+            return
+        columns = _analyse(script.text).columns if _MAY_CALL.search(script.text) else {}
+        for name, line in columns.items():
+            if not any(name in row for row in rows):
+                known = ", ".join(map(repr, list(rows[0])[:_MAX_COLUMNS_LISTED]))
+                cause = f"no row of args has {name!r}, so it will be undefined"
+                self._warn(script, line, f"{cause}; the first row has {known}")
 
     def note_models_in(self, text: str) -> None:
         """Notes the Claude models that a text quotes, which a script may pass on to its calls."""

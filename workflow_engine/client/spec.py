@@ -165,6 +165,7 @@ def _check_dependencies(
     catalog = Catalog(config.limits, options.get("file"))
     checker = ScriptChecker(catalog, config, workers, stored or Dependencies())
     checker.inspect(spec.bundle.script)
+    checker.check_columns(spec.bundle.script, options.get("args"))
     if "model" in spec.bundle.script.text:
         checker.note_models_in((spec.bundle.args or "")[:_MAX_ARGS_SEARCHED])
     return checker

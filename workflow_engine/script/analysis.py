@@ -10,6 +10,7 @@ from workflow_engine.core.limits import Limits
 from workflow_engine.core.schemas import schema_fault
 from workflow_engine.script import syntax_tree as tree
 from workflow_engine.script.binding import Context
+from workflow_engine.script.columns import columns_needed
 from workflow_engine.script.names import HOOKS, Names
 from workflow_engine.script.prelude import Prelude
 from workflow_engine.script.source import is_saved
@@ -56,6 +57,8 @@ class Analysis:
     """The rights that `allow` options list, each with a line."""
     clamp_line: int | None = None
     """The line of a `bashCommandClamp` option, if there is one."""
+    columns: dict[str, int] = field(default_factory=dict)
+    """The keys that each item of `args` is taken to have, each with a line."""
 
 
 def analyse(text: str) -> Analysis:
@@ -83,6 +86,7 @@ class _Analyser:
                 else:
                     self._call(hook, arguments)
         self._found.faults.sort(key=lambda fault: fault.line)
+        self._found.columns = columns_needed(self._names)
         return self._found
 
     def _workflow_call(self, arguments: list[Node] | None) -> None:

@@ -63,6 +63,13 @@ class Names:
         found = [node for node in mentions if scopes.isdisjoint(_ancestors(node))]
         return sorted(found, key=lambda node: node.start_byte)
 
+    def uses_of(self, binding: Node) -> list[Node]:
+        """Returns the places that use a variable, or none if its scope binds the name again."""
+        scope = self._scope_of(binding)
+        others = (node for node in self._mentions[tree.text_of(binding)] if node != binding)
+        uses = [node for node in others if scope in _ancestors(node)]
+        return [] if any(map(_is_binding, uses)) else uses
+
     def resolve(self, node: Node) -> Node:
         """Returns the expression behind a `const` that nothing can have changed, or else `node`."""
         if node.type not in ("identifier", "shorthand_property_identifier"):
