@@ -7,14 +7,13 @@ loopback. Each subagent answers "ok", or `{"ok": true}` if it has a schema. One 
 
 import json
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from tests.support.provider_lab import KEY, in_namespace, raise_loopback
+from tests.support.provider_lab import KEY, in_namespace
 
 Json = dict[str, Any]
 _ORDER = "Run the scripts under test."
@@ -25,23 +24,44 @@ def run_in_claude_code(claude: Path, folder: Path, scripts: dict[str, str]) -> d
 
     An outcome is the script's result, "error", or "refused" if the script never started.
     """
+    calls = [{"script": text} for text in scripts.values()]
+    outcomes = dict(outcomes_of(run_offline(__name__, "main", folder, [str(claude), calls])))
+    return {name: outcomes[f"call_{index}"] for index, name in enumerate(scripts)}
+
+
+def run_offline(module: str, function: str, folder: Path, arguments: list[Any]) -> str:
+    """Calls a function with only loopback and a home of its own, and returns what it printed."""
     (home := folder / "claude-home").mkdir(exist_ok=True)
     env = {"HOME": str(home), "TMPDIR": str(home), "PATH": "/usr/bin:/bin"}
-    done = subprocess.run(
-        in_namespace(f"from {__name__} import main; main()"),
-        input=json.dumps([str(claude), [{"script": text} for text in scripts.values()]]),
+    code = f"""import json, sys, {module}, tests.support.provider_lab as lab
+lab.raise_loopback()
+{module}.{function}(*json.load(sys.stdin))"""
+    return subprocess.run(
+        in_namespace(code),
+        input=json.dumps(arguments),
         cwd=folder,
         env=env | {"PYTHONPATH": str(Path(__file__).parents[2])},
         stdout=subprocess.PIPE,
         text=True,
         check=True,
-    )
-    outcomes = dict(_outcomes([json.loads(line) for line in done.stdout.split("\n") if line]))
-    return {name: outcomes[f"call_{index}"] for index, name in enumerate(scripts)}
+    ).stdout
 
 
-def _outcomes(events: list[Json]) -> Iterator[tuple[str, Any]]:
-    for event in events:
+def prompt_claude(claude: str, base_url: str, prompt: str, *more_flags: str) -> str:
+    """Returns Claude Code's events, a line for each. Call it only under `run_offline`."""
+    variables = [
+        f"ANTHROPIC_BASE_URL={base_url}",
+        f"ANTHROPIC_API_KEY={KEY}",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+    ]
+    flags = ["--allowedTools", "Workflow,Read", "--verbose", "--output-format", "stream-json"]
+    command = ["env", *variables, claude, "-p", prompt, *flags, *more_flags]
+    return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True)
+
+
+def outcomes_of(events: str) -> Iterator[tuple[str, Any]]:
+    """Yields the id of each use of the Workflow tool, and its outcome."""
+    for event in map(json.loads, filter(None, events.split("\n"))):
         if event.get("subtype") == "task_notification":
             if event["status"] == "completed":
                 written = json.loads(Path(event["output_file"]).read_text())
@@ -54,19 +74,11 @@ def _outcomes(events: list[Json]) -> Iterator[tuple[str, Any]]:
                     yield block["tool_use_id"], "refused"
 
 
-def main() -> None:
-    raise_loopback()
-    claude, _Model.calls = json.load(sys.stdin)
+def main(claude: str, calls: list[Json]) -> None:
+    _Model.calls = calls
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Model)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    variables = [
-        f"ANTHROPIC_BASE_URL=http://127.0.0.1:{server.server_port}",
-        f"ANTHROPIC_API_KEY={KEY}",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-    ]
-    flags = ["--allowedTools", "Workflow,Read", "--verbose", "--output-format", "stream-json"]
-    command = ["env", *variables, claude, "-p", _ORDER, *flags]
-    subprocess.run(command, stdin=subprocess.DEVNULL, check=True)
+    print(prompt_claude(claude, f"http://127.0.0.1:{server.server_port}", _ORDER))
 
 
 class _Model(BaseHTTPRequestHandler):

@@ -88,6 +88,10 @@ class PricedModel:
         output, prices = self.tokens["output"], DOLLARS_A_MILLION
         return ((self.tokens.total() - output) * prices["fresh"] + output * prices["output"]) / 1e6
 
+    def forget(self) -> None:
+        """Empties the cache, as a long pause does."""
+        self._entries.clear()
+
     def charge(self, request: Json) -> Counter[str]:
         blocks = _blocks_of(request)
         marks = {index: block.get("cache_control") for index, block in enumerate(blocks)}
