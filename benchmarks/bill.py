@@ -110,7 +110,7 @@ def nightly(bench):
     """The audit again, after 2 of its 120 files have changed."""
     before = bench.run(AUDIT, "--cache")
     bench.repository.push({name: f"{FILES[name]}More\n" for name in ("m7_0.txt", "m31_2.txt")})
-    bench.vendor.forget()  # A night has passed.
+    bench.vendor.age_cache(24 * 3600)
     after = bench.run(AUDIT, "--cache")
     assert [index for index, answer in enumerate(after) if answer != before[index]] == [7, 31]
     return f"${bench.vendor.dollars:.2f}"

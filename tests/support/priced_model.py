@@ -88,9 +88,10 @@ class PricedModel:
         output, prices = self.tokens["output"], DOLLARS_A_MILLION
         return ((self.tokens.total() - output) * prices["fresh"] + output * prices["output"]) / 1e6
 
-    def forget(self) -> None:
-        """Empties the cache, as a long pause does."""
-        self._entries.clear()
+    def age_cache(self, seconds: float) -> None:
+        for entry in self._entries.values():
+            entry.readable_at -= seconds
+            entry.used_at -= seconds
 
     def charge(self, request: Json) -> Counter[str]:
         blocks = _blocks_of(request)
