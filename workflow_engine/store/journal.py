@@ -24,10 +24,12 @@ class JournalEntry(Record, kw_only=True):
     """The changes to the checkout since the previous patch."""
     head: str | None = None
     """The commit that this and later patches apply to."""
+    merged: tuple[str, ...] | None = None
+    """The commits of other branches that the call has merged, if this entry changes them."""
     feedback: str | None = None
     step: TranscriptStep | None = None
     is_only_for_reading: bool = False
-    """Whether it came after a patch too large to keep, so that no call can continue from it."""
+    """Whether it came after edits that were not saved, so that no call can continue from it."""
 
     def packed(self) -> msgspec.Raw:
         return as_binary(zlib.compress(msgspec.msgpack.encode(self), 1))

@@ -7,7 +7,7 @@ import asyncio
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +27,8 @@ class AgentRepository:
         self._tree = tree
         self._history = history
         self._offered = branches
+        self._reopened: set[str] = set()
+        self._merges: dict[tuple[str, frozenset[str]], tuple[str, ...]] = {}
 
     def offer_branches(self) -> None:
         """Lets a fresh `.git` name each branch, as `main` and as `origin/main`."""
@@ -40,21 +42,27 @@ class AgentRepository:
             file.write(os.fsencode("".join(lines)))
         Path(draft).replace(self._tree / ".git/packed-refs")
 
-    async def merged_commits(self, parent: str) -> list[str]:
+    async def reopen_merge(self, commits: Sequence[str]) -> None:
+        """Leaves a fresh `.git` in a merge of these commits, to be committed or aborted."""
+        for commit in commits:
+            with suppress(GitError):  # Its branch was rewritten, so there is no merge to keep.
+                await self._history.mirror.obtain(self._history.remote, commit)
+                self._reopened.add(commit)
+        if lines := [f"{commit}\n" for commit in commits if commit in self._reopened]:
+            (self._tree / ".git/MERGE_HEAD").write_text("".join(lines))
+
+    async def merged_commits(self, parent: str) -> tuple[str, ...]:
         """Returns the commits of the remote's branches that the call merged into `parent`."""
         head = self._read("HEAD")
         if head.startswith(f"ref: {HEADS}"):
             head = self._branches().get(head.removeprefix(f"ref: {HEADS}"), "")
         tips = set(filter(_COMMIT.fullmatch, [head, *self._read("MERGE_HEAD").split()])) - {parent}
         if not tips:
-            return []
-        listed = await self._ask("rev-list", "--parents", *tips, f"^{parent}")
-        added = {line.split()[0]: line.split()[1:] for line in listed.splitlines()}
-        known = set(self._offered.values())
-        if len(tips) > 1 or any(len(parents) > 1 for parents in added.values()):
-            known |= await self._fetched_by_the_call(set(added))
-        found = {await self._ask("merge-base", branch, *tips) for branch in known} & added.keys()
-        return (await self._ask("merge-base", "--independent", *found)).split() if found else []
+            return ()
+        key = (parent, frozenset(tips))
+        if key not in self._merges:  # Each turn asks, and finding out may take the network.
+            self._merges[key] = tuple(await self._find_merged(parent, tips))
+        return self._merges[key]
 
     async def export_branches(self) -> None:
         """Pushes the branches that the call made, and those of this run's that it added to."""
@@ -68,6 +76,15 @@ class AgentRepository:
                 await remote.push({HEADS + name: commit})
                 note.parent.mkdir(parents=True, exist_ok=True)
                 note.touch()
+
+    async def _find_merged(self, parent: str, tips: set[str]) -> list[str]:
+        listed = await self._ask("rev-list", "--parents", *tips, f"^{parent}")
+        added = {line.split()[0]: line.split()[1:] for line in listed.splitlines()}
+        known = {*self._offered.values(), *self._reopened}
+        if len(tips) > 1 or any(len(parents) > 1 for parents in added.values()):
+            known |= await self._fetched_by_the_call(set(added))
+        found = {await self._ask("merge-base", branch, *tips) for branch in known} & added.keys()
+        return (await self._ask("merge-base", "--independent", *found)).split() if found else []
 
     async def _copy_to_mirror(self, commit: str) -> None:
         known = (self._history.base, *self._offered.values())

@@ -11,8 +11,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from workflow_engine.core.limits import MIB
 from workflow_engine.machine.git import Git, GitError
 from workflow_engine.workspace.file_states import is_file_or_link, is_real_folder, states_under
+
+_MAX_PATCH_BYTES = 16 * MIB
+_MAX_GIT_SECONDS = 60  # Git waits for ever on a named pipe in place of a .gitignore.
 
 
 class Checkpoints:
@@ -30,13 +34,11 @@ class Checkpoints:
 
     async def save(self, files: Sequence[Path] | None) -> bytes | None:
         """Returns the patch since the last checkpoint. `files` narrows where to look."""
-        self._start()
-        names = await self._changed() if files is None else self._names_of(files)
-        await self._stage(names)
-        tree = await self._git.text("write-tree", "--missing-ok")
-        patch = await self._git.run("diff-tree", "--patch", "--binary", self._last, tree)
-        self._last = tree
-        return patch.stdout or None
+        try:
+            async with asyncio.timeout(_MAX_GIT_SECONDS):
+                return await self._save(files)
+        except TimeoutError:
+            raise GitError(f"git could not read the checkout in {_MAX_GIT_SECONDS} s") from None
 
     async def restore(self, patches: Sequence[bytes]) -> None:
         self._start()
@@ -45,6 +47,27 @@ class Checkpoints:
         self._last = await self._git.text("write-tree")
         shutil.copy2(self._checkout_index, self._scratch / "index")
         await self._git.run("read-tree", "--reset", "-u", self._last)
+
+    def stage_in(self, dot_git: Path) -> None:
+        """Stages the restored files in a `.git` that no command has touched yet."""
+        self._start()
+        own_settings = shutil.ignore_patterns("info")
+        shutil.copytree(
+            self._scratch / "objects", dot_git / "objects", ignore=own_settings, dirs_exist_ok=True
+        )
+        shutil.copy2(self._scratch / "index", dot_git / "index")
+
+    async def _save(self, files: Sequence[Path] | None) -> bytes | None:
+        self._start()
+        await self._stage(await self._changed() if files is None else self._names_of(files))
+        tree = await self._git.text("write-tree", "--missing-ok")
+        patch = await replace(self._git, max_bytes=_MAX_PATCH_BYTES).run(
+            "diff-tree", "--patch", "--binary", self._last, tree, may_cut=True
+        )
+        if patch.cut:
+            raise GitError(f"their patch is over {_MAX_PATCH_BYTES // MIB} MiB")
+        self._last = tree
+        return patch.stdout or None
 
     def _start(self) -> None:
         if self._git.folder.is_symlink():

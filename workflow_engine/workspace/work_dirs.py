@@ -43,12 +43,14 @@ class WorkDir:
         """Returns a binary patch from the last checkpoint, or the commit, to the present files.
 
         `paths` are the only files that can have changed, and None stands for all that git does not
-        ignore. The result is None if nothing changed, or if the folder is shared.
+        ignore. The result is None if nothing changed, or if the folder is shared. Raises `GitError`
+        or `OSError` if the files cannot be read, or the patch is too large.
         """
         return None
 
-    async def restore(self, patches: Sequence[bytes]) -> None:
-        """Applies checkpoints, in order, to a fresh checkout of the commit that they began at."""
+    async def merged(self) -> tuple[str, ...]:
+        """Returns the commits of other branches that the call has merged so far."""
+        return ()
 
 
 class PrivateWorkDir(WorkDir):
@@ -78,15 +80,30 @@ class PrivateWorkDir(WorkDir):
         files = None if paths is None else [self.folder / path for path in paths]
         return await self._checkpoints.save(files)
 
-    async def restore(self, patches: Sequence[bytes]) -> None:
+    async def merged(self) -> tuple[str, ...]:
+        merged = list(await self.repository.merged_commits(self.parent))
+        for commit in self._conflicted.merged if self._conflicted else ():
+            if not await self._history.mirror.is_ancestor(commit, self.parent):
+                merged.append(commit)
+        return tuple(dict.fromkeys(merged))
+
+    async def restore(self, patches: Sequence[bytes], merged: Sequence[str] = ()) -> None:
+        """Applies checkpoints, in order, to a fresh checkout of the commit that they began at.
+
+        With `merged`, it is left as after `git merge --no-commit`. The files are staged, so that
+        aborting the merge drops them together with the second parent.
+        """
         if patches:
             await self._checkpoints.restore(patches)
+        if merged:
+            self._checkpoints.stage_in(self._checkout.tree / ".git")
+            await self.repository.reopen_merge(merged)
 
     async def commit(self) -> Edit | None:
         """Commits the files as they are. Call `reopen` before they change again."""
         mirror, call = self._history.mirror, self._call
         try:
-            tree, merged = await self._checkout.snapshot(), await self._merged()
+            tree, merged = await self._checkout.snapshot(), await self.merged()
         except OSError as error:
             raise GitError(f"the call's edits could not be read: {error}") from None
         if not merged and tree == await mirror.git.text("rev-parse", f"{self.parent}^{{tree}}"):
@@ -135,10 +152,3 @@ class PrivateWorkDir(WorkDir):
             sides = [edit.parent, *([earlier.commit] if earlier else edit.merged)]
             found += await files_with_new_markers(git, ANY_MARKERS, edit.commit, sides)
         return sorted(set(found))
-
-    async def _merged(self) -> tuple[str, ...]:
-        merged = await self.repository.merged_commits(self.parent)
-        for commit in self._conflicted.merged if self._conflicted else ():
-            if not await self._history.mirror.is_ancestor(commit, self.parent):
-                merged.append(commit)
-        return tuple(dict.fromkeys(merged))

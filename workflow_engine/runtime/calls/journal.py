@@ -4,20 +4,17 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from workflow_engine.core.limits import MIB
 from workflow_engine.core.values import well_formed
 from workflow_engine.providers.protocol import Feedback
 from workflow_engine.store.journal import JournalEntry, JournalPiece
 from workflow_engine.store.records import TranscriptStep
-from workflow_engine.workspace import WorkDir
-from workflow_engine.workspace.work_dirs import PrivateWorkDir
+from workflow_engine.workspace import GitError, PrivateWorkDir, WorkDir
 
-_MAX_PATCH_BYTES = 16 * MIB
 _MAX_STEP_LENGTH = 20_000
 _MAX_STEPS_LENGTH = 1_000_000
 _IGNORED_FILES_ARE_GONE = (
-    "Your work has moved to a fresh checkout. Your edits are there, but git-ignored files that you "
-    "made, such as build output, are not. Make them again if you need them."
+    "Your work has moved to a fresh checkout. Your edits are there, uncommitted, but git-ignored "
+    "files that you made, such as build output, are not. Make them again if you need them."
 )
 
 
@@ -33,6 +30,7 @@ class Journal:
         """Whether another worker could go on from the last turn."""
         self._work_dir: WorkDir | None = None
         self._patches: list[bytes] = []
+        self._merged: tuple[str, ...] = ()
         self._turns = 0
         self._has_head = False
         self._is_answered = self._has_ignored_files = False
@@ -47,8 +45,7 @@ class Journal:
         """Brings a fresh checkout of `head` to where the last turn left its files."""
         self._work_dir = work_dir
         if isinstance(work_dir, PrivateWorkDir):
-            if self._patches:
-                await work_dir.restore(self._patches)
+            await work_dir.restore(self._patches, self._merged)
             if self._has_ignored_files and not self._is_answered:
                 self._add(JournalEntry(feedback=_IGNORED_FILES_ARE_GONE))
 
@@ -97,13 +94,17 @@ class Journal:
             del self._unsent[:count]
 
     async def _add_patch(self, entry: JournalEntry, paths: Sequence[str] | None) -> None:
-        if self._work_dir and self.is_whole:
+        if not (self._work_dir and self.is_whole):
+            return
+        try:
             entry.patch = await self._work_dir.checkpoint(paths)
-        if len(entry.patch or b"") > _MAX_PATCH_BYTES:
+            if (merged := await self._work_dir.merged()) != self._merged:
+                entry.merged = merged
+        except (GitError, OSError) as error:  # The agent may yet tidy up, and finish.
             entry.patch, self.is_whole = None, False
             self.add_step(
                 "engine",
-                f"This turn's edits are over {_MAX_PATCH_BYTES // MIB} MiB, so they are not saved. "
+                f"This turn's edits are not saved: {error}. "
                 "If the worker is lost, the call goes on from the turn before.",
             )
 
@@ -117,6 +118,8 @@ class Journal:
             self.head, self._patches, self._has_head = entry.head, [], True
         if entry.patch and not self._work_dir:
             self._patches.append(entry.patch)
+        if entry.merged is not None:
+            self._merged = entry.merged
         if entry.turn is not None:
             self.saved.append(json.loads(entry.turn))
             self._turns += 1
