@@ -2,9 +2,9 @@
 
     make chaos RUNS=200 SEED=1
 
-It goes on until that many runs have ended and every kind of fault has struck. Each call of the
+It goes on until that many runs have started and every kind of fault has struck. Each call of the
 `model` provider writes a file in a git workspace, edits it twice, and answers.
-BRIEF=1 makes the faults short, but for the one that must outlast a lease.
+BRIEF=1 has fewer runs at once, and short faults but for the one that must outlast a lease.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ import logging
 import random
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -22,12 +23,13 @@ from tests.support.invariant import check_ledger
 from tests.support.lab import META, mock_settings
 from tests.support.model_server import MockModel
 from tests.support.nodes import WFE
-from tests.support.repositories import Repository
+from tests.support.repositories import Repository, git
 from tests.support.waiting import until
 from workflow_engine.client.reports import report_call
 from workflow_engine.core.errors import StoreUnavailableError
 
-AT_ONCE = 5
+AT_ONCE, AT_ONCE_IF_BRIEF = 12, 5
+MAX_SECONDS_WITH_NO_END = 300
 CALLS = 7
 TURNS = 4
 # Each prompt depends on the clock, the seed and the order of earlier results. So a replay that
@@ -74,7 +76,7 @@ async def start_run(engine, repo, name):
 
 
 async def checked_run(engine, repo, name):
-    """Returns the attempts at each call, by its label, as the ledger has them."""
+    """Returns how often each call lost its worker, by its label, as the ledger has it."""
     run = await start_run(engine, repo, name)
     followed = [event.to_json() async for event in run.events()]
     result = await run.result()
@@ -82,51 +84,64 @@ async def checked_run(engine, repo, name):
     assert result.value["answers"] == ANSWERS, result
     files = await asyncio.to_thread(repo.files, result.changes.branch)
     assert files == expected_files(result.value["asked"]), files
-    for seq in range(1, CALLS + 1):
-        roles = [step["role"] for step in (await report_call(engine, run.id, seq)).transcript]
+    log = ("log", "--format=%s", f"main..{result.changes.branch}")
+    subjects = await asyncio.to_thread(git, repo.remote, *log)
+    assert sorted(subjects.splitlines()) == sorted(result.value["asked"]), subjects
+    reports = (report_call(engine, run.id, seq) for seq in range(1, CALLS + 1))
+    for report in await asyncio.gather(*reports):
+        roles = [step["role"] for step in report.transcript]
         assert roles.count("tool-call") == roles.count("tool-result") == TURNS - 1, roles
     check_ledger(followed)
     assert followed == [event.to_json() async for event in run.events(follow=False)]
 
     logs = [event["message"] for event in followed if event["type"] == "workflow/log"]
     assert logs == [str(number + 1) for number in range(CALLS)]
-    beginnings = ("workflow/agent-start", "workflow/agent-retry")
-    attempts = Counter(event["label"] for event in followed if event["type"] in beginnings)
-    assert attempts.keys() == set(result.value["asked"]) and len(attempts) == CALLS
-    return attempts
+    losses = {event["label"]: 0 for event in followed if event["type"] == "workflow/agent-start"}
+    assert losses.keys() == set(result.value["asked"]) and len(losses) == CALLS
+    for event in followed:
+        if event["type"] == "workflow/agent-retry":
+            losses[event["label"]] += event["reason"].endswith("was lost")
+    return losses
 
 
-async def storm(fleet, repo, faults, least_runs, rng):
-    attempts, struck, names = Counter(), Counter(), []
+async def storm(fleet, repo, faults, least_runs, at_once, rng):
+    losses, struck, names = {}, Counter(), []
     calm = asyncio.Event()
 
     async def keep_running(engine):
         while not calm.is_set():
             names.append(name := f"run-{len(names)}")
-            attempts.update(await asyncio.wait_for(checked_run(engine, repo, name), 300))
+            losses.update(await checked_run(engine, repo, name))
+            stall.reschedule(asyncio.get_running_loop().time() + MAX_SECONDS_WITH_NO_END)
 
     async def keep_striking():
-        while not struck or len(attempts) < least_runs * CALLS:
-            for fault in faults.deck():
-                await asyncio.sleep(rng.uniform(0, 1.5) * faults.pace)
-                print(f"{len(attempts) // CALLS:4} runs done; {fault.__name__}", flush=True)
-                await asyncio.to_thread(fault)
-                struck[fault.__name__] += 1
+        deck = faults.deck()
+        kinds = len(deck)
+        while len(struck) < kinds or len(names) < least_runs:
+            fault = (deck := deck or faults.deck()).pop(0)
+            await asyncio.sleep(rng.uniform(0, 1.5) * faults.pace)
+            print(f"{len(losses) // CALLS:4} runs done; {fault.__name__}", flush=True)
+            await asyncio.to_thread(fault)
+            struck[fault.__name__] += 1
         calm.set()
 
-    async with fleet.engine(max_attempts=100) as engine, asyncio.TaskGroup() as tasks:
-        for _ in range(AT_ONCE):
+    async with (
+        fleet.engine(max_attempts=100) as engine,
+        asyncio.timeout(MAX_SECONDS_WITH_NO_END) as stall,
+        asyncio.TaskGroup() as tasks,
+    ):
+        for _ in range(at_once):
             tasks.create_task(keep_running(engine))
         await keep_striking()
     # Only the spares are left.
     workers = [worker for worker in fleet.workers if worker.is_running]
     await until(lambda: all(len(worker.script_processes()) <= 2 for worker in workers))
-    return attempts, struck
+    return losses, struck
 
 
 def main(least_runs, seed, is_brief):
     logging.disable(logging.WARNING)
-    rng = random.Random(seed)
+    rng, began = random.Random(seed), time.monotonic()
     everywhere = ["--bind", "0.0.0.0", "--protected-mode", "no"]  # in this namespace alone
     with (
         FarHost() as far_host,
@@ -143,20 +158,20 @@ def main(least_runs, seed, is_brief):
         fleet.add_workers("all", "all")
         far.ready()
         faults = Faults(fleet, far_host, rng, is_brief)
-        attempts, struck = asyncio.run(storm(fleet, repo, faults, least_runs, rng))
+        at_once = AT_ONCE_IF_BRIEF if is_brief else AT_ONCE
+        losses, struck = asyncio.run(storm(fleet, repo, faults, least_runs, at_once, rng))
         requests = {text.partition(";")[0]: n for text, n in model.stats()["prompts"].items()}
 
-    # An attempt that is lost has one request in flight at most, and no other may be sent again.
-    assert requests.keys() == attempts.keys()
-    for label, count in requests.items():
-        assert 0 <= count - TURNS < attempts[label], (label, count, attempts[label])
-    repeats, retries = (
-        sum(requests.values()) - TURNS * len(attempts),
-        attempts.total() - len(attempts),
-    )
+    # A call has one request in flight at most when its worker is lost. Nothing else, such as a
+    # hand-over or an outage of Redis, may cost a request.
+    assert requests.keys() == losses.keys()
+    repeats = {label: count - TURNS for label, count in requests.items()}
+    for label, count in repeats.items():
+        assert 0 <= count <= losses[label], (label, count, losses[label])
     print(
-        f"ok: {len(attempts) // CALLS} runs and {len(attempts)} calls through {struck.total()} "
-        f"faults; {retries} attempts were made again, and {repeats} requests"
+        f"ok: {len(losses) // CALLS} runs and {len(losses)} calls through {struck.total()} faults "
+        f"in {time.monotonic() - began:.0f} s; calls lost their worker {sum(losses.values())} "
+        f"times, and {sum(repeats.values())} requests were sent again"
     )
 
 
