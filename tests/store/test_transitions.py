@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.nodes import RedisNode
 from tests.support.specs import new_spec
+from tests.support.waiting import until
 from workflow_engine import store as store_package
 from workflow_engine.core.results import Usage
 from workflow_engine.core.runs import new_id
@@ -362,6 +363,26 @@ async def test_delete_takes_only_a_run_that_has_ended(stage, store, server):
 async def test_beat_adds_a_workers_slots_once(store, server):
     assert [(await join(store))[0] for _ in range(2)] == [True, False]
     assert server.client.hget("wfe:slots", AGENTS) == b"2"
+
+
+async def test_beat_leaves_its_calls_to_a_worker_that_is_briefly_cut_off(stage, store, server):
+    async def states_after(absent_ms):
+        now = server.client.time()[0] * 1000
+        sweeps = {"last": now - 200, "calmUntil": 0, "steadySince": now - 60_000}
+        signs = {"name": "w", "beat": now - absent_ms, "absentSince": now - absent_ms}
+        server.client.hset("wfe:fleet", "sweeps", json.dumps(sweeps))
+        server.client.hset("wfe:workers", "w", json.dumps(signs))
+        await join(store, "other")
+        return run.states()
+
+    async def is_given_up():
+        return await states_after(5000) == ["queued"]
+
+    run = await stage()
+    await run.claim()
+    await join(store, "other")
+    assert await states_after(1500) == ["running"]
+    await until(is_given_up)
 
 
 async def test_leave_queues_a_workers_calls_again(stage, store):
