@@ -7,6 +7,7 @@ is that of a long call less that of a short one, over the difference in their tu
 the `wfe` program of another release, which is timed in the same rounds.
 """
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -14,12 +15,17 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+import msgspec
+
 from benchmarks.workspace import create_remote, file_name
 from tests.support.lab import Lab, mock_settings
 from tests.support.model_server import MockModel
 from tests.support.nodes import WFE
+from workflow_engine.core.settings import Settings
+from workflow_engine.store.archive import Archive
+from workflow_engine.store.journal import JournalEntry
 
-FILES, ROUNDS = 10_000, 3
+FILES, ROUNDS = 10_000, 5
 SHORT, LONG = 2, 42
 SCRIPT = """const times = []
     for (const steps of args) {
@@ -71,6 +77,14 @@ def conversations():
     yield "writes one line", [write(n, f"VALUE = {n}\n") for n in range(199)]
 
 
+def stored_bytes(lab, run_id):
+    """Returns the size of a call's object in the archive, and of its entries as Redis held them."""
+    folder = lab.folder / "home/archive"
+    entries = asyncio.run(Archive(str(folder), Settings()).read(run_id, 1))
+    packed = (msgspec.msgpack.decode(entry, type=JournalEntry).packed() for entry in entries)
+    return (folder / run_id / "1.journal").stat().st_size, sum(map(len, packed))
+
+
 def main(programs):
     with tempfile.TemporaryDirectory() as name, MockModel() as model:
         folder = Path(name)
@@ -82,15 +96,16 @@ def main(programs):
             spread = f"{min(times):.0f} to {max(times):.0f}"
             print(f"{program}: {median(times):.0f} ms a turn that edits ({spread})", flush=True)
 
-        print("\n| Each of 200 turns | Its text | Stored | Ratio |\n|---|---|---|---|")
+        print("\n| Each of 200 turns | Its text | Archived | In Redis until then |")
+        print("|---|---|---|---|")
         lab = labs[WFE]
         for kind, steps in conversations():
             run_id = run(lab, WFE, remote, [steps])["runId"]
             transcript = lab.json("show", run_id, 1)["transcript"]
             assert sum(step["role"] == "tool-result" for step in transcript) == len(steps)
             text = sum(len(step["text"].encode()) for step in transcript)
-            stored = (lab.folder / "home/archive" / run_id / "1.journal").stat().st_size
-            print(f"| {kind} | {text:,} | {stored:,} | {stored / text:.2f} |", flush=True)
+            sizes = [f"{size:,} ({size / text:.2f})" for size in stored_bytes(lab, run_id)]
+            print(f"| {kind} | {text:,} | {' | '.join(sizes)} |", flush=True)
 
 
 if __name__ == "__main__":
