@@ -268,6 +268,7 @@ async def test_park_keeps_a_script_until_a_call_ends(stage, store, server):
     await store.jobs.park_call(await run.claim(), Parking(holdup="why", wait_ms=10**6))
     assert not await store.jobs.park_script(run.script, 1, None)
     assert await store.jobs.park_script(run.script, 2, None)
+    assert server.client.memory_usage(f"wfe:{{{run.id}}}:ledger") < 2000
     server.client.delete("wfe.runs.default")
     await store.jobs.fail_call(run.id, 1, "revoked", "w")
     assert server.client.llen("wfe.runs.default") == 1 and not server.client.exists("wfe:wakes")

@@ -1,6 +1,18 @@
 -- Parks a running job at its own worker's wish. A script is parked only if it has seen the whole
 -- ledger and none of its calls is moving; the reply says whether it was.
 
+local MAX_PACKED_ENTRIES = 20
+
+-- Redis sets 4 KB aside for a stream to grow into, which is half of what a small sleeping run
+-- takes. A copy has no such room.
+local function pack_ledger(run)
+  if run.length <= MAX_PACKED_ENTRIES then
+    local ledger, copy = run_key(run.runId, 'ledger'), run_key(run.runId, 'ledger-copy')
+    redis.call('COPY', ledger, copy, 'REPLACE')
+    redis.call('RENAME', copy, ledger)
+  end
+end
+
 local function park_call(run, job, request)
   extend_journal(run, job, request.journal)
   record_usage(run, job, request.usage)
@@ -42,6 +54,7 @@ return each_request(function(request)
     unassign(run, job)
     job.token = nil
     park(run, job, request.holdup, request.wakeAt)
+    pack_ledger(run)
   else
     note_folder(run, request.folder)
     park_call(run, job, request)

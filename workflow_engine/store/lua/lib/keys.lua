@@ -80,7 +80,7 @@ local RUN_PARTS = {
 }
 
 -- Two more parts are only channels: 'end', for those who want nothing but the result,
--- and 'turn:<seq>', for a call that waits in a line.
+-- and 'turn:<seq>', for a call that waits in a line. 'ledger-copy' exists only within park.lua.
 local function run_key(run_id, part)
   return 'wfe:{' .. run_id .. '}:' .. part
 end
