@@ -2,21 +2,25 @@
 
     python -m benchmarks.turns [OTHER_WFE]
 
-Each call is embedded, on an instant mock model, in a git workspace of 10,000 files. A turn's time
-is that of a long call less that of a short one, over the difference in their turns. OTHER_WFE is
-the `wfe` program of another release, which is timed in the same rounds.
+Each call is embedded, on an instant mock model, in a git workspace of 10,000 files. Turns are
+timed in the middle of a call, on the clock and in the processor time of the whole engine, which a
+busy machine changes far less. OTHER_WFE is the `wfe` program of another release, which is timed in
+the same rounds.
 """
 
 import asyncio
 import json
-import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE
 
 import msgspec
+import psutil
 
+from benchmarks.contenders.processes import cpu_seconds
 from benchmarks.workspace import create_remote, file_name
 from tests.support.lab import Lab, mock_settings
 from tests.support.model_server import MockModel
@@ -25,26 +29,25 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.store.archive import Archive
 from workflow_engine.store.journal import JournalEntry
 
-FILES, ROUNDS = 10_000, 5
-SHORT, LONG = 2, 42
-SCRIPT = """const times = []
-    for (const steps of args) {
-        const began = Date.now()
-        if (await agent(`[[say "ok"]] [[steps ${JSON.stringify(steps)}]]`) !== 'ok') throw Error()
-        times.push(Date.now() - began)
-    }
-    return times"""
+FILES, ROUNDS = 10_000, 3
+WARMING, TIMED, SPARE = 3, 40, 10  # turns
+SCRIPT = """const answer = await agent(`[[say "ok"]] [[steps ${JSON.stringify(args)}]]`)
+    if (answer !== 'ok') throw Error(answer)"""
 
 
-def run(lab, program, remote, calls):
-    """Makes one call for each list of tool calls, and returns the run's result."""
-    script, args = lab.write("script.js", SCRIPT), lab.write("args.json", json.dumps(calls))
+def start(lab, program, remote, steps):
+    """Starts a run of one call, which makes these tool calls."""
+    script, args = lab.write("script.js", SCRIPT), lab.write("args.json", json.dumps(steps))
     options = ["--args-file", args, "--workspace", remote, "--allow=write", "--json"]
-    done = subprocess.run(
-        [program, "run", script, *options], cwd=lab.folder, env=lab.env, capture_output=True
+    return psutil.Popen(
+        [program, "run", script, *options], cwd=lab.folder, env=lab.env, stdout=PIPE, stderr=PIPE
     )
-    assert done.returncode == 0, done.stderr.decode()
-    result = json.loads(done.stdout)
+
+
+def result_of(process):
+    stdout, stderr = process.communicate()
+    assert process.returncode == 0, stderr.decode()
+    result = json.loads(stdout)
     assert result["changes"]["branch"], result
     return result
 
@@ -54,10 +57,30 @@ def edit(number, new_text="EDITED"):
     return ["edit_file", {"path": file_name(number), **change}]
 
 
-def turn_ms(lab, program, remote):
-    spans = [range(1), range(100, 100 + SHORT), range(200, 200 + LONG)]  # the first warms up
-    _, short, long = run(lab, program, remote, [list(map(edit, span)) for span in spans])["value"]
-    return (long - short) / (LONG - SHORT)
+def turn_ms(lab, program, remote, model):
+    """Returns a turn's milliseconds on the clock, and of processor time."""
+
+    def requests():
+        return sum(model.stats()["prompts"].values())
+
+    def readings_at(count):
+        while requests() < count:
+            assert process.poll() is None, result_of(process)
+            time.sleep(0.02)
+        family = [process, *process.children(recursive=True)]
+        return requests(), time.perf_counter(), cpu_seconds(family)
+
+    earlier = requests()
+    process = start(lab, program, remote, list(map(edit, range(WARMING + TIMED + SPARE))))
+    first = readings_at(earlier + WARMING)
+    last = readings_at(first[0] + TIMED)
+    result_of(process)
+    turns, clock, processor = (b - a for a, b in zip(first, last, strict=True))
+    return clock / turns * 1000, processor / turns * 1000
+
+
+def summary(times):
+    return f"{median(times):.0f} ms ({min(times):.0f} to {max(times):.0f})"
 
 
 def conversations():
@@ -91,16 +114,16 @@ def main(programs):
         create_remote(folder / "remote.git", FILES)
         remote = f"file://{folder}/remote.git#main"
         labs = {p: Lab(folder / str(i), mock_settings(model)) for i, p in enumerate(programs)}
-        rounds = [[turn_ms(labs[p], p, remote) for p in programs] for _ in range(ROUNDS)]
+        rounds = [[turn_ms(labs[p], p, remote, model) for p in programs] for _ in range(ROUNDS)]
         for program, times in zip(programs, zip(*rounds, strict=True), strict=True):
-            spread = f"{min(times):.0f} to {max(times):.0f}"
-            print(f"{program}: {median(times):.0f} ms a turn that edits ({spread})", flush=True)
+            clock, processor = map(summary, zip(*times, strict=True))
+            print(f"{program}: a turn that edits takes {clock}, and {processor} of CPU", flush=True)
 
         print("\n| Each of 200 turns | Its text | Archived | In Redis until then |")
         print("|---|---|---|---|")
         lab = labs[WFE]
         for kind, steps in conversations():
-            run_id = run(lab, WFE, remote, [steps])["runId"]
+            run_id = result_of(start(lab, WFE, remote, steps))["runId"]
             transcript = lab.json("show", run_id, 1)["transcript"]
             assert sum(step["role"] == "tool-result" for step in transcript) == len(steps)
             text = sum(len(step["text"].encode()) for step in transcript)

@@ -58,7 +58,11 @@ def memory_in_use(processes=None):
 
 
 def cpu_seconds(processes=None):
-    return sum(sum(process.cpu_times()[:4]) for process in processes or _descendants())
+    total = 0
+    for process in processes or _descendants():
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 @contextmanager
