@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support.waiting import is_gone, until
 from workflow_engine.core.settings import Settings
+from workflow_engine.machine import process_trees
 from workflow_engine.machine.process_pipes import Capture, Lines
 from workflow_engine.machine.processes import Finished, run_process
 from workflow_engine.machine.secrets import command_environment
@@ -43,6 +44,18 @@ async def test_a_program_gets_its_input_folder_and_environment(tmp_path: Path) -
     script = "cat; pwd -P; echo $NAME > /dev/stderr; exit 3"
     finished = await sh(script, stdin=b"in\n", cwd=tmp_path, env={"NAME": "given"})
     assert finished == Finished(3, f"in\n{tmp_path}\n".encode(), b"given\n", cut=False)
+
+
+async def test_only_a_clean_exit_that_is_vouched_for_skips_the_sweep(
+    monkeypatch: pytest.MonkeyPatch,
+) -> None:
+    sweeps: list[object] = []
+    monkeypatch.setattr(process_trees, "kill_trees", lambda trees, _: sweeps.append(trees))
+    await sh("true", leaves_nothing=True)
+    assert not sweeps
+    await sh("kill $$", leaves_nothing=True)
+    await sh("true")
+    assert len(sweeps) == 2
 
 
 async def test_large_input_and_output_do_not_deadlock() -> None:

@@ -70,11 +70,14 @@ class Git:
     env: Mapping[str, str]
     config: tuple[str, ...] = ()
     max_bytes: int = 512 * MIB
+    is_sealed: bool = False
+    """Whether no setting can make it start a program, such as a credential daemon."""
 
     @classmethod
     def sealed(cls, folder: Path, *config: str, **env: str) -> Self:
         """Ignores all settings, so that checkouts and commits are the same on every machine."""
-        return cls(folder, {"PATH": os.environ.get("PATH", os.defpath), **_SEALED, **env}, config)
+        env = {"PATH": os.environ.get("PATH", os.defpath), **_SEALED, **env}
+        return cls(folder, env, config, is_sealed=True)
 
     @classmethod
     def as_user(cls, folder: Path, *config: str, **env: str) -> Self:
@@ -137,6 +140,7 @@ class Git:
                 env=self.env,
                 stdin=stdin,
                 max_output_bytes=self.max_bytes,
+                leaves_nothing=self.is_sealed,
             )
         except OSError as error:
             raise GitError(f"git could not be run: {error}") from None

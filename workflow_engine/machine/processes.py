@@ -44,6 +44,11 @@ class TreeKeeper:
             self._doomed[mark] = self._living.pop(mark)
         return self._sweeper.submit(self._sweep)
 
+    def forget(self, mark: str) -> None:
+        with self._lock:
+            del self._living[mark]
+            self._tell(f"-{mark}\n")
+
     def _sweep(self) -> None:
         with self._lock:
             doomed, self._doomed = self._doomed, {}
@@ -105,17 +110,19 @@ async def run_process(
     max_output_bytes: int,
     on_line: Callable[[bytes], None] | None = None,
     pass_fds: Sequence[int] = (),
+    leaves_nothing: bool = False,
 ) -> Finished:
     """Runs a program to its end. Raises `OSError` if it cannot be started.
 
     Its whole tree is killed when it exits, when the task is cancelled, when `on_line` raises and
     when this process dies. `on_line` gets each line of stdout, without its newline.
-    `max_output_bytes` bounds each stream, and each such line.
+    `max_output_bytes` bounds each stream, and each such line. `leaves_nothing` vouches that nothing
+    outlives a clean exit, which then saves a look at every process on the machine.
     """
     stdout, stderr = Capture(max_output_bytes), Capture(max_output_bytes)
     lines = [Lines(max_output_bytes, on_line)] if on_line else []
     pipes = Pipes()
-    mark = _keeper.new_mark()
+    mark, is_gone = _keeper.new_mark(), False
     try:
         process = _spawn(argv, cwd, {**env, mark: "1"}, pass_fds)
         _keeper.keep(mark, process.pid)
@@ -126,10 +133,14 @@ async def run_process(
         exited = _exit_code(process)
         await asyncio.wait((exited, pipes.fault), return_when=asyncio.FIRST_COMPLETED)
         pipes.drain()
+        is_gone = leaves_nothing and exited.done() and exited.result() == 0
     finally:
         # The pipes stay open until then: a parent that died of SIGPIPE would orphan its children.
         with closing(pipes):
-            await asyncio.shield(asyncio.wrap_future(_keeper.kill(mark)))
+            if is_gone:
+                _keeper.forget(mark)
+            else:
+                await asyncio.shield(asyncio.wrap_future(_keeper.kill(mark)))
     if pipes.fault.done():
         raise pipes.fault.result()
     for listener in lines:
