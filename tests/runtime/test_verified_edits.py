@@ -9,6 +9,7 @@ from tests.support import mock_model
 from tests.support.fleet import Fleet
 from tests.support.lab import META, Lab
 from tests.support.repositories import Repository, git, write
+from tests.support.scripted_model import scripted_model
 from tests.support.waiting import event_of, events_of, until
 from tests.workspace.workers import Worker
 from workflow_engine.core.workspaces import GitWorkspace
@@ -41,14 +42,8 @@ def migrating_model(request, prompt):
 
 @pytest.fixture
 async def model_settings(monkeypatch):
-    monkeypatch.setattr(mock_model, "message_for", migrating_model)
-    server = await asyncio.start_server(mock_model.serve, "127.0.0.1", 0)
-    url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
-    yield (
-        'model = "mock"\n[models.mock]\nid = "openai-chat:mock"\n'
-        f'base_url = "{url}"\napi_key_env = "MOCK_KEY"\n'
-    )
-    server.close()
+    async with scripted_model(monkeypatch, migrating_model) as settings:
+        yield settings
 
 
 @pytest.fixture

@@ -52,6 +52,10 @@ ISSUE_INDEXER_TYPE = db
 [queue]
 TYPE = channel
 """
+_FILTERED_HOOK = """#!/bin/sh
+refs=$(grep -E '{}') || exit 0
+echo "$refs" | {}/post-receive.d/gitea
+"""
 
 
 class GiteaServer:
@@ -107,13 +111,22 @@ class GiteaServer:
         fields = {"name": secrets.token_hex(4), "scopes": scopes}
         return self.request("POST", f"users/{user}/tokens", fields, user=user)["sha1"]
 
-    def create_repository(self, files=None, name=None):
-        """A public repository whose branch main has a README.md and `files`."""
+    def create_repository(self, files=None, name=None, watching=None):
+        """A public repository whose branch main has a README.md and `files`.
+
+        Gitea's hooks start the whole program four times for each push. With `watching`, a pattern,
+        only the hook that tells it of a push is kept, and only for the refs that match.
+        """
         name = name or f"app-{secrets.token_hex(4)}"
         self.request(
             "POST", "user/repos", {"name": name, "default_branch": "main", "auto_init": True}
         )
         repository = GiteaRepository(self, f"team/{name}")
+        if watching:
+            hooks = repository.remote / "hooks"
+            for unneeded in ("pre-receive", "update"):
+                (hooks / unneeded).unlink()
+            (hooks / "post-receive").write_text(_FILTERED_HOOK.format(watching, hooks))
         if files:
             repository.push(files)
         return repository
