@@ -26,6 +26,7 @@ from workflow_engine.store.entries import CallResult, TimerFired
 from workflow_engine.store.jobs import FencedError, UnfitError
 from workflow_engine.store.journal import JournalEntry, JournalPiece
 from workflow_engine.store.ledger import RewoundError
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.records import (
     Claim,
     CommitBase,
@@ -326,6 +327,18 @@ async def test_end_post_queues_one_next_try(stage, store, server):
     [text] = await store.posts.take()
     await store.posts.end(text, retry_seconds=60)
     assert [json.loads(post)["tries"] for post in server.client.zrange("wfe:posts", 0, -1)] == [1]
+
+
+async def test_take_pushes_counts_a_minutes_pushes_to_a_remote_however_it_is_spelled(store, server):
+    take, url = PushCounter(store.runs, Settings()).take, "https://git.invalid/team/app.git"
+    assert [await take(url, 4), await take("git@GIT.invalid:team/app", 1)] == [True, True]
+    assert not await take(url, 2)
+    for other in (f"{url}2", "http://127.0.0.1/app.git", "/srv/app.git"):
+        assert await take(other, 6)
+
+    key = "wfe:pushes:git.invalid/team/app"
+    server.client.zincrby(key, -60_000, server.client.zrange(key, 0, 0)[0])
+    assert [await take(url, 2), await take(url, 1)] == [True, False]
 
 
 async def test_take_turn_lets_an_edit_move_the_head(stage, store):

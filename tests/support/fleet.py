@@ -25,7 +25,7 @@ _LASTING_KEYS = {
 # These are emptied by a worker, if there is one: stale messages, and the last words on tasks.
 # kombu leaves its bindings, and any reply that comes after Flower has stopped waiting for it.
 _AWAITING_A_WORKER = re.compile(
-    r"_kombu\..*|.*\.reply\.celery\.pidbox|wfe\..*|wfe:(archive-chores|queues|rate-limits|notices|worker:.*:endings)"
+    r"_kombu\..*|.*\.reply\.celery\.pidbox|wfe\..*|wfe:(archive-chores|queues|rate-limits|notices|pushes:.*|worker:.*:endings)"
 )
 
 

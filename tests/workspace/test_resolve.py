@@ -91,7 +91,10 @@ async def test_the_fleet_default_is_the_remote_at_the_local_head(repository, tmp
     git(tmp_path, "clone", "--branch=feature", repository.url, "colleague")
     Repository(repository.remote, tmp_path / "colleague").push({"a.txt": "3"}, "feature")
     assert await choose(None, repository.clone, fleet=True) == GitWorkspace(
-        url=repository.url, base=head, branches={"main": repository.refs()["refs/heads/main"]}
+        url=repository.url,
+        base=head,
+        branches={"main": repository.refs()["refs/heads/main"]},
+        local_path=str(repository.clone),
     )
 
 

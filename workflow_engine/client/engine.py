@@ -28,6 +28,7 @@ from workflow_engine.core.results import RunSummary
 from workflow_engine.core.runs import RunSpec, new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.policy.runs import delete_run, prune
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.runs import RunStore, digest_of
 from workflow_engine.store.store import Store
@@ -187,8 +188,9 @@ class BaseEngine:
         force: bool = False,
     ) -> RunSpec:
         if not has_many(options, earlier):
+            limit = PushCounter(self._runs, self.settings)
             return await build_spec(
-                script, options, self.settings, self._host, earlier, force=force
+                script, options, self.settings, self._host, earlier, force=force, push_limit=limit
             )
         planner = ParentPlanner(self.settings, self._host, self._runs, options, force)
         return await planner.plan(script, earlier, resumed)

@@ -20,6 +20,7 @@ from workflow_engine.core.schedules import WorkspaceSource
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import GitWorkspace, Workspace
 from workflow_engine.policy.children import children_of
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.records import RunRecord
 from workflow_engine.store.runs import RunStore
 
@@ -120,7 +121,10 @@ class ParentPlanner:
             options["workspace"] = None
         elif old and old.source:  # Its fire never got to it.
             return old.model_copy(update={"earlier": None})
-        config = await with_workspace(parent.config, options, self.settings, workers, earlier)
+        limit = PushCounter(self.runs, self.settings)
+        config = await with_workspace(
+            parent.config, options, self.settings, workers, earlier, limit
+        )
         if child and earlier and not self.force:
             await check_unchanged(config, earlier.config, child)
         inputs.update(config.inputs)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from workflow_engine.core.addresses import local_path, on_network, without_credentials
+from workflow_engine.core.addresses import local_path, on_network, split_remote, without_credentials
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.options import StartOptions
 from workflow_engine.machine.files import read_text
@@ -14,7 +14,6 @@ MAX_REPOSITORIES = 1000
 _MAX_CHARACTERS = 1_000_000
 _MAX_PROBLEMS_SHOWN = 10
 _COMMENT = re.compile(r"(^|\s)#.*")
-_HOST_AND_PATH = re.compile(r"(?:[\w+]+://)?(?:[^@/]*@)?(\[.*?\]|[^:/]*)(:\d+(?=/))?[:/]+(.*)")
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,7 @@ class Listed:
     def identity(self) -> str:
         """Returns the same text for every spelling of one repository, whatever its ref."""
         place = self.stored.partition("#")[0]
-        if on_network(place) and (parts := _HOST_AND_PATH.fullmatch(place)):
-            return f"{parts[1].lower()}{parts[2] or ''}/{parts[3].rstrip('/').removesuffix('.git')}"
-        return str(local_path(place) or place)
+        return str(split_remote(place) or local_path(place) or place)
 
 
 def listed_in(options: StartOptions) -> list[Listed] | None:

@@ -20,6 +20,7 @@ from workflow_engine.policy.children import list_children
 from workflow_engine.policy.runs import publish_and_settle
 from workflow_engine.store.bundles import RunBundles
 from workflow_engine.store.entries import Entry
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.records import RunOutcome
 from workflow_engine.store.runs import RunStore
 from workflow_engine.workspace.runs import RunWorkspace
@@ -141,7 +142,10 @@ class Run:
                 await self._runs.wait_for_result(self.id)
         except TimeoutError:
             bundles = RunBundles(self._runs, self.id)
-            workspace = RunWorkspace(config.workspace, self.id, self._settings, bundles)
+            limit = PushCounter(self._runs, self._settings)
+            workspace = RunWorkspace(
+                config.workspace, self.id, self._settings, bundles, push_limit=limit
+            )
             await publish_and_settle(self._runs, workspace, self.id)
 
     async def _tell(self, listeners: Listeners) -> None:

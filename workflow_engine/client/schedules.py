@@ -27,6 +27,7 @@ from workflow_engine.core.webhooks import check_webhook
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.git import Git
 from workflow_engine.policy.schedules import read_schedule
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.workspace import resolve_workspace
 
@@ -173,7 +174,14 @@ class Schedules:
     ) -> RunSpec:
         settings, host = self._engine.settings, self._engine._host
         if not has_many(options, earlier):
-            return await build_spec(script, options, settings, host, earlier)
+            return await build_spec(
+                script,
+                options,
+                settings,
+                host,
+                earlier,
+                push_limit=PushCounter(self._store.runs, settings),
+            )
         source_of = partial(_source, name)
         planner = ParentPlanner(settings, host, self._store.runs, options, source_of=source_of)
         return await planner.plan(script, earlier)
@@ -278,6 +286,6 @@ async def _source(name: str, workspace: Workspace, options: StartOptions) -> Wor
         asked = f"{workspace.url}#{current or ''}"
     branch = (workspace.branch or f"wfe/schedule/{name}") if workspace.writable else None
     # The plan's checks did not cover the ref and the branch that were filled in here.
-    await resolve_workspace(asked, cwd=Path.cwd(), fleet=True, branch=branch, writes=bool(branch))
+    await resolve_workspace(asked, cwd=Path.cwd(), fleet=True, branch=branch, writes=False)
     ref = asked.partition("#")[2] or "HEAD"
     return WorkspaceSource(workspace=workspace, address=f"{workspace.url}#{ref}", branch=branch)

@@ -37,6 +37,7 @@ from workflow_engine.policy.pull_requests import check_pull_request
 from workflow_engine.script.source import is_saved
 from workflow_engine.store.records import FolderState, RunRecord
 from workflow_engine.workspace import fingerprint, resolve_workspace
+from workflow_engine.workspace.remote import PushLimit
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ async def build_spec(
     *,
     force: bool = False,
     is_parent: bool = False,
+    push_limit: PushLimit | None = None,
 ) -> RunSpec:
     """Makes every check of a start. A resume keeps whatever of `earlier` is not given anew.
 
@@ -79,7 +81,7 @@ async def build_spec(
         if error := workers.refusal(config):
             raise error
     else:
-        config = await with_workspace(config, options, settings, workers, earlier)
+        config = await with_workspace(config, options, settings, workers, earlier, push_limit)
     for problem in problems:  # A bare body may mean to catch these.
         logger.warning("warning: %s", problem)
     for notice in checker.notices():
@@ -94,9 +96,11 @@ async def with_workspace(
     settings: Settings,
     workers: Candidates,
     earlier: RunSpec | None,
+    push_limit: PushLimit | None,
 ) -> RunConfig:
     """Returns the config with its workspace, or refuses a run that could not work there."""
-    workspace = await _workspace(config, settings, options, earlier.config if earlier else None)
+    before = earlier.config if earlier else None
+    workspace = await _workspace(config, settings, options, before, push_limit)
     found = {
         "workspace": workspace,
         "start_ref": await _start_ref(workspace, options, earlier),
@@ -218,7 +222,11 @@ def _limits(kept: Limits, configured: Limits, options: Mapping[str, Any]) -> Lim
 
 
 async def _workspace(
-    config: RunConfig, settings: Settings, options: StartOptions, earlier: RunConfig | None
+    config: RunConfig,
+    settings: Settings,
+    options: StartOptions,
+    earlier: RunConfig | None,
+    push_limit: PushLimit | None,
 ) -> Workspace | None:
     """Returns the run's workspace. A resumed run keeps the same one, at the same commit."""
     if config.dry_run and not _tries_commands(options, earlier):
@@ -235,7 +243,7 @@ async def _workspace(
     if config.dry_run:
         branch, writes = None, False
     workspace = await resolve_workspace(
-        asked, cwd=Path.cwd(), fleet=is_fleet, branch=branch, writes=writes
+        asked, cwd=Path.cwd(), fleet=is_fleet, branch=branch, writes=writes, limit=push_limit
     )
     if earlier and _identity(workspace) != _identity(before):
         raise invalid_argument(

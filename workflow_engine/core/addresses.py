@@ -3,11 +3,32 @@
 import re
 from ipaddress import ip_address
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 _USER_AND_PASSWORD = re.compile(r"([\w+]+)://([^/:]*)(:[^/]*)?@")
 _HOST = r"([\w.~%+-]+@)?(\w[\w.-]*|\[[0-9a-fA-F:.]+\])"
 _NETWORK = re.compile(rf"(\w[\w+]*://{_HOST}(:\d+)?/|{_HOST}:(?!:|//))[^?#\\]*")
+_HOST_AND_PATH = re.compile(r"(?:[\w+]+://)?(?:[^@/]*@)?(\[.*?\]|[^:/]*)(:\d+(?=/))?[:/]+(.*)")
+
+
+class RemoteName(NamedTuple):
+    """What every spelling of a remote's URL has in common."""
+
+    host: str
+    port: str
+    path: str
+
+    def __str__(self) -> str:
+        return f"{self.host}{self.port}/{self.path}"
+
+
+def split_remote(url: str) -> RemoteName | None:
+    """Returns None unless the remote is on a network."""
+    if not (on_network(url) and (parts := _HOST_AND_PATH.fullmatch(without_credentials(url)))):
+        return None
+    path = parts[3].rstrip("/").removesuffix(".git")
+    return RemoteName(parts[1].strip("[]").lower(), parts[2] or "", path)
 
 
 def without_credentials(text: str) -> str:

@@ -89,6 +89,8 @@ class Settings(SettingsTable):
     setup: str | None = None
     workspace: dict[str, WorkspaceTable] = {}
     forges: dict[str, ForgeTable] = {}
+    max_pushes_per_minute: NonNegativeInt = 6
+    """To one remote on another machine, by all runs together. 0 is no limit."""
     shutdown_grace_ms: NonNegativeInt = 3_600_000
     """How long a worker that is told to stop lets its calls finish."""
     retention_days: PositiveFloat | None = None

@@ -9,6 +9,7 @@ from workflow_engine.core.schedules import WorkspaceSource
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import GitWorkspace, Workspace
 from workflow_engine.machine.git import GitError
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
 from workflow_engine.workspace import is_allowed_here, resolve_workspace
@@ -27,7 +28,7 @@ async def read_schedule(store: Store, name: str) -> ScheduleDraft | None:
 
 
 async def workspace_for_fire(
-    source: WorkspaceSource, config: RunConfig, settings: Settings
+    store: Store, source: WorkspaceSource, config: RunConfig, settings: Settings
 ) -> Workspace | None:
     """Pins the newest commit. A schedule's branch first takes in the ref that it came from."""
     if not is_allowed_here(source.workspace, settings.workspaces):
@@ -35,9 +36,10 @@ async def workspace_for_fire(
             f"no worker may open {source.workspace.address}; "
             "add it to `workspaces` in the workers' settings"
         )
+    limit = PushCounter(store.runs, settings)
     writes = can_edit(config.rights) and not config.dry_run
     workspace = await resolve_workspace(
-        source.address, cwd=Path(), fleet=True, branch=source.branch, writes=writes
+        source.address, cwd=Path(), fleet=True, branch=source.branch, writes=writes, limit=limit
     )
     if not (isinstance(workspace, GitWorkspace) and workspace.branch):
         return workspace
@@ -46,6 +48,6 @@ async def workspace_for_fire(
     )
     assert isinstance(upstream, GitWorkspace)
     try:
-        return await take_in_upstream(workspace, upstream.base, settings)
+        return await take_in_upstream(workspace, upstream.base, settings, limit)
     except GitError as error:
         raise cannot_start(f"{workspace.branch} could not take in upstream: {error}") from None

@@ -12,13 +12,21 @@ from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.workspaces import GitWorkspace
 from workflow_engine.machine.git import Git, GitError, create_bare
 from workflow_engine.workspace.commits import make_commit
-from workflow_engine.workspace.remote import HEADS, TRUNKS, Remote, attempt_ref, run_branch
+from workflow_engine.workspace.remote import (
+    HEADS,
+    TRUNKS,
+    PushLimit,
+    Remote,
+    attempt_ref,
+    run_branch,
+)
 
 
 class Probe:
     """A remote, seen from an empty scratch repository."""
 
-    def __init__(self, remote: Remote, refs: dict[str, str]) -> None:
+    def __init__(self, remote: Remote, refs: dict[str, str], limit: PushLimit | None) -> None:
+        self._limit = limit
         self.refs = refs
         self.branches = [ref.removeprefix(HEADS) for ref in refs if ref.startswith(HEADS)]
         self._remote = remote
@@ -34,11 +42,11 @@ class Probe:
     async def pin_at(self, commit: str, branch: str | None, writes: bool) -> GitWorkspace:
         if branch is not None:
             await self._check_name(branch)
+            self._check_room(branch)
             commit = self.refs.get(HEADS + branch, commit)
         if writes:
             self._check_room(run_branch("<runId>"))
             if branch is not None:
-                self._check_room(branch)
                 await self._check_not_checked_out(branch)
             await self._check_push()
         return GitWorkspace(
@@ -96,26 +104,37 @@ class Probe:
                 )
 
     async def _check_push(self) -> None:
-        """Makes a real push, since a dry run passes where the server's rules would refuse."""
+        """Makes a real push, since a dry run passes where the server's rules would refuse.
+
+        A start does not wait for the remote's limit on pushes. At the limit, a dry run must do.
+        """
         name = f"probe-{uuid4().hex}"
         tree, message = await self._git.text("mktree"), "Check that wfe may push\n"
         commit = await make_commit(self._remote.repository, tree, [], message)
         refs = (HEADS + run_branch(name), attempt_ref(name, commit))
+        is_at_limit = self._limit and not await self._limit.take(self._url, 2)
         try:
-            await self._remote.push(dict.fromkeys(refs, commit))
+            if is_at_limit:
+                await self._remote.rehearse_push(commit, refs[0])
+            else:
+                await self._push_and_delete(refs, commit)
         except GitError as error:
             raise invalid_argument(
                 f"cannot push to {self._url}; get the right to push refs/wfe/* and the branches "
                 "wfe/*, with any password in a credential helper, and give git the identity and "
                 f"signing key that the remote's rules ask for; or drop --allow ({error})"
             ) from None
+
+    async def _push_and_delete(self, refs: tuple[str, ...], commit: str) -> None:
+        try:
+            await self._remote.push(dict.fromkeys(refs, commit))
         finally:
             with suppress(GitError):  # The remote may have taken one of the two.
                 await self._remote.push(dict.fromkeys(refs, ""))
 
 
 @asynccontextmanager
-async def probing(url: str) -> AsyncIterator[Probe]:
+async def probing(url: str, limit: PushLimit | None = None) -> AsyncIterator[Probe]:
     with TemporaryDirectory(prefix="wfe-probe-") as scratch:
         remote = Remote(url, Path(scratch))
         try:
@@ -123,7 +142,7 @@ async def probing(url: str) -> AsyncIterator[Probe]:
             await create_bare(remote.repository, like=next(iter(refs.values()), ""))
         except GitError as error:
             raise _unreadable(url, error) from None
-        yield Probe(remote, refs)
+        yield Probe(remote, refs, limit)
 
 
 def _unreadable(url: str, error: GitError) -> WorkflowError:

@@ -14,6 +14,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from workflow_engine.machine.git import Git, GitError
 
@@ -22,6 +23,7 @@ TRUNKS = ("main", "master")
 RETRY_PAUSES = (0.5, 1, 2, 4, 8, 15, 30, 30, 30, 30)
 
 _MAX_REFS_IN_A_PUSH = 1000  # They must fit on a command line.
+_LIMIT_POLL_SECONDS = 1
 _SECONDS = {"ls-remote": 60, "push": 600, "fetch": 3600}
 _CONFIG = (
     "fetch.recurseSubmodules=no",
@@ -65,6 +67,11 @@ def failed_ref(run_id: str, seq: int, commit: str) -> str:
     return f"refs/wfe/{run_id}/failed/{seq}-{commit[:10]}"
 
 
+class PushLimit(Protocol):
+    async def take(self, url: str, count: int) -> bool:
+        """Counts the pushes and returns True, unless the remote has had too many of late."""
+
+
 @dataclass(frozen=True)
 class Remote:
     url: str
@@ -74,6 +81,7 @@ class Remote:
     """The seconds to wait before each new try at a remote that cannot be reached."""
     is_folder_workspace: bool = False
     """If so, a command may have written its hooks and settings, so they must start no program."""
+    limit: PushLimit | None = None
 
     async def refs(self) -> dict[str, str]:
         """Returns the commit that each ref points at, through any annotated tag."""
@@ -99,6 +107,8 @@ class Remote:
         specs = [f"{commit}:{ref}" for ref, commit in commits.items()]
         for start in range(0, len(specs), _MAX_REFS_IN_A_PUSH):
             batch = specs[start : start + _MAX_REFS_IN_A_PUSH]
+            while self.limit and not await self.limit.take(self.url, 1):  # noqa: ASYNC110
+                await asyncio.sleep(_LIMIT_POLL_SECONDS)
             await self._persist("push", "--quiet", "--", self.url, *batch)
 
     async def rehearse_push(self, commit: str, ref: str) -> None:

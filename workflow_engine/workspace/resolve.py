@@ -7,12 +7,19 @@ from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace, Workspace
 from workflow_engine.machine.git import Git, GitError
 from workflow_engine.workspace.probe import Probe, probing
+from workflow_engine.workspace.remote import PushLimit
 
 _WAYS_OUT = "or name a remote with --workspace URL#REF, or use --workspace none"
 
 
 async def resolve_workspace(
-    option: str | None, *, cwd: Path, fleet: bool, branch: str | None, writes: bool
+    option: str | None,
+    *,
+    cwd: Path,
+    fleet: bool,
+    branch: str | None,
+    writes: bool,
+    limit: PushLimit | None = None,
 ) -> Workspace | None:
     if not f"{option}{branch}".isprintable():
         raise invalid_argument("--workspace and --branch cannot hold control characters")
@@ -20,7 +27,7 @@ async def resolve_workspace(
         if option is None:
             workspace = await _repository_around(cwd)
             if workspace and fleet:
-                return await _remote_at_head(workspace, branch, writes)
+                return await _remote_at_head(workspace, branch, writes, limit)
         elif option == "none":
             workspace = None
         elif (folder := existing_folder(option, cwd)) and not _is_bare(folder):
@@ -30,7 +37,7 @@ async def resolve_workspace(
             address, _, ref = option.partition("#")
             url = _url(address, cwd)
             # An embedded worker has this user's credentials, but never those in the URL.
-            async with probing(url if fleet else without_credentials(url)) as probe:
+            async with probing(url if fleet else without_credentials(url), limit) as probe:
                 return await probe.pin(ref or "HEAD", branch, writes)
     except GitError as error:
         raise invalid_argument(f"the workspace could not be checked: {error}") from None
@@ -79,7 +86,9 @@ def _url(address: str, cwd: Path) -> str:
     )
 
 
-async def _remote_at_head(local: FolderWorkspace, branch: str | None, writes: bool) -> GitWorkspace:
+async def _remote_at_head(
+    local: FolderWorkspace, branch: str | None, writes: bool, limit: PushLimit | None
+) -> GitWorkspace:
     """Returns the remote of the user's repository at HEAD, if workers can fetch all of it."""
     root, head = Path(local.path), local.base
     git = Git.as_user(root)
@@ -95,7 +104,7 @@ async def _remote_at_head(local: FolderWorkspace, branch: str | None, writes: bo
             f"workers would not see the uncommitted work in {root} ({shown}); "
             f"commit and push it, {_WAYS_OUT}"
         )
-    async with probing(_url(await git.text("remote", "get-url", "--", name), root)) as probe:
+    async with probing(_url(await git.text("remote", "get-url", "--", name), root), limit) as probe:
         if not await _is_pushed(git, name, probe):
             raise invalid_argument(
                 f"workers would not see the unpushed commits in {root}; "

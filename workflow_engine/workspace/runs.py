@@ -28,6 +28,7 @@ from workflow_engine.workspace.publishing import publish
 from workflow_engine.workspace.remote import (
     HEADS,
     RETRY_PAUSES,
+    PushLimit,
     Remote,
     failed_ref,
     isolation_branch,
@@ -49,12 +50,14 @@ class RunWorkspace:
         bundles: BundleStore | None = None,
         *,
         is_sandboxed: bool = True,
+        push_limit: PushLimit | None = None,
     ) -> None:
         self._workspace = workspace
         self._run_id = run_id
         self.settings = settings
         self._bundles = bundles if isinstance(workspace, GitWorkspace) else None
         self._is_sandboxed = is_sandboxed
+        self._push_limit = push_limit
 
     @property
     def writable_base(self) -> str | None:
@@ -188,7 +191,8 @@ class RunWorkspace:
             url = await repository_root(Path(url))
         mirror = Mirror(mirror_home(self.settings, url))
         async with mirror.in_use(base):
-            remote = Remote(url, mirror.folder, () if is_folder else RETRY_PAUSES, is_folder)
+            pauses = () if is_folder else RETRY_PAUSES
+            remote = Remote(url, mirror.folder, pauses, is_folder, self._push_limit)
             yield RunHistory(mirror, remote, base, self._run_id, self._bundles)
 
 

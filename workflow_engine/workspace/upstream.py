@@ -6,13 +6,13 @@ from workflow_engine.machine.git import GitError
 from workflow_engine.workspace.commits import make_commit
 from workflow_engine.workspace.merging import Conflict, merge
 from workflow_engine.workspace.mirror import Mirror, mirror_home
-from workflow_engine.workspace.remote import HEADS, Remote
+from workflow_engine.workspace.remote import HEADS, PushLimit, Remote
 
 _MAX_COMMITS_SEARCHED = 100
 
 
 async def take_in_upstream(
-    workspace: GitWorkspace, upstream: str, settings: Settings
+    workspace: GitWorkspace, upstream: str, settings: Settings, limit: PushLimit
 ) -> GitWorkspace:
     """Moves the workspace's branch to hold `upstream`, or else notes the conflict for an agent."""
     tip, ref = workspace.base, f"{HEADS}{workspace.branch}"
@@ -20,7 +20,7 @@ async def take_in_upstream(
         return workspace
     mirror = Mirror(mirror_home(settings, workspace.url))
     async with mirror.in_use(tip):
-        remote = Remote(workspace.url, mirror.folder)
+        remote = Remote(workspace.url, mirror.folder, limit=limit)
         await mirror.obtain(remote, tip, upstream)
         fork = await mirror.git.ask("merge-base", tip, upstream)
         if fork == upstream:

@@ -36,6 +36,7 @@ from workflow_engine.store.bundles import RunBundles
 from workflow_engine.store.entries import CallResult
 from workflow_engine.store.jobs import ClaimedCall, FencedError, HeadMovedError, ParkedError
 from workflow_engine.store.ledger import RewoundError
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.records import FolderState, Parking, RateLimit
 from workflow_engine.tools.commands import run_shell
 from workflow_engine.workspace import (
@@ -75,6 +76,7 @@ class Attempt:
             context.settings,
             RunBundles(context.jobs, run_id),
             is_sandboxed="host" not in self._rights,
+            push_limit=PushCounter(context.jobs, context.settings),
         )
         self._recorder = AttemptRecorder(context, active.claim, claimed, config, rate_limit)
         self._journal = self._recorder.journal

@@ -82,7 +82,9 @@ class Scheduler:
         try:
             source = draft.schedule.source
             workspace = (
-                await workspace_for_fire(source, spec.config, self._settings) if source else None
+                await workspace_for_fire(self._store, source, spec.config, self._settings)
+                if source
+                else None
             )
         except (WorkflowError, OSError) as error:
             fire.fail(f"it could not start: {error}")

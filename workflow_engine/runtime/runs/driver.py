@@ -31,6 +31,7 @@ from workflow_engine.store.entries import (
 )
 from workflow_engine.store.jobs import ClaimedRun
 from workflow_engine.store.ledger import LedgerReader
+from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.records import Claim, CommitBase, Note, ScheduleCall
 from workflow_engine.store.store import Store
 from workflow_engine.workspace.runs import RunWorkspace
@@ -53,7 +54,10 @@ async def drive(
     recorded = await store.runs.digests(claim.run_id) if run.record.agents_started else {}
     history = await load_history(store.runs, run.record.resumed_from)
     bundles = RunBundles(store.runs, claim.run_id)
-    workspace = RunWorkspace(run.config.workspace, claim.run_id, settings, bundles)
+    limit = PushCounter(store.runs, settings)
+    workspace = RunWorkspace(
+        run.config.workspace, claim.run_id, settings, bundles, push_limit=limit
+    )
     if base := workspace.writable_base:
         for head in set(history.heads) - {base}:
             await workspace.inherit(head)

@@ -108,7 +108,9 @@ class _Parent:
         )
         if repository.source:
             try:
-                workspace = await workspace_for_fire(repository.source, spec.config, self._settings)
+                workspace = await workspace_for_fire(
+                    self._store, repository.source, spec.config, self._settings
+                )
             except (WorkflowError, OSError) as error:
                 workspace = None
                 outcome = RunOutcome(stop_reason="error", error=f"it could not start: {error}")

@@ -52,6 +52,11 @@ local function limit_key(limit_id, part)
   return 'wfe:rate-limit:' .. limit_id .. ':' .. part
 end
 
+-- Sorted set: a token for each of the last minute's pushes to a remote, by time. It expires.
+local function pushes_key(remote)
+  return 'wfe:pushes:' .. remote
+end
+
 -- Hash: record (JSON that changes, with the recent fires), and program and terms as for a run.
 local function schedule_key(name)
   return 'wfe:schedule:' .. name
