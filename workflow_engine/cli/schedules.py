@@ -86,7 +86,7 @@ async def update(name: str, script: str | None, as_json: bool, **flags: Any) -> 
     text, path = find_script(engine, script) if script else (None, None)
     # A switch that is left out reads as False, which would turn it off.
     given = {
-        key: None if value is False and key not in ("pr", "cache") else value
+        key: None if value is False and key not in ("pr", "cache", "batch") else value
         for key, value in flags.items()
     }
     options = options_from(given, engine.settings.limits, path)

@@ -56,6 +56,8 @@ def flags_of(options: type, without: Collection[str] = ()) -> Callable[[Any], An
 def _flag(name: str, types: set[object], option: Option, is_repeated: bool) -> Callable[[Any], Any]:
     flag, _, metavar = str(option.flag).partition(" ")
     kind = click.IntRange(option.rules["ge"]) if int in types else float if float in types else None
+    if "/" in flag:  # A switch with an opposite is None if neither is given.
+        return click.option(flag, name, default=None, help=option.description)
     return click.option(
         flag,
         name,

@@ -16,6 +16,7 @@ _FIXED_FIELDS = (
     "rights",
     "dry_run",
     "cache",
+    "batch",
     "pr",
     "webhook",
 )

@@ -16,6 +16,7 @@ class Savings(JsonModel):
     reuse_usd: float | None = None
     reuse_tokens: int = 0
     answer_cache_usd: float | None = None
+    batch_usd: float | None = None
 
     @classmethod
     def of(cls, usage: Usage, reused: Usage) -> Self:
@@ -24,6 +25,7 @@ class Savings(JsonModel):
             reuse_usd=reused.cost_usd,
             reuse_tokens=reused.input_tokens + reused.output_tokens,
             answer_cache_usd=usage.answer_cache_saved_usd,
+            batch_usd=usage.batch_saved_usd,
         )
 
     @computed_field  # type: ignore[prop-decorator]
@@ -34,6 +36,7 @@ class Savings(JsonModel):
             "the vendor's cache": self.prompt_cache_usd,
             "reuse": self.reuse_usd,
             "--cache": self.answer_cache_usd,
+            "--batch": self.batch_usd,
         }
         parts = [
             f"{'-' * (usd < 0)}${abs(usd):,.4f} by {means}" for means, usd in amounts.items() if usd

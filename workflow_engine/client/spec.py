@@ -148,6 +148,7 @@ def resolve_config(
         webhook_on=options.get("webhook_on") or kept.webhook_on,
         dry_run=is_dry_run,
         cache=options.get("cache") or kept.cache,
+        batch=kept.batch if (batch := options.get("batch")) is None else batch,
         pr=options.get("pr") or kept.pr,
         rights=kept.rights if allowed is None else with_implied(allowed),
     )

@@ -12,6 +12,7 @@ OutputMode = Literal["tool", "native", "prompted"]
 """How a model is asked for JSON: as a tool call, as a response format, or in words alone."""
 _Price = Annotated[float, Field(ge=0, le=1e6)]
 _ANTHROPIC_CACHE_RATES = {"cache_read": 0.1, "cache_write": 1.25, "cache_write_1h": 2}
+_BATCH_RATE = 0.5
 
 
 class Prices(SettingsTable):
@@ -27,6 +28,11 @@ class Prices(SettingsTable):
         """Returns the cost if all the input is written to the vendor's usual cache, or none is."""
         dearest_input = max(self.input, self.cache_write or 0)
         return (input_tokens * dearest_input + output_tokens * self.output) / 1e6
+
+    def in_a_batch(self) -> "Prices":
+        """Returns what the vendors charge in a batch, where cache entries are kept for an hour."""
+        prices = self.model_dump() | {"cache_write": self.cache_write_1h or self.cache_write}
+        return Prices(**{name: price and price * _BATCH_RATE for name, price in prices.items()})
 
     def cost_of(self, usage: Usage, cache_write_1h_tokens: int = 0) -> float:
         """Returns the cost of `usage`, of whose cache writes some may be kept for an hour."""

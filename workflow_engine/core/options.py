@@ -99,6 +99,10 @@ class RunDefaults(TypedDict, total=False):
     cache: Annotated[
         bool, Option("Reuse earlier runs' answers whose inputs are unchanged.", "--cache")
     ]
+    batch: Annotated[
+        bool | None,
+        Option("Use the vendor's batch API: half the price, and slow.", "--batch/--no-batch"),
+    ]
     pause_after: Annotated[
         int | None, _count("Pause after N calls, and forecast the cost.", "--pause-after N")
     ]

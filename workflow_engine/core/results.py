@@ -11,7 +11,7 @@ from workflow_engine.core.workspaces import Changes
 
 _MAX_AMOUNT = 10**9
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-_SAVINGS = ("prompt_cache_saved_usd", "answer_cache_saved_usd")
+_SAVINGS = ("prompt_cache_saved_usd", "answer_cache_saved_usd", "batch_saved_usd")
 
 StopReason = Literal["completed", "error", "cancelled"]
 
@@ -33,6 +33,8 @@ class Usage(JsonModel):
     """What the vendor's cache saved, less what writing to it cost, so it can be negative."""
     answer_cache_saved_usd: float | None = None
     """What the answers that `--cache` reused had cost."""
+    batch_saved_usd: float | None = None
+    """How much more the same tokens would have cost outside a batch."""
 
     @classmethod
     def total(cls, usages: Iterable["Usage"]) -> "Usage":

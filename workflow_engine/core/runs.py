@@ -129,6 +129,8 @@ class RunConfig(JsonModel, frozen=True):
     dry_run: bool = False
     cache: bool = False
     """Whether its calls reuse, and keep, answers whose inputs have not changed."""
+    batch: bool = False
+    """Whether its model requests go through the vendors' batch APIs."""
     pr: bool = False
     """Whether its branch gets a pull request."""
     start_ref: str | None = None

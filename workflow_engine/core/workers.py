@@ -35,6 +35,8 @@ class ProviderFeatures(JsonModel, frozen=True):
     """Whether it shows `call.attachments` to the model. If not, a call with any is refused."""
     caches_answers: bool = False
     """Whether it keeps and reuses answers under a call's `cache_key`, as `--cache` asks."""
+    sends_batches: bool = False
+    """Whether it can put its requests in a vendor's batches, without which `--batch` is refused."""
     calls_model: bool = True
     """Whether the rate limits of a call's model apply to it."""
 

@@ -13,7 +13,7 @@ from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import Capabilities
 from workflow_engine.core.workspaces import FolderWorkspace, GitWorkspace
-from workflow_engine.providers.models import model_fault, resolve_model
+from workflow_engine.providers.models import batch_fault, has_batches, model_fault, resolve_model
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.registry import provider_features, validate_providers
 from workflow_engine.workspace import is_allowed
@@ -77,6 +77,8 @@ def model_refusal(
     aliases = Settings(models=worker.models)
     if fault := model_fault(aliases, name):
         return cannot_start(f"{fault}, or send every call to one model with --force-model")
+    if config.batch and not has_batches(model_id := resolve_model(aliases, name).id):
+        return invalid_argument(batch_fault(model_id))
     if config.max_cost and prices_of(resolve_model(aliases, name)) is None:
         return invalid_argument(
             f"--max-cost cannot hold, since no price is known for {name!r}; give it an alias with "
@@ -92,6 +94,11 @@ def _provider_refusal(config: RunConfig, worker: Capabilities) -> WorkflowError 
     if config.max_cost and not worker.providers[name].reports_cost:
         return invalid_argument(
             f"--max-cost cannot hold, since {name} reports no cost; use --budget"
+        )
+    if config.batch and not (config.dry_run or worker.providers[name].sends_batches):
+        return invalid_argument(
+            f"--batch cannot be used with {name}, which sends no batches; leave it out, or use "
+            "--provider model"
         )
     return model_refusal(config, worker, None) if config.may_call_agent else None
 

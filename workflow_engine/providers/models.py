@@ -16,10 +16,22 @@ CLAUDE_FAMILIES = frozenset(NEWEST_CLAUDE)
 _VENDORS = frozenset(
     {"anthropic", "azure", "bedrock", "google", "groq", "ollama", "openai", "openrouter", "xai"}
 )
+_WITH_BATCHES = ("anthropic:", "google:", "openai:", "openai-responses:")
 
 
 def is_local(name: str) -> bool:
     return name == "local" or (name.startswith("local:") and name != "local:")
+
+
+def has_batches(model_id: str) -> bool:
+    return model_id.startswith(_WITH_BATCHES)
+
+
+def batch_fault(model_id: str) -> str:
+    return (
+        f"--batch cannot be used with {model_id}, which has no batch API; leave it out, or use a "
+        "model whose id starts with anthropic:, openai: or google:"
+    )
 
 
 def resolve_model(settings: Settings, name: str, vendor: str | None = None) -> ModelAlias:

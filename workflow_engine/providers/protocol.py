@@ -20,6 +20,7 @@ from workflow_engine.store.rate_limits import ModelLimit
 from workflow_engine.store.rate_limits import Setback as Setback
 from workflow_engine.store.rate_limits import SetbackKind as SetbackKind
 from workflow_engine.store.rate_limits import Standing as Standing
+from workflow_engine.store.vendor_batches import BatchedRequests, HeldBatch
 from workflow_engine.tools.access import ToolAccess, access_for
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Demand:
     """The limit to count it against, if that may not be the one of the call's own model."""
     is_probe: bool = False
     """Whether it only asks if the model is up, and so does not wait for it."""
+    is_batched: bool = False
+    """Whether it goes in a vendor's batch, at the prices of those."""
 
 
 class ModelDownError(Exception):
@@ -60,6 +63,12 @@ class Recorder(Protocol):
 
     @property
     def caches(self) -> CacheStore: ...
+
+    @property
+    def batches(self) -> BatchedRequests: ...
+
+    async def wait_for_batch(self, request_id: str) -> None:
+        """Parks the call until the request has a result. If it cannot, it waits for a moment."""
 
     async def share_prefix(self, digest: str) -> Literal["lead", "cached", "late"]:
         """Parks the call while another is writing this prefix to the vendor's cache.
@@ -135,6 +144,8 @@ class Assignment:
     """
     skills: tuple[str, ...] = ()
     """The skills that the call's agent type wants loaded from the start."""
+    is_batched: bool = False
+    """Whether the run has `--batch`."""
     max_answer_bytes: int = 16 * 1024 * 1024
     tracer_provider: "TracerProvider | None" = None
     """Set if the worker exports traces. A span that begins with it is a child of the call's."""
@@ -170,3 +181,10 @@ class Provider(Protocol):
     async def answer(self, assignment: Assignment) -> Answer | Failure: ...
 
     async def aclose(self) -> None: ...
+
+
+class BatchProvider(Provider, Protocol):
+    """A provider that declares `sends_batches`."""
+
+    async def advance_batch(self, batch: HeldBatch) -> None:
+        """Submits or checks a batch, and then delivers its results or says how long to wait."""

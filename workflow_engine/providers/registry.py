@@ -35,6 +35,7 @@ _FEATURES = {
         uses_aliases=True,
         saves_turns=True,
         caches_answers=True,
+        sends_batches=True,
         takes_attachments=True,
     ),
     "echo": ProviderFeatures(

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from workflow_engine.core.errors import RunNotFoundError, WorkflowError
+from workflow_engine.core.queues import queue_name
 from workflow_engine.core.runs import new_id
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import WorkerInfo
@@ -17,6 +18,7 @@ from workflow_engine.policy.runs import prune
 from workflow_engine.providers.registry import Providers
 from workflow_engine.runtime.calls.attempt import Attempt
 from workflow_engine.runtime.calls.context import WorkerContext
+from workflow_engine.runtime.fleet.batches import BatchRunner
 from workflow_engine.runtime.fleet.claims import Claims, RevokedError
 from workflow_engine.runtime.fleet.heartbeat import Heartbeat
 from workflow_engine.runtime.fleet.router import Eligibility, Router
@@ -86,6 +88,8 @@ class Runtime:
         self._claims = Claims(self.store, worker_id, info.name)
         self._heartbeat = Heartbeat(url, worker_id, info, self._on_revoked, observer.ended)
         self._reporter = RunReporter(self.store)
+        queues = [queue for queue in info.slots if queue == queue_name("agents", info.pool)]
+        self._batches = BatchRunner(self.store.batches, self._providers, worker_id, queues)
         self._observer = observer
         self._name = info.name
         self._in_doubt = asyncio.Event()
@@ -102,6 +106,8 @@ class Runtime:
             draining = asyncio.create_task(self.store.archiver(archive).keep_draining())
             self._resources.callback(draining.cancel)
         await self._heartbeat.start()
+        self._batches.start()
+        self._resources.callback(self._batches.close)
         self._resources.callback(asyncio.create_task(self._keep_reconciled()).cancel)
         self._resources.callback(asyncio.create_task(self._reporter.keep_reporting()).cancel)
         self._resources.callback(asyncio.create_task(_maintain(self.store, self._settings)).cancel)
@@ -114,7 +120,9 @@ class Runtime:
         for active in self._claims:
             if active.claim.seq == SCRIPT_JOB:
                 active.revoke()
-        await self._until_idle(self._settings.shutdown_grace_ms / 1000, must_hurry)
+        finishing = asyncio.create_task(self._batches.finish())
+        self._resources.callback(finishing.cancel)
+        await self._until_idle(self._settings.shutdown_grace_ms / 1000, must_hurry, finishing)
         for active in self._claims:
             active.revoke()
         await self._until_idle(_LEAVE_SECONDS, lambda: False)
@@ -255,10 +263,15 @@ class Runtime:
             except Exception:
                 logger.exception("could not check this worker's claims")
 
-    async def _until_idle(self, seconds: float, must_hurry: Callable[[], bool]) -> None:
+    async def _until_idle(
+        self, seconds: float, must_hurry: Callable[[], bool], *tasks: asyncio.Task[None]
+    ) -> None:
+        def is_busy() -> bool:
+            return bool(self._claims) or not all(task.done() for task in tasks)
+
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._claims and not must_hurry():  # noqa: ASYNC110 (a signal sets a flag)
+                while is_busy() and not must_hurry():  # noqa: ASYNC110 (a signal sets a flag)
                     await asyncio.sleep(0.01)
 
 

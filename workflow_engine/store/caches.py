@@ -30,18 +30,23 @@ class CachedAnswer(Record, kw_only=True):
 
 
 class CacheStore:
-    def __init__(self, jobs: JobStore, claim: Claim) -> None:
+    def __init__(self, jobs: JobStore, claim: Claim, *, is_batched: bool = False) -> None:
         self._jobs = jobs
         self._claim = claim
+        self._is_batched = is_batched
 
     async def share_prefix(self, digest: str) -> Literal["lead", "cached"] | int:
         """Returns the call's part in a prefix, or for how many ms it should wait for its leader."""
-        reply = await self._jobs._write("share_prefix", self._claim, prefix=digest)
+        reply = await self._jobs._write(
+            "share_prefix", self._claim, prefix=digest, isBatched=self._is_batched
+        )
         return reply if isinstance(reply, int) else "lead" if reply == b"lead" else "cached"
 
     async def release_prefix(self, digest: str) -> None:
         """Wakes the calls that wait for a prefix, which can now be read."""
-        await self._jobs._write("share_prefix", self._claim, prefix=digest, hasBegun=True)
+        await self._jobs._write(
+            "share_prefix", self._claim, prefix=digest, isBatched=self._is_batched, hasBegun=True
+        )
 
     async def read_answer(self, key: str) -> CachedAnswer | None:
         packed = await self._jobs._write("read_answer", self._claim, key=key)

@@ -234,6 +234,8 @@ class Parking(Record, kw_only=True):
     wants: Reservation | None = None
     prefix: str | None = None
     """The shared prefix whose caching wakes it before its time."""
+    batch_request: str | None = None
+    """The request in a vendor's batch whose result wakes it."""
     elapsed_ms: int = 0
     """How much of the call's deadline is used."""
 

@@ -13,6 +13,7 @@ from workflow_engine.store.posts import PostStore
 from workflow_engine.store.runs import RunStore
 from workflow_engine.store.schedules import ScheduleStore
 from workflow_engine.store.spans import SpanStore
+from workflow_engine.store.vendor_batches import BatchStore
 
 
 class Store:
@@ -27,6 +28,7 @@ class Store:
         self.schedules = ScheduleStore(self._link)
         self.posts = PostStore(self._link)
         self.spans = SpanStore(self._link)
+        self.batches = BatchStore(self._link)
         self.is_durable = False
         """Whether Redis keeps an append-only file. It is true too if Redis does not say."""
 

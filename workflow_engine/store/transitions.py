@@ -40,6 +40,7 @@ _LIBRARY = (
     "children",
     "webhooks",
     "journal",
+    "vendor_batches",
     "wait_queues",
     "totals",
     "spending",

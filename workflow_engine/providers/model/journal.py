@@ -9,6 +9,8 @@ Each turn is a JSON object, and its `kind` is one of these:
     cut       The latest tool results are cut to `length` characters.
     summary   The whole conversation so far is replaced by `text`.
 
+The tickets of `batch_tickets.py` come between them, and are no part of the conversation.
+
 A new turn and a saved one change the state through the same methods, so a continued conversation
 cannot differ from one that was never interrupted.
 """
@@ -33,6 +35,7 @@ from pydantic_ai import (
 
 from workflow_engine.core.values import well_formed
 from workflow_engine.providers.model.answers import ANSWER_TOOL, tool_uses
+from workflow_engine.providers.model.batch_tickets import TICKET_KINDS
 from workflow_engine.providers.model.loops import LoopDetector
 from workflow_engine.providers.protocol import Feedback, Recorder
 from workflow_engine.tools.bounds import shortened
@@ -52,6 +55,7 @@ class TurnJournal:
     def __init__(self, prompt: str | Sequence[UserContent], recorder: Recorder) -> None:
         self._recorder = recorder
         self._feedback: list[str] = []
+        self._is_in_batch = False
         self.messages: list[ModelMessage] = [ModelRequest([UserPromptPart(prompt)])]
         """What the next request sends."""
         self.response: ModelResponse | None = None
@@ -115,7 +119,10 @@ class TurnJournal:
     def _replay(self, turn: Any) -> None:
         if isinstance(turn, Feedback):
             self._feedback.append(turn.text)
-            self._deliver_feedback()
+            if not self._is_in_batch:  # That request was made without it.
+                self._deliver_feedback()
+        elif turn["kind"] in TICKET_KINDS:
+            self._is_in_batch = True
         elif turn["kind"] not in ("response", "request"):
             self._apply_compaction(turn)
         elif isinstance(message := message_of(turn), ModelResponse):
@@ -124,6 +131,7 @@ class TurnJournal:
             self._apply_request(message, turn)
 
     def _apply_response(self, response: ModelResponse, turn: dict[str, Any]) -> None:
+        self._is_in_batch = False
         self.messages.append(response)
         self.response, self.unanswered = response, response.tool_calls
         self.turns += 1

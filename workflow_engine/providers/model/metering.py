@@ -3,6 +3,7 @@
 A response is never taken to be free, or no budget would run out.
 """
 
+import math
 from decimal import Decimal
 
 from pydantic_ai import ModelMessage, ModelResponse
@@ -42,7 +43,13 @@ def usage_of(response: ModelResponse, demand: Demand) -> Usage:
         cache_write_tokens=used.cache_write_tokens,
     )
     cost = None if demand.model.prices or used is not response.usage else _vendors_cost(response)
-    if cost is None and (prices := prices_of(demand.model, used.input_tokens)):
+    if demand.is_batched and (prices := prices_of(demand.model, used.input_tokens)):
+        live = prices.cost_of(usage, used.cache_write_1h_tokens)
+        # The price list gives the live price for a model whose batch prices it lacks.
+        if cost is None or math.isclose(cost, live):
+            cost = Decimal(prices.in_a_batch().cost_of(usage))
+        usage.batch_saved_usd = live - float(cost)
+    elif cost is None and (prices := prices_of(demand.model, used.input_tokens)):
         cost = Decimal(prices.cost_of(usage, used.cache_write_1h_tokens))
     usage.prompt_cache_saved_usd = _saved_by_cache(usage, used.cache_write_1h_tokens, demand)
     response.usage.cost = cost  # Or pydantic-ai would look it up again.

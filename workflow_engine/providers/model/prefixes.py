@@ -6,6 +6,7 @@ writing it just now.
 
 import hashlib
 from dataclasses import replace
+from typing import Literal
 
 from pydantic_ai import (
     CachePoint,
@@ -16,6 +17,7 @@ from pydantic_ai import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.settings import CacheConfig
 from pydantic_core import to_json
 
 from workflow_engine.providers.model.endpoints import Endpoint
@@ -30,7 +32,8 @@ class SharedPrefix:
         self._recorder = assignment.recorder
         self._prompt = assignment.call.prompt
         self._length = assignment.call.shared_prefix
-        self._writing: str | None = None
+        self.writing: str | None = None
+        """The prefix that the request just marked is the first to write, if there is one."""
 
     async def mark(
         self,
@@ -38,10 +41,14 @@ class SharedPrefix:
         messages: list[ModelMessage],
         settings: ModelSettings,
         parameters: ModelRequestParameters,
+        ttl: Literal["5m", "1h"] = "5m",
     ) -> tuple[list[ModelMessage], ModelSettings]:
         """Returns the messages and settings to send. It may park the call instead."""
-        self._writing = None
+        self.writing = None
         caches_conversation = bool(settings.get("cache"))
+        retention = CacheConfig(retention=ttl) if ttl == "1h" else CacheConfig()
+        if caches_conversation and retention:
+            settings = settings | {"cache": retention}
         content = _content_of(messages[0])
         if content[:1] != [self._prompt] or (self._length is None and not caches_conversation):
             return messages, settings
@@ -49,21 +56,23 @@ class SharedPrefix:
             state = await self._recorder.share_prefix(digest)
             if state == "late" and not caches_conversation:
                 return messages, settings  # A second write would cost more than no cache at all.
-            self._writing = None if state == "cached" else digest
+            if state == "late" and retention:  # No entry would last until the next batch.
+                return messages, settings | {"cache": False}
+            self.writing = None if state == "cached" else digest
         # Some servers join a message's parts with text of their own, so only these get parts.
         if self._length is None or not endpoint.model.profile.get("supports_cache"):
             return messages, settings
         head, tail = self._prompt[: self._length], self._prompt[self._length :]
         if not head.strip():
-            return messages, ModelSettings(cache={"messages": False}) | settings
+            return messages, ModelSettings(cache=retention | {"messages": False}) | settings
         if tail.isspace():  # Vendors refuse a blank part.
             return messages, settings
-        parts = [head, CachePoint(), *filter(None, [tail]), *content[1:]]
+        parts = [head, CachePoint(ttl=ttl), *filter(None, [tail]), *content[1:]]
         return [_with_content(messages[0], parts), *messages[1:]], settings
 
     async def on_response_begun(self) -> None:
-        if digest := self._writing:
-            self._writing = None
+        if digest := self.writing:
+            self.writing = None
             await self._recorder.caches.release_prefix(digest)
 
     def _digest(

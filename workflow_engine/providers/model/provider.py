@@ -31,6 +31,8 @@ from workflow_engine.core.model_settings import OutputMode
 from workflow_engine.core.settings import Settings
 from workflow_engine.providers.model.answer_cache import finish_with_cache
 from workflow_engine.providers.model.answers import ANSWER_TOOL, raw_text_of
+from workflow_engine.providers.model.batch_requests import BatchRefusedError, BatchRequests
+from workflow_engine.providers.model.batch_steps import advance
 from workflow_engine.providers.model.conversation import Conversation
 from workflow_engine.providers.model.endpoints import Endpoint, Endpoints
 from workflow_engine.providers.model.faults import cause_of_failure
@@ -40,6 +42,7 @@ from workflow_engine.providers.model.requests import Requests
 from workflow_engine.providers.models import vendor_fault
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.protocol import Answer, Assignment, Failure
+from workflow_engine.store.vendor_batches import HeldBatch
 from workflow_engine.tools.bounds import ToolError
 from workflow_engine.tools.media import read_attachment
 from workflow_engine.tools.toolbox import Toolbox, path_guard
@@ -82,6 +85,9 @@ class ModelProvider:
             return Failure(cause, kind="limit")
         return await self._ask(endpoint, assignment)
 
+    async def advance_batch(self, batch: HeldBatch) -> None:
+        await advance(batch, self._endpoints)
+
     async def aclose(self) -> None:
         await self._toolbox.aclose()
         await self._endpoints.aclose()
@@ -100,6 +106,8 @@ class ModelProvider:
             return await finish_with_cache(conversation, endpoint, tools)
         except ModelAPIError as error:
             cause, kind = cause_of_failure(error, endpoint), _kind_of(error)
+        except BatchRefusedError as error:
+            cause, kind = str(error), "refused"
         # A draft that holds half of a surrogate pair cannot be sent back to be corrected.
         except (AgentRunError, UserError, UnicodeEncodeError) as error:
             said = endpoint.redact(str(error.__cause__ or error))
@@ -127,7 +135,7 @@ class ModelProvider:
             journal=TurnJournal(prompt, assignment.recorder),
             agent=_agent(None if call.schema is None else mode),
             output=None if call.schema is None else _output_schema(json.dumps(call.schema)),
-            model=Requests(endpoint, assignment),
+            model=(BatchRequests if assignment.is_batched else Requests)(endpoint, assignment),
             settings=endpoint.settings | _settings(call.effort, many_turns=bool(toolsets)),
             instructions=await self._toolbox.system_prompt(
                 folder if alias.tools else None, access, assignment.instructions, assignment.skills

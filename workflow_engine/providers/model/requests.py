@@ -39,7 +39,7 @@ _MAX_SECONDS_IN_SLOT = 2
 
 
 @dataclass
-class _Request:
+class Request:
     endpoint: Endpoint
     messages: list[ModelMessage]
     settings: ModelSettings
@@ -75,9 +75,7 @@ class Requests(WrapperModel):
             request = _request(
                 endpoint, messages, changed, model_request_parameters, bool(fallbacks)
             )
-            request.messages, request.settings = await self._prefix.mark(
-                endpoint, messages, request.settings, model_request_parameters
-            )
+            await self._prepare(request)
             try:
                 response = await self._send_until_whole(request)
                 if endpoint is not self._endpoint:
@@ -92,7 +90,12 @@ class Requests(WrapperModel):
                 self._recorder.note("retry", f"asking {endpoint.name}, since {error}")
                 messages = endpoint.model.prepare_messages(messages, model_request_parameters)
 
-    async def _send_until_whole(self, request: _Request) -> ModelResponse:
+    async def _prepare(self, request: Request) -> None:
+        request.messages, request.settings = await self._prefix.mark(
+            request.endpoint, request.messages, request.settings, request.parameters
+        )
+
+    async def _send_until_whole(self, request: Request) -> ModelResponse:
         """Asks again with more room for a response that only its reservation has cut off."""
         while True:
             response = await self._send_until_taken(request)
@@ -108,7 +111,7 @@ class Requests(WrapperModel):
             more = min(4 * tokens, demand.output_tokens)
             request.demand = replace(demand, likely_output_tokens=more)
 
-    async def _send_until_taken(self, request: _Request) -> ModelResponse:
+    async def _send_until_taken(self, request: Request) -> ModelResponse:
         while True:
             try:
                 return await self._send(request)
@@ -116,7 +119,7 @@ class Requests(WrapperModel):
                 if not (_lower_limit(request, error) or await self._waited_out(request, error)):
                     raise
 
-    async def _waited_out(self, request: _Request, error: ModelAPIError) -> bool:
+    async def _waited_out(self, request: Request, error: ModelAPIError) -> bool:
         """Waits until a request that failed may be sent again. Returns False if it may not be."""
         endpoint, setback = request.endpoint, setback_of(error, request.endpoint)
         if setback is None or (setback.kind == "quota" and not request.has_fallback):
@@ -138,7 +141,7 @@ class Requests(WrapperModel):
             await asyncio.sleep(pause)
         return True
 
-    async def _probe(self, failed: _Request) -> None:
+    async def _probe(self, failed: Request) -> None:
         """Sends a tiny request. Its success shows that the fault lies with the one that failed."""
         messages: list[ModelMessage] = [ModelRequest.user_text_prompt("Say OK.")]
         settings = ModelSettings(max_tokens=_PROBE_TOKENS)
@@ -147,7 +150,7 @@ class Requests(WrapperModel):
         with suppress(ModelAPIError):
             await self._send(probe)
 
-    async def _send(self, request: _Request) -> ModelResponse:
+    async def _send(self, request: Request) -> ModelResponse:
         """Sends one request, within the run's budget and the model's limits."""
         endpoint = request.endpoint
         stall_seconds = self._stall_ms / 1000 if self._stall_ms else endpoint.stall_seconds
@@ -161,12 +164,12 @@ class Requests(WrapperModel):
             request.granted_tokens = tokens
             try:
                 response = await send(
-                    request.messages, _limited(request, tokens), request.parameters
+                    request.messages, limited(request, tokens), request.parameters
                 )
             except ModelAPIError as error:
                 if (part := stream.received) and part.usage.total_tokens:
                     self._spend(request, part)
-                if _is_refused_for_its_budget(request, error):
+                if is_refused_for_its_budget(request, error):
                     raise budget_exceeded() from None
                 raise
             self._spend(request, response)
@@ -174,7 +177,7 @@ class Requests(WrapperModel):
             self._recorder.note("engine", "A response gave no usage. Its bytes count as tokens.")
         return response
 
-    def _spend(self, request: _Request, response: ModelResponse) -> None:
+    def _spend(self, request: Request, response: ModelResponse) -> None:
         demand = replace(request.demand, output_tokens=request.granted_tokens)
         self._recorder.spend(request.endpoint.name, usage_of(response, demand))
 
@@ -185,7 +188,7 @@ def _request(
     changed: ModelSettings,
     parameters: ModelRequestParameters,
     has_fallback: bool,
-) -> _Request:
+) -> Request:
     limit = endpoint.output_limit.tokens
     likely = _LIKELY_TOKENS_WITH_EFFORT if changed.get("thinking") else _LIKELY_TOKENS
     # A model that has written a long response may well write another.
@@ -199,19 +202,19 @@ def _request(
         likely_output_tokens=None if endpoint.alias.max_output_tokens else min(likely, tokens),
         input_tokens=lambda: max_input_tokens(messages, parameters),
     )
-    return _Request(
+    return Request(
         endpoint, messages, endpoint.settings | changed, parameters, demand, has_fallback
     )
 
 
-def _limited(request: _Request, tokens: int) -> ModelSettings:
+def limited(request: Request, tokens: int) -> ModelSettings:
     settings, limit = request.settings | {"max_tokens": tokens}, request.endpoint.output_limit
     if tokens == limit.tokens and not limit.is_sent:
         del settings["max_tokens"]
     return settings
 
 
-def _lower_limit(request: _Request, error: ModelAPIError) -> bool:
+def _lower_limit(request: Request, error: ModelAPIError) -> bool:
     """Returns whether the request was refused for its output limit, and now has a lower one."""
     if fewer := request.endpoint.output_limit.lowered(error, request.granted_tokens):
         likely = request.demand.likely_output_tokens
@@ -221,7 +224,7 @@ def _lower_limit(request: _Request, error: ModelAPIError) -> bool:
     return bool(fewer)
 
 
-def _is_refused_for_its_budget(request: _Request, error: ModelAPIError) -> bool:
+def is_refused_for_its_budget(request: Request, error: ModelAPIError) -> bool:
     tokens = request.granted_tokens
     is_squeezed = tokens < request.demand.output_tokens and tokens <= TOO_FEW_TOKENS
     return is_squeezed and isinstance(error, ModelHTTPError) and error.status_code == 400

@@ -267,6 +267,7 @@ class Attempt:
             instructions=agent_type.instructions,
             tools=None if agent_type.tools is None else frozenset(agent_type.tools),
             skills=tuple(agent_type.skills or ()),
+            is_batched=config.batch,
             max_answer_bytes=config.limits.max_value_bytes,
             tracer_provider=self._context.tracer_provider,
         )

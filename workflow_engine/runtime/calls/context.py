@@ -29,6 +29,6 @@ class WorkerContext:
     def rate_limit_for(self, config: RunConfig, asked: str | None) -> RateLimit | None:
         """Returns a model's rate limit. Aliases of one model at one endpoint share it."""
         name = None if asked is None else self.capabilities.model_for(config, asked)
-        if name is None or not self.capabilities.features_for(config).calls_model:
+        if name is None or config.batch or not self.capabilities.features_for(config).calls_model:
             return None
         return rate_limit_of(self.settings, resolve_model(self.settings, name))

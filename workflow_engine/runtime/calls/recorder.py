@@ -23,9 +23,11 @@ from workflow_engine.store.jobs import ClaimedCall, FencedError, ParkedError
 from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.rate_limits import Hold, RateLimitStore, Setback, Standing
 from workflow_engine.store.records import Claim, Parking, RateLimit, RequestCost, Reservation
+from workflow_engine.store.vendor_batches import BatchedRequests
 
 _REPORT_AFTER_SECONDS = 0.1
 _BUDGET_POLL_SECONDS = 0.1
+_BATCH_POLL_SECONDS = 1
 _REQUESTS_IN_A_CAP = 32  # A request reserves no more than this share, if it says that it can.
 _HANDOVER = Parking(holdup="its worker is shutting down", wait_ms=0)
 _YIELD = Parking(holdup="its run was paused", wait_ms=0)
@@ -46,7 +48,9 @@ class AttemptRecorder:
         self.saves_turns = (
             claimed.call.kind != "shell" and context.capabilities.features_for(config).saves_turns
         )
-        self.caches = CacheStore(context.jobs, claim)
+        self.caches = CacheStore(context.jobs, claim, is_batched=config.batch)
+        provider = config.provider or context.capabilities.provider
+        self.batches = BatchedRequests(context.jobs, claim, provider)
         self._jobs = context.jobs
         self._rate_limits = RateLimitStore(context.jobs)
         self._is_stopping = context.is_stopping
@@ -138,6 +142,11 @@ class AttemptRecorder:
             holdup = "its calls are waiting for their shared prefix to be cached"
             self._park_if_possible(Parking(holdup=holdup, wait_ms=state, prefix=digest))
         return "late"
+
+    async def wait_for_batch(self, request_id: str) -> None:
+        holdup = "its calls are waiting for their batch"
+        self._park_if_possible(Parking(holdup=holdup, batch_request=request_id))
+        await self._sleep(_BATCH_POLL_SECONDS, is_timed=False)
 
     async def slow_down(self, seconds: float) -> None:
         if self._rate_limit:
@@ -238,12 +247,15 @@ class AttemptRecorder:
                 raise cannot_start(
                     f"--max-cost needs the prices of {demand.model.id}; give it an alias with them"
                 )
+            prices = prices.in_a_batch() if demand.is_batched else prices
             input_cost, token_cost = prices.cost(input_tokens, 0), prices.cost(0, 1)
         cap = min(
             budget or math.inf, max_cost / token_cost if max_cost and token_cost else math.inf
         )
         fewest = demand.likely_output_tokens or demand.output_tokens
-        tokens = min(max(cap / _REQUESTS_IN_A_CAP, fewest), demand.output_tokens)
+        # What does not fit beside the others waits for a whole batch, so those take the least.
+        share = 0 if demand.is_batched else cap / _REQUESTS_IN_A_CAP
+        tokens = min(max(share, fewest), demand.output_tokens)
         return Reservation(tokens=int(tokens), input_cost=input_cost, token_cost=token_cost)
 
     async def _end_request(self, cost: RequestCost) -> None:

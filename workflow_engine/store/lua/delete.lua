@@ -30,6 +30,9 @@ return each_request(function(request)
   for _, key in ipairs(redis.call('HKEYS', run_key(run.runId, 'cached'))) do
     redis.call('HDEL', ANSWER_CACHE, key)
   end
+  for id, seq in hash_items(run_key(run.runId, 'batched')) do
+    drop_batch_request(run, seq, id)
+  end
   for _, part in ipairs(RUN_PARTS) do
     redis.call('UNLINK', run_key(run.runId, part))
   end

@@ -32,6 +32,8 @@ local function park_call(run, job, request)
     when_done[run] = wake_for_budget
   elseif request.prefix then
     follow_leader(run, job, request.prefix)
+  elseif request.batchRequest then
+    await_batch(run, job, request.batchRequest)
   elseif request.waitMs == 0 then
     wake(run, job)
   end

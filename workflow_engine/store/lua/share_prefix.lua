@@ -3,19 +3,14 @@
 
 local MAX_HOLD = 5000
 local LIFETIME = 300000 -- of an entry in a vendor's cache, since its last use
+local HOUR = 3600000 -- both of those, for requests that go in batches
 
-local function release_followers(run, leader)
-  for _, seq in ipairs(redis.call('ZRANGEBYSCORE', run_key(run.runId, 'following'), leader, leader)) do
-    wake(run, get_job(run, seq))
-  end
-end
-
-local function take_part(run, job, prefix)
+local function take_part(run, job, prefix, is_batched)
   if not prefix.leader then
     return 'cached'
   end
   local leader = get_job(run, prefix.leader)
-  if leader and leader.state == 'running' and leader.seq ~= job.seq then
+  if leader and (leader.state == 'running' or is_batched) and leader.seq ~= job.seq then
     return math.max(prefix.heldUntil - now, 0)
   end
   prefix.leader = job.seq
@@ -28,14 +23,14 @@ return each_request(function(request)
     return 'fenced'
   end
   local prefix = get_prefix(run, request.prefix)
-  if not prefix or now > prefix.usedAt + LIFETIME then
-    prefix = { leader = job.seq, heldUntil = now + MAX_HOLD, usedAt = now }
+  if not prefix or now > prefix.usedAt + (request.isBatched and HOUR or LIFETIME) then
+    prefix = { leader = job.seq, heldUntil = now + (request.isBatched and HOUR or MAX_HOLD), usedAt = now }
   end
   if request.hasBegun and prefix.leader then
     release_followers(run, prefix.leader)
     prefix.leader = nil
   end
-  local reply = take_part(run, job, prefix)
+  local reply = take_part(run, job, prefix, request.isBatched)
   prefix.usedAt = now
   set_json(run_key(run.runId, 'prefixes'), request.prefix, prefix)
   return reply

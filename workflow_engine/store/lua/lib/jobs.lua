@@ -41,7 +41,9 @@ end
 local function end_attempt(run, job)
   leave_worker(run, job)
   leave_parking(run, job)
-  end_reservation(run, job)
+  if not (job.batchRequests and job.isRequesting) then -- A request in a batch outlives a worker.
+    end_reservation(run, job)
+  end
 end
 
 -- Keeps the newest fingerprint of a folder workspace.
@@ -85,6 +87,9 @@ local function end_call(run, job, result, is_its_own)
     count_towards_pause(run)
   else
     notify_end(run, job, result.outcome, result.error, is_its_own)
+    if job.batchRequests then
+      leave_batches(run, job, result)
+    end
     end_attempt(run, job)
     count_calls(run, job, 'open', -1)
     if job.state ~= 'waiting' then

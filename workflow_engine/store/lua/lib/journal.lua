@@ -21,11 +21,15 @@ local function extend_journal(run, job, piece)
   return true
 end
 
--- A journal that a resume may go on from (CallEnded.can_continue) stays for `inherit_journal`.
+-- Whether a resume may go on from the journal of a call that ended so (CallEnded.can_continue).
+local function can_continue(result)
+  return result.outcome == 'cancelled' or result.errorCode or result.kind == 'timeout'
+end
+
+-- A journal that a resume may go on from stays for `inherit_journal`.
 local function archive_later(run, job, result)
   if job.continued or (job.journalBytes or 0) >= MIN_ARCHIVED_BYTES then
-    local was_stopped = result.outcome == 'cancelled' or result.errorCode or result.kind == 'timeout'
-    if not (was_stopped and (job.turns or 0) > 0) then
+    if not (can_continue(result) and (job.turns or 0) > 0) then
       redis.call('ZADD', ARCHIVE_CHORES, now, job_name(run.runId, job.seq))
     end
   end

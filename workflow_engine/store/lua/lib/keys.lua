@@ -21,6 +21,9 @@ local POSTS = 'wfe:posts' -- sorted set: JSON of a post to a run's webhook, by w
 -- run whose objects are to be deleted.
 local ARCHIVE_CHORES = 'wfe:archive-chores'
 local ANSWER_CACHE = 'wfe:cache' -- hash: key of a cached answer -> id of the run that holds it
+local BATCHES = 'wfe:batches' -- hash: id -> JSON of a VendorBatch
+local BATCH_REQUESTS = 'wfe:batch-requests' -- hash: id -> JSON of a BatchRequest
+local BATCH_TEXTS = 'wfe:batch-texts' -- hash: a request's id -> its body and later its result, compressed
 local SCHEDULES = 'wfe:schedules' -- sorted set: schedule name by when a worker should next look
 
 -- Hash: token -> job name. Also the channel that revokes the worker's claims, whose
@@ -57,6 +60,16 @@ local function pushes_key(remote)
   return 'wfe:pushes:' .. remote
 end
 
+-- Sorted set: the ids of a batch's requests that have no result, in order.
+local function batch_key(batch_id)
+  return 'wfe:batch:' .. batch_id
+end
+
+-- Sorted set: the ids of the batches that this queue's workers see to, by when a step is due.
+local function due_batches_key(queue)
+  return 'wfe:batches:' .. queue
+end
+
 -- Hash: record (JSON that changes, with the recent fires), and program and terms as for a run.
 local function schedule_key(name)
   return 'wfe:schedule:' .. name
@@ -79,6 +92,8 @@ local RUN_PARTS = {
   'prefixes', -- hash: digest of a shared prefix -> JSON of a Prefix, until the run ends
   'following', -- sorted set: seqs parked until a prefix is cached, by the seq of its leader
   'cached', -- hash: key -> an answer that `--cache` keeps, compressed
+  'batched', -- hash: id of a request in a vendor's batch -> the seq of its call
+  'batching', -- hash: what a batch's requests share -> the id of the latest such batch
   'questions', -- sorted set: the seqs of open questions
   'answers', -- hash: seq -> the token of the answer that counted
   'stopping', -- set: tokens of cancelled attempts that have not yet stopped; expires

@@ -11,6 +11,12 @@ local function get_prefix(run, digest)
   return get_json(run_key(run.runId, 'prefixes'), digest)
 end
 
+local function release_followers(run, leader)
+  for _, seq in ipairs(redis.call('ZRANGEBYSCORE', run_key(run.runId, 'following'), leader, leader)) do
+    wake(run, get_job(run, seq))
+  end
+end
+
 -- Takes a call that has just been parked for a prefix, whose leader may have been answered since.
 local function follow_leader(run, job, digest)
   local prefix = get_prefix(run, digest)
