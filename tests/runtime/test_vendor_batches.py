@@ -71,7 +71,9 @@ async def test_each_turn_of_many_calls_is_one_batch_for_each_vendor(engine, vend
     for name in "abc":
         write(tmp_path, {f"{name}.txt": f"MARK-{name}"})
     prompts = [steps(("read_file", {"path": f"{name}.txt"})) for name in "abc"]
-    result = await (await start(engine, calls(*prompts, models=MODELS), workspace=tmp_path)).result()
+    result = await (
+        await start(engine, calls(*prompts, models=MODELS), workspace=tmp_path)
+    ).result()
     assert result.value == ["MARK-a", "MARK-b", "MARK-c"] * 3
     assert vendors.sizes == [3] * 6
     assert_paid_once(vendors, result)
@@ -96,7 +98,9 @@ async def test_a_bad_request_is_sent_again_or_fails_alone(engine, vendors):
     def fate(text):
         tries[text] += 1
         once = next((word for word in ("expired", "overloaded") if f"MARK-{word}" in text), None)
-        always = "invalid" if "MARK-invalid" in text else "expired" if "MARK-never" in text else None
+        always = (
+            "invalid" if "MARK-invalid" in text else "expired" if "MARK-never" in text else None
+        )
         return always or (once if tries[text] == 1 else None)
 
     vendors.fate = fate
@@ -170,7 +174,7 @@ async def test_a_paused_run_keeps_its_results_and_sends_nothing(engine, vendors,
     assert (result.run_id, result.value, vendors.sizes) == (run.id, ["MARK-a", "MARK-b"], [2])
 
 
-async def test_a_wrong_key_stops_the_run_and_a_resume_may_leave_batches_on(engine, vendors):
+async def test_a_wrong_key_stops_the_run_and_a_resume_sends_the_batch_anew(engine, vendors):
     vendors.on_create = lambda batch: 401
     failed = await (await start(engine, calls("MARK-a", "MARK-b", "MARK-c"))).result()
     assert failed.stop_reason == "error" and "check MOCK_KEY" in failed.error
@@ -197,7 +201,9 @@ async def test_requests_in_a_batch_hold_their_room_in_the_budget(engine, vendors
 )
 async def test_it_is_refused_before_the_run_without_a_batch_api(engine, script, options, fault):
     with pytest.raises(WorkflowError, match=fault):
-        await engine.start(script, meta=META, batch=True, **options)
+        await engine.start(
+            f"export const meta = {json.dumps(META)}\n{script}", batch=True, **options
+        )
 
 
 async def test_no_batch_is_sent_twice_when_the_only_worker_is_killed(

@@ -208,7 +208,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    do_GET = do_POST = do_DELETE = _serve  # noqa: N815 (the base class's names)
+    do_GET = do_POST = do_DELETE = _serve
 
     def log_message(self, *_: object) -> None:
         pass
@@ -287,7 +287,9 @@ class _Handler(BaseHTTPRequestHandler):
         metadata: Json = {"state": "BATCH_STATE_RUNNING", "createTime": _CREATED}
         if batch.outcomes is not None:
             # A request that did not run has no line, and a job that ran none has no file.
-            ran = {name: o for name, o in batch.outcomes.items() if o not in ("expired", "canceled")}
+            ran = {
+                name: o for name, o in batch.outcomes.items() if o not in ("expired", "canceled")
+            }
             state = "SUCCEEDED" if len(ran) == len(batch.requests) else "EXPIRED"
             metadata["state"] = f"BATCH_STATE_{'CANCELLED' if batch.is_cancelled else state}"
             if ran:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from workflow_engine.api import Engine, Run
 
 
-_CHECKED = {"subagent_provider", "model", "force_model", "allow"}
+_CHECKED = {"subagent_provider", "model", "force_model", "allow", "batch"}
 
 
 class _StartCommand(click.Command):

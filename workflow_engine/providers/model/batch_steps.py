@@ -22,7 +22,7 @@ from workflow_engine.store.vendor_batches import HeldBatch, RequestResult
 logger = logging.getLogger(__name__)
 
 _HANDLE = TypeAdapter(Batch)
-_MIN_PAUSE, _MAX_PAUSE = 0.5, 60.0
+_MIN_PAUSE, _FIRST_BACKOFF, _MAX_PAUSE = 0.1, 0.5, 60.0
 _PAUSE_BY_AGE = 0.2
 _MAX_FAILING_MS = 3_600_000
 _BUSY_MEANS_FULL_MS = 600_000
@@ -205,7 +205,7 @@ def _pause(seconds: float) -> float:
 
 
 async def _retry(batch: HeldBatch, holdup: str, seconds: float | None = None) -> None:
-    backoff = _MIN_PAUSE * 2.0 ** min(batch.due.failures, 16)
+    backoff = _FIRST_BACKOFF * 2.0 ** min(batch.due.failures, 16)
     await batch.wait(well_formed(holdup), _pause(seconds or backoff), has_failed=True)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
 from typing import cast
 
@@ -12,6 +13,8 @@ from workflow_engine.store.vendor_batches import BatchStore, HeldBatch
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
+# The calls that a step wakes soon fill the next batch, so for a while it is looked for often.
+_ALERT_SECONDS, _ALERT_POLL_SECONDS = 2, 0.1
 
 
 class BatchRunner:
@@ -25,6 +28,7 @@ class BatchRunner:
         self._steps: dict[asyncio.Task[None], str] = {}
         """The id of the batch that each task holds."""
         self._taking: asyncio.Task[None] | None = None
+        self._alert_until = 0.0
 
     def start(self) -> None:
         if self._queues:
@@ -65,7 +69,10 @@ class BatchRunner:
             step = asyncio.create_task(self._advance(batch))
             self._steps[step] = batch.due.id
             step.add_done_callback(self._steps.pop)
-        return seconds
+        if self._steps:
+            self._alert_until = time.monotonic() + _ALERT_SECONDS
+        is_alert = time.monotonic() < self._alert_until
+        return min(seconds, _ALERT_POLL_SECONDS) if is_alert else seconds
 
     async def _advance(self, batch: HeldBatch) -> None:
         try:

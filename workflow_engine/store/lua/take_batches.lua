@@ -6,7 +6,7 @@ local IDLE = 1000
 local MAX_BATCHES = 20
 
 -- A worker lists the batches that it is at work on, so one whose reply was lost is given again.
-local function is_held(batch, request)
+local function is_taken(batch, request)
   if batch.holder == request.workerId then
     return request.holding[batch.id]
   end
@@ -23,8 +23,8 @@ end
 
 local function take(batch, request)
   local run = get_json(run_key(batch.runId, 'run'), 'record')
-  if is_held(batch, request) or should_wait(batch, run) then
-    return save_batch(batch, now + LOOK_AGAIN)
+  if is_taken(batch, request) or should_wait(batch, run) then
+    return save_batch(batch, now + (run and run.isPaused and IDLE or LOOK_AGAIN))
   end
   local was_abandoned = batch.holder and batch.holder ~= request.workerId
   batch.holder, batch.state = request.workerId, batch.state == 'sent' and 'sent' or 'closed'
@@ -51,9 +51,8 @@ return each_request(function(request)
     for _, batch_id in ipairs(redis.call('ZRANGEBYSCORE', due, 0, now, 'LIMIT', 0, MAX_BATCHES)) do
       taken[#taken + 1] = take(get_batch(batch_id), request)
     end
-    if redis.call('EXISTS', due) == 1 then
-      wait_ms = LOOK_AGAIN
-    end
+    local next_at = redis.call('ZRANGE', due, 0, 0, 'WITHSCORES')[2]
+    wait_ms = next_at and math.min(wait_ms, next_at - now) or wait_ms
   end
-  return { taken, wait_ms }
+  return { taken, math.max(wait_ms, 0) }
 end)

@@ -87,6 +87,9 @@ local function end_call(run, job, result, is_its_own)
     count_towards_pause(run)
   else
     notify_end(run, job, result.outcome, result.error, is_its_own)
+    if result.outcome == 'failed' and not run.stopReason then
+      release_followers(run, job.seq) -- so that another leads
+    end
     if job.batchRequests then
       leave_batches(run, job, result)
     end

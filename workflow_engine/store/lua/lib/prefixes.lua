@@ -17,10 +17,10 @@ local function release_followers(run, leader)
   end
 end
 
--- Takes a call that has just been parked for a prefix, whose leader may have been answered since.
+-- Takes a call that has just been parked for a prefix, whose leader may have been answered, or ended.
 local function follow_leader(run, job, digest)
   local prefix = get_prefix(run, digest)
-  if prefix and prefix.leader then
+  if prefix and prefix.leader and get_job(run, prefix.leader) then
     redis.call('ZADD', run_key(run.runId, 'following'), prefix.leader, job.seq)
   else
     wake(run, job)

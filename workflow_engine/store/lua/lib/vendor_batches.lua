@@ -99,7 +99,4 @@ local function leave_batches(run, job, result)
     end
   end
   job.isRequesting = nil -- Whichever run reads the result is charged for it.
-  if not run.stopReason then
-    release_followers(run, job.seq)
-  end
 end
