@@ -61,4 +61,4 @@ chaos: setup
 
 bench: setup
 	$(PYTHON) -m pip install --quiet --editable '.[bench]'
-	for name in compare bill scale rows commands workspace turns doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done
+	for name in bill compare conversations scale rows commands workspace turns doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done

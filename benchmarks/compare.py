@@ -14,7 +14,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from importlib import import_module
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from statistics import median
 
@@ -70,8 +70,9 @@ def main():
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     samples = {name: defaultdict(list) for name in names}
-    for name in names * rounds:
-        for workload, figures in asyncio.run(measure(name, workloads)).items():
+    repeated = [workload for workload in workloads if not workload.is_first_round_only]
+    for chosen, name in product([workloads] + [repeated] * (rounds - 1), names):
+        for workload, figures in asyncio.run(measure(name, chosen)).items():
             samples[name][workload] += figures
     print(report(workloads, samples))
 

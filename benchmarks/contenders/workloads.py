@@ -108,6 +108,7 @@ class Workload:
     """In each round, trials are repeated until this much time has passed."""
     warm_up: Callable | None = None
     setup: str = "serve"
+    is_first_round_only: bool = False
 
     async def sample(self, contender):
         async with asyncio.timeout(PATIENCE):
@@ -142,9 +143,18 @@ WORKLOADS = [
     FAN_OUT := Workload("fan-out", "fan-out", fan_out, as_rate, 1.5, fan_out),
     SLEEPERS := Workload("sleepers", "sleepers", sleepers, in_seconds, 0),
     RUNS := Workload("runs", "runs", runs, in_seconds, 2, runs),
-    MEMORY := Workload("runs", "runs, peak memory", memory, in_megabytes, 0),
-    RECOVERY := Workload("recovery", "recovery", recovery, in_seconds, 5, setup="serve_pair"),
+    MEMORY := Workload(
+        "runs", "runs, peak memory", memory, in_megabytes, 0, is_first_round_only=True
+    ),
+    RECOVERY := Workload("recovery", "recovery", recovery, in_seconds, 4, setup="serve_pair"),
     AGENTS := Workload(
-        "agents", "agents", agents, in_seconds, 0, partial(agents, count=8), "serve_agents"
+        "agents",
+        "agents",
+        agents,
+        in_seconds,
+        0,
+        warm_up=partial(agents, count=20, turns=2),
+        setup="serve_agents",
+        is_first_round_only=True,  # One trial has 4,200 requests.
     ),
 ]
