@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -68,6 +69,11 @@ _MIN_BYTES_PER_SECOND = 100_000
 _CONNECT_SECONDS = 5
 _MAX_FAILOVER_SECONDS = 60
 _TRANSIENT = (Refusal.BUSY, Refusal.DEMOTED)
+
+_FUNCTION = re.compile(rb"^(?:local )?function (\w+)\(.*\n(?:  .*\n|\n)*end\n", re.MULTILINE)
+# Comments, strings and forward declarations, in which a function's name is no use of it.
+_NO_CODE = re.compile(rb"""--.*|'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|^local [\w, ]+(?:--.*)?$""", re.M)
+_WORD = re.compile(rb"\w+")
 
 _Request = tuple[bytes, asyncio.Future[Any]]
 
@@ -225,9 +231,21 @@ def library() -> bytes:
     return b"\n".join((_LUA / "lib" / f"{part}.lua").read_bytes() for part in _LIBRARY) + b"\n"
 
 
+def _library_for(transition: bytes) -> bytes:
+    """Leaves out the functions that a transition cannot reach. Lua makes each anew at every run."""
+    bodies = {found[1]: found[0] for found in _FUNCTION.finditer(library())}
+    unread, reached = [transition, _FUNCTION.sub(b"", library())], set[bytes]()
+    while unread:
+        names = set(_WORD.findall(_NO_CODE.sub(b" ", unread.pop())))
+        unread += [bodies[name] for name in (names & bodies.keys()) - reached]
+        reached |= names
+    return _FUNCTION.sub(lambda found: found[0] if found[1] in reached else b"", library())
+
+
 @cache
 def _script(name: str) -> tuple[bytes, str]:
-    source = library() + (_LUA / f"{name}.lua").read_bytes()
+    transition = (_LUA / f"{name}.lua").read_bytes()
+    source = _library_for(transition) + transition
     if name in _EVEN_WHEN_FULL:
         source = b"#!lua flags=allow-oom\n" + source
     return source, hashlib.sha1(source, usedforsecurity=False).hexdigest()
