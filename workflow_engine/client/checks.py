@@ -251,7 +251,7 @@ def check_script(script: Script, limits: Limits) -> object | None:
             f"the script is over the limit of {limits.max_script_bytes:,} bytes; "
             "move its data to args, or raise limits.max_script_bytes",
         )
-    check_syntax(script.text)
+    _check_syntax(script.text)
     return _read_header(script.text)
 
 
@@ -261,6 +261,7 @@ def _line_quoting(name: str, script: Script) -> int | None:
     return line_of(found) if found else None
 
 
+_check_syntax = lru_cache(64)(check_syntax)
 _read_header = lru_cache(64)(read_header)
 
 

@@ -28,11 +28,14 @@ class LedgerReader:
 
     def __init__(self, run_id: str, request: Callable[..., Awaitable[Any]]) -> None:
         self.seen = Cursor(position=0, time=0)
+        self.subscriptions = 0
+        """How often its subscription has begun."""
         self._run_id = run_id
         self._request = request
         self._messages: deque[bytes] = deque(maxlen=_MAX_UNREAD_MESSAGES)
         self._is_behind = True
         self._is_woken = False
+        self._has_resubscribed = False
         self._news = asyncio.Event()
 
     async def next_page(self) -> list[Entry]:
@@ -49,15 +52,26 @@ class LedgerReader:
 
     async def next_entries(self) -> list[Entry]:
         """Waits for entries. Returns none if it is woken, or once it has subscribed again."""
-        while not self._is_woken:
+        while not self._must_return:
             entries = await self.next_page() if self._is_behind else self._published()
             if entries:
                 return entries
-            if not (self._is_behind or self._messages or self._is_woken):
+            if not (self._is_behind or self._messages or self._must_return):
                 self._news.clear()
                 await self._news.wait()
-        self._is_woken = False
+        self._is_woken = self._has_resubscribed = False
         return []
+
+    def note_check(self, length: int, subscriptions: int) -> None:
+        """Takes the ledger's length from a request that has checked it against `seen`.
+
+        `subscriptions` is the count from before that request. If the first subscription had begun
+        by then, nothing was missed that the reply does not show, which spares a new run two trips.
+        """
+        if subscriptions == self.subscriptions == 1:
+            self._has_resubscribed = False
+            published = int(self._messages[-1].partition(b"\n")[0]) if self._messages else 0
+            self._is_behind &= max(self.seen.position, published) < length
 
     def wake(self) -> None:
         self._is_woken = True
@@ -70,11 +84,15 @@ class LedgerReader:
     def on_message(self, message: bytes | None) -> None:
         if message is None:
             self._messages.clear()
-            self._is_behind = True
-            self.wake()
+            self._is_behind = self._has_resubscribed = True
+            self.subscriptions += 1
         else:
             self._messages.append(message)
-            self._news.set()
+        self._news.set()
+
+    @property
+    def _must_return(self) -> bool:
+        return self._is_woken or self._has_resubscribed
 
     def _published(self) -> list[Entry]:
         entries: list[Entry] = []

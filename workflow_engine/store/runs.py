@@ -209,20 +209,18 @@ class RunStore:
         text, value = await self._fields(run_id, "run", "record", "value")
         if text is None:
             raise run_not_found(run_id)
-        record = json.loads(text)
-        if "endedAt" not in record:
-            return None
-        return RunResult.model_validate(record | {"value": json.loads(value or "null")})
+        return _result_of(text, value)
 
     async def wait_for_result(self, run_id: str) -> RunResult:
-        news = asyncio.Event()
-        with self._link.pubsub.listening(run_channel(run_id, "end"), lambda _: news.set()):
+        news = asyncio.Queue[bytes | None]()
+        with self._link.pubsub.listening(run_channel(run_id, "end"), news.put_nowait):
             while True:
+                message = None
                 with suppress(TimeoutError):  # a full Redis refuses subscriptions
                     async with asyncio.timeout(_ASK_AGAIN_SECONDS):
-                        await news.wait()
-                news.clear()
-                if result := await self.result(run_id):
+                        message = await news.get()
+                record, _, value = (message or b"").partition(b"\n")
+                if result := _result_of(record, value) if record else await self.result(run_id):
                     return result
 
     async def stopping_calls(self, run_id: str) -> int:
@@ -317,6 +315,13 @@ def _revision(config: RunConfig) -> dict[str, object]:
         "maxConcurrent": config.limits.max_concurrent_agents or None,
         "maxTotalAgents": config.limits.max_total_agents,
     }
+
+
+def _result_of(record_text: bytes, value: bytes | None) -> RunResult | None:
+    record = json.loads(record_text)
+    if "endedAt" not in record:
+        return None
+    return RunResult.model_validate(record | {"value": json.loads(value or "null")})
 
 
 def digest_of(spec: RunSpec) -> str:

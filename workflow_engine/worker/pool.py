@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import uvloop
 from celery.concurrency.base import BasePool
@@ -18,6 +18,14 @@ from workflow_engine.worker.hooks import check_overrides
 logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
+
+_MAX_IDLE_GREENLETS = 1000
+_idle_greenlets: list[greenlet] = []
+"""They are used again, since Python maps memory for each new one's frames, and then unmaps it."""
+
+
+class _Returned(NamedTuple):
+    value: Any
 
 
 @check_overrides(own=("limit_task", "submit", "spawn", "_trace"))
@@ -71,16 +79,23 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
 
 async def run_in_greenlet(function: Callable[..., _T], *args: object) -> _T:
     """Calls `function`, and awaits on its behalf whatever it passes to `wait_for`."""
-    child = greenlet(function)
-    handed: Any = child.switch(*args)
-    while not child.dead:
+    child = _idle_greenlets.pop() if _idle_greenlets else greenlet(_serve)
+    handed: Any = child.switch(function, args)
+    while not isinstance(handed, _Returned):
         try:
             result = await handed
         except BaseException as error:
             handed = child.throw(error)
         else:
             handed = child.switch(result)
-    return handed  # type: ignore[no-any-return]
+    if len(_idle_greenlets) < _MAX_IDLE_GREENLETS:
+        _idle_greenlets.append(child)
+    return handed.value  # type: ignore[no-any-return]
+
+
+def _serve(function: Callable[..., object], args: tuple[object, ...]) -> None:
+    while True:
+        function, args = cast(greenlet, getcurrent().parent).switch(_Returned(function(*args)))
 
 
 def wait_for(awaitable: Awaitable[_T]) -> _T:

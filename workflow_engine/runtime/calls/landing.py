@@ -6,7 +6,6 @@ Otherwise each of many calls that edit one file would conflict with every other.
 
 import asyncio
 import json
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -73,14 +72,14 @@ class Landing:
         """Returns the call's result, once its edit is ready for the call's end to name."""
         # What an earlier attempt was told counts, or a lost worker would renew the tries.
         checks = (self._call.attempts or _DEFAULT_ATTEMPTS) - self._journal.feedback_count
-        tries = Counter(verify=checks, conflict=_MAX_CONFLICT_ROUNDS)
+        tries = {"verify": checks, "conflict": _MAX_CONFLICT_ROUNDS}
         while result.outcome == "completed" and not self._is_failed_command(result):
             self._edit = await work_dir.commit()
             if self._edit and not can_edit(self._config.rights_of(self._call)):
                 return failed("it edited files, but may not; pass --allow write", result.value)
             if not (setback := await self._inspect(work_dir) or await self._land(work_dir, result)):
                 break
-            tries[setback.kind] -= 1
+            tries[setback.kind] = tries.get(setback.kind, 0) - 1
             if tries[setback.kind] <= 0:
                 return await self._give_up(setback, result)
             await self._prepare_to_go_on(work_dir, setback)

@@ -32,7 +32,7 @@ from workflow_engine.store.entries import (
 from workflow_engine.store.jobs import ClaimedRun
 from workflow_engine.store.ledger import LedgerReader
 from workflow_engine.store.pushes import PushCounter
-from workflow_engine.store.records import Claim, CommitBase, Note, ScheduleCall
+from workflow_engine.store.records import Claim, CommitBase, Cursor, Note, ScheduleCall
 from workflow_engine.store.store import Store
 from workflow_engine.workspace.runs import RunWorkspace
 
@@ -100,6 +100,8 @@ class _Driver:
 
     async def run(self) -> RunEnded | None:
         start = RunStarted(time=self._run.record.started_at)
+        if self._length == 1:  # Its start is all that there is to read.
+            self._ledger.seen = Cursor(position=1, time=start.time)
         await self._give([begin_of(self._run.bundle, self._run.config, start.time)], [start])
         must_check = False
         while True:
@@ -186,7 +188,7 @@ class _Driver:
         self._items_skipped = self._outbox.items_skipped
         for notes, steps in [*pieces, last]:
             outcome = self._outbox.outcome if steps is last[1] else None
-            last_seen = self._ledger.seen
+            last_seen, subscriptions = self._ledger.seen, self._ledger.subscriptions
             seen = CommitBase(
                 position=last_seen.position,
                 time=last_seen.time,
@@ -195,6 +197,7 @@ class _Driver:
                 items_skipped=self._items_skipped,
             )
             length = await self._store.jobs.commit(self._claim, seen, notes, steps, outcome)
+            self._ledger.note_check(length, subscriptions)
             self._notes += len(notes)
             calls = sum(isinstance(step, ScheduleCall) for step in steps)
             self._calls, self._open_calls = self._calls + calls, self._open_calls + calls

@@ -23,6 +23,16 @@ local function begin_attempt(run, job, request)
   end
 end
 
+local noted = {}
+
+-- Sweeps must know of a worker that holds a claim, even if it dies before its next beat.
+local function note_worker(job)
+  if not noted[job.workerId] then
+    redis.call('HSETNX', WORKERS, job.workerId, cjson.encode({ name = job.worker, beat = now }))
+    noted[job.workerId] = true
+  end
+end
+
 return each_request(function(request)
   local run = edit_run(request.runId)
   local job = run and get_job(run, request.seq)
@@ -65,8 +75,7 @@ return each_request(function(request)
   count_running(run, job, 1)
   save_job(run, job)
   redis.call('HSET', worker_key(job.workerId), job.token, job_name(run.runId, job.seq))
-  -- Sweeps must know of a worker that holds a claim, even if it dies before its next beat.
-  redis.call('HSETNX', WORKERS, job.workerId, cjson.encode({ name = job.worker, beat = now }))
+  note_worker(job)
 
   if request.renewal then
     return 1

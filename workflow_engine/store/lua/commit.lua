@@ -12,7 +12,6 @@ end
 
 local function dispatch(run, job)
   count_calls(run, job, 'open', 1)
-  save_job(run, job)
   redis.call('RPUSH', waiting_key(run.runId, job.queue), job.seq)
 end
 
@@ -46,6 +45,7 @@ return each_request(function(request)
   for _, note in ipairs(request.notes) do
     record_note(run, note)
   end
+  local dispatched = {} -- Most are sent at once, and so are stored only once.
   for _, step in ipairs(request.steps) do
     if step.type == 'timer' then
       if redis.call('SADD', run_key(run.runId, 'timers'), step.timer) == 1 then
@@ -64,14 +64,21 @@ return each_request(function(request)
         end
       elseif job then
         dispatch(run, job)
+        dispatched[job.seq] = job
       end
     end
   end
 
+  if not request.outcome then
+    admit(run, dispatched)
+  end
+  for _, job in pairs(dispatched) do
+    if job.state == 'waiting' then
+      save_job(run, job)
+    end
+  end
   if request.outcome then
     stop(run, request.outcome)
-  else
-    admit(run)
   end
   return run.length
 end)

@@ -163,6 +163,15 @@ local function abort_call(run, job, result)
   end_call(run, job, result)
 end
 
+-- The message is the run's record and its value, one a line, or is empty if the value is large.
+local function publish_result(run)
+  local key, message = run_key(run.runId, 'run'), ''
+  if redis.call('HSTRLEN', key, 'value') <= MAX_MESSAGE_BYTES / 16 then -- many may end together
+    message = cjson.encode(run) .. '\n' .. (redis.call('HGET', key, 'value') or '')
+  end
+  redis.call('PUBLISH', run_key(run.runId, 'end'), message)
+end
+
 local function settle(run)
   local script = get_job(run, SCRIPT_JOB)
   notify_end(run, script, run.stopReason, run.error, true)
@@ -195,7 +204,7 @@ local function settle(run)
   if run.status ~= 'cancelled' then
     queue_post(run, (trouble_of(run) or run.repositoriesFailed) and 'failed' or 'completed')
   end
-  redis.call('PUBLISH', run_key(run.runId, 'end'), '')
+  publish_result(run)
   if run.parentRun then
     end_parents_call(run)
   end
