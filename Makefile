@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv, from Python 3.11 or later.
+# Each target sets up what it needs in .venv, from Python 3.15 or later.
 
 BIN := .venv/bin
 PYTHON := $(BIN)/python

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t workflow-engine .
-FROM python:3.11-slim-trixie
+FROM python:3.15-slim-trixie
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git openssh-client tini \

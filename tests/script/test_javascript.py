@@ -1,4 +1,4 @@
-"""What QuickJS lacks or gets wrong. The expected values are those of Node.js 20."""
+"""What QuickJS lacks or gets wrong. The expected values are those of V8."""
 
 import pytest
 

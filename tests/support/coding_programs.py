@@ -24,7 +24,7 @@ class Programs:
 
 
 async def install_programs() -> Programs:
-    npm = await find_or_install(["npm"], "nodejs>=20", print)
+    npm = await find_or_install(["npm"], "nodejs>=26", print)
 
     async def from_npm(folder: Path) -> None:
         options = ("--ignore-scripts", "--no-audit", "--no-fund", f"--prefix={folder}")

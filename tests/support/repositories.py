@@ -44,7 +44,7 @@ class Repository:
     clone: Path
 
     @classmethod
-    def create(cls, folder: Path, files: Files, *init_options: str) -> "Repository":
+    def create(cls, folder: Path, files: Files, *init_options: str) -> Repository:
         repository = cls(folder / "remote.git", folder / "clone")
         folder.mkdir(parents=True, exist_ok=True)
         init = ("init", "--template=", "--initial-branch=main", *init_options)

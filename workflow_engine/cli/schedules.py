@@ -166,7 +166,7 @@ async def remove(name: str, as_json: bool) -> None:
     print_json({"removed": name}) if as_json else say(f"Removed {name}.")
 
 
-def _fleet_engine(flags: Flags | None = None) -> "Engine":
+def _fleet_engine(flags: Flags | None = None) -> Engine:
     """Refuses an embedded engine before it opens, which would start a Redis."""
     from workflow_engine.client.schedules import require_fleet
 
@@ -175,7 +175,7 @@ def _fleet_engine(flags: Flags | None = None) -> "Engine":
     return engine
 
 
-def _print(summary: "ScheduleSummary", as_json: bool, *, with_history: bool = False) -> None:
+def _print(summary: ScheduleSummary, as_json: bool, *, with_history: bool = False) -> None:
     from workflow_engine.cli.views import print_schedule
 
     print_json(summary.to_json()) if as_json else print_schedule(summary, with_history=with_history)

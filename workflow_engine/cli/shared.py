@@ -79,13 +79,13 @@ def asynchronous(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Cal
     return run
 
 
-def new_engine(flags: Flags | None = None) -> "Engine":
+def new_engine(flags: Flags | None = None) -> Engine:
     from workflow_engine.api import Engine
 
     return Engine(**{name: flags[name] for name in _LIMITS} if flags else {})
 
 
-def options_from(flags: Flags, limits: "Limits", file: Path | None = None) -> StartOptions:
+def options_from(flags: Flags, limits: Limits, file: Path | None = None) -> StartOptions:
     """Returns the run options that the flags stand for. The engine checks them."""
     options = {
         name: value for name, value in flags.items() if value is not None and name not in _LIMITS
@@ -114,7 +114,7 @@ def options_from(flags: Flags, limits: "Limits", file: Path | None = None) -> St
     return cast(StartOptions, options | ({"file": file} if file else {}))
 
 
-def find_script(engine: "Engine", name: str) -> tuple[str, Path]:
+def find_script(engine: Engine, name: str) -> tuple[str, Path]:
     """Returns the text and the path of a file or a saved workflow."""
     from workflow_engine.client.catalog import Catalog
 

@@ -127,7 +127,7 @@ def workflows(as_json: bool) -> None:
             show(f"    When: {one_line(when, 400)}")
 
 
-async def _follow(engine: "Engine", run: "Run", flags: Flags, as_json: bool) -> int:
+async def _follow(engine: Engine, run: Run, flags: Flags, as_json: bool) -> int:
     from workflow_engine.cli.following import follow_own_run
 
     if flags["detach"]:

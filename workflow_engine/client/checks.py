@@ -144,7 +144,7 @@ class ScriptChecker:
                 add(name)
         self.problems, self.warnings, self.stand_ins = problems, warnings, stand_ins
 
-    def _check_agent_types(self, script: Script, found: "Analysis") -> None:
+    def _check_agent_types(self, script: Script, found: Analysis) -> None:
         """Checks the types that the script names, or quotes if it computes their names."""
         lines = {use.value: use.line for use in reversed(found.agent_types)}
         known = {*lines, *self.dependencies.agent_types}
@@ -163,7 +163,7 @@ class ScriptChecker:
                 for warning in unmet_by_type(name, agent_type, rights, servers):
                     self._warn(script, line, warning)
 
-    def _check_needs(self, script: Script, found: "Analysis") -> None:
+    def _check_needs(self, script: Script, found: Analysis) -> None:
         self.note_models_in(script.text)
         for fault in found.ignored:
             self._warn(script, fault.line, f"ignored: {fault.message}")
@@ -266,7 +266,7 @@ _read_header = lru_cache(64)(read_header)
 
 
 @lru_cache(64)
-def _analyse(text: str) -> "Analysis":
+def _analyse(text: str) -> Analysis:
     from workflow_engine.script.analysis import analyse  # Slow to import.
 
     return analyse(text)

@@ -75,7 +75,7 @@ def _time_of(since: str, now: int) -> int:
         return now - seconds_in(since) * 1000
     try:
         return int(datetime.fromisoformat(since).timestamp() * 1000)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise invalid_argument(
             f"{since!r} is no age or time; write one like 12h, 7d, 2027-01-31 or 2027-01-31T09:00Z"
         ) from None

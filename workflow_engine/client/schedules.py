@@ -41,7 +41,7 @@ _TRIGGER_PATIENCE_MS = 30_000
 
 
 class Schedules:
-    def __init__(self, engine: "BaseEngine") -> None:
+    def __init__(self, engine: BaseEngine) -> None:
         self._engine = engine
         self._store = engine.store
 

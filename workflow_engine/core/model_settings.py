@@ -29,7 +29,7 @@ class Prices(SettingsTable):
         dearest_input = max(self.input, self.cache_write or 0)
         return (input_tokens * dearest_input + output_tokens * self.output) / 1e6
 
-    def in_a_batch(self) -> "Prices":
+    def in_a_batch(self) -> Prices:
         """Returns what the vendors charge in a batch, where cache entries are kept for an hour."""
         prices = self.model_dump() | {"cache_write": self.cache_write_1h or self.cache_write}
         return Prices(**{name: price and price * _BATCH_RATE for name, price in prices.items()})

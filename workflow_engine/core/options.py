@@ -8,9 +8,7 @@ pydantic only to validate, because `wfe --help` imports it.
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.queues import POOL_NAME
@@ -134,7 +132,7 @@ class StartOptions(RunDefaults, total=False):
     ]
     detach: Annotated[bool, Option("Leave the run going, and only print its id.", "--detach")]
     parent: Annotated[str | None, _text("The caller's id, to which every call is attributed.")]
-    signal: Annotated["asyncio.Event | None", Option("Cancels the run when it is set.")]
+    signal: Annotated[asyncio.Event | None, Option("Cancels the run when it is set.")]
     file: Annotated[Path | None, Option("Where the script was read from.")]
     inputs: Annotated[list[Path], Option("Other files that may be edited before a resume.")]
 
@@ -152,7 +150,7 @@ def check_options(options: Mapping[str, object]) -> StartOptions:
 
 
 @cache
-def _validator() -> "TypeAdapter[StartOptions]":
+def _validator() -> TypeAdapter[StartOptions]:
     import asyncio  # noqa: F401 (pydantic finds the type of `signal` here)
 
     from pydantic import TypeAdapter, with_config

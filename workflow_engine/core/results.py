@@ -37,14 +37,14 @@ class Usage(JsonModel):
     """How much more the same tokens would have cost outside a batch."""
 
     @classmethod
-    def total(cls, usages: Iterable["Usage"]) -> "Usage":
+    def total(cls, usages: Iterable[Usage]) -> Usage:
         usages = list(usages)
         return cls(
             **{name: sum(getattr(usage, name) for usage in usages) for name in _COUNTS},
             **{name: _known_sum(usages, name) for name in ("cost_usd", *_SAVINGS)},
         )
 
-    def bounded(self) -> "Usage":
+    def bounded(self) -> Usage:
         """Returns counts that can be stored and summed, whatever a server or a plug-in reports."""
         cost = self.cost_usd
         return Usage(
@@ -57,13 +57,13 @@ class Usage(JsonModel):
             cost_usd=min(cost, _MAX_AMOUNT) if cost is not None and cost >= 0 else None,
         )
 
-    def scaled(self, factor: float) -> "Usage":
+    def scaled(self, factor: float) -> Usage:
         return Usage(
             **{name: round(getattr(self, name) * factor) for name in _COUNTS},
             cost_usd=self.cost_usd and self.cost_usd * factor,
         )
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return self.total([self, other])
 
     def __str__(self) -> str:

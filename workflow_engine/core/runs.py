@@ -159,7 +159,7 @@ class RunConfig(JsonModel, frozen=True):
         """Returns whether `shell()` is real. A dry run's is if it has a checkout to throw away."""
         return not self.dry_run or self.workspace is not None
 
-    def for_repository(self, repository: Repository) -> "RunConfig":
+    def for_repository(self, repository: Repository) -> RunConfig:
         """Returns a parent's config as that of a run in one of its repositories."""
         place = {"workspace": repository.workspace, "start_ref": repository.start_ref}
         return self.model_copy(update=place | {"repositories": [], "branch": None})
@@ -201,11 +201,11 @@ class RunSpec:
     bundle: ScriptBundle
     config: RunConfig
 
-    def at(self, clock: int) -> "RunSpec":
+    def at(self, clock: int) -> RunSpec:
         """Returns a copy whose script first reads this time."""
         return RunSpec(self.bundle.model_copy(update={"clock": clock}), self.config)
 
-    def for_child(self, parent_id: str, repository: Repository) -> "RunSpec":
+    def for_child(self, parent_id: str, repository: Repository) -> RunSpec:
         """Returns a parent's spec as a child's. Only the parent forecasts, and posts its end."""
         events = [event for event in self.config.webhook_on if event == "waiting"]
         own = {"parent": parent_id, "pause_after": None, "webhook_on": events}
@@ -213,7 +213,7 @@ class RunSpec:
 
     def for_fire(
         self, time: int, seed: int, workspace: Workspace | None, webhook: str | None
-    ) -> "RunSpec":
+    ) -> RunSpec:
         """Returns a copy for one run of a schedule, which itself reports the fires that fail."""
         events = [event for event in self.config.webhook_on if event != "failed"]
         return RunSpec(

@@ -19,7 +19,7 @@ _BOOT = "import gc; gc.disable(); from workflow_engine.embedded.worker_main impo
 _STOP_SECONDS = 10
 _LOG_TAIL_BYTES = 2000
 
-_started_early: list["WorkerProcess"] = []
+_started_early: list[WorkerProcess] = []
 
 
 def start_early() -> None:
@@ -34,7 +34,7 @@ def _kill_unused() -> None:
         worker.kill()
 
 
-def take_worker() -> "WorkerProcess":
+def take_worker() -> WorkerProcess:
     return _started_early.pop() if _started_early else WorkerProcess()
 
 

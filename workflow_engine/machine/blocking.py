@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+def run_blocking[T](work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but it works in a notebook too. Ctrl-C cancels the work."""
     loop = None
     with suppress(RuntimeError):
@@ -17,7 +17,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     return _run_in_thread(work) if loop else asyncio.run(work)
 
 
-def _run_in_thread(work: Coroutine[Any, Any, T]) -> T:
+def _run_in_thread[T](work: Coroutine[Any, Any, T]) -> T:
     started: Future[asyncio.Task[T]] = Future()
 
     async def main() -> T:

@@ -46,7 +46,7 @@ class _Launch(ToolInput):
         if isinstance(args, str) and args.lstrip().startswith(("{", "[")):
             try:
                 json.loads(args)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return args
             raise ValueError(
                 "is a string that holds JSON, so the script would get text; pass the object or "

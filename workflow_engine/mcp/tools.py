@@ -146,7 +146,7 @@ class WorkflowTools:
         try:
             async with asyncio.timeout(_STATUS_SECONDS):
                 summary = await (await self._engine.attach(run_id)).status()
-        except (TimeoutError, StoreUnavailableError):
+        except TimeoutError, StoreUnavailableError:
             return replies.no_answer(run_id)
         return replies.still_going(replies.brief(summary.to_json()))
 

@@ -147,7 +147,7 @@ class Assignment:
     is_batched: bool = False
     """Whether the run has `--batch`."""
     max_answer_bytes: int = 16 * 1024 * 1024
-    tracer_provider: "TracerProvider | None" = None
+    tracer_provider: TracerProvider | None = None
     """Set if the worker exports traces. A span that begins with it is a child of the call's."""
 
     @property

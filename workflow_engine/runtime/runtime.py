@@ -236,7 +236,7 @@ class Runtime:
     ) -> _T:
         try:
             return await work
-        except (RevokedError, FencedError, RewoundError):
+        except RevokedError, FencedError, RewoundError:
             reason, is_loss = "its worker handed it over", False
         except ScriptProcessDied:
             reason, is_loss = "its script's process was killed", True
@@ -275,7 +275,7 @@ class Runtime:
                     await asyncio.sleep(0.01)
 
 
-def _start_tracing(store: Store, info: WorkerInfo) -> "Tracing | None":
+def _start_tracing(store: Store, info: WorkerInfo) -> Tracing | None:
     if not (exporters := span_exporters()):
         return None
     from workflow_engine.runtime.fleet.tracing import Tracing

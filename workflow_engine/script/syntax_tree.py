@@ -109,7 +109,7 @@ def _string(node: Node) -> str:
         raise NotLiteral(node)
     try:
         return _ESCAPE.sub(_unescape, text_of(node)[1:-1].replace("\r\n", "\n"))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise NotLiteral(node) from None
 
 

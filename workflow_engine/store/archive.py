@@ -75,7 +75,7 @@ class Archive:
                 await self._objects.delete_async([found["path"] for found in page])
 
     @cached_property
-    def _objects(self) -> "ObjectStore":
+    def _objects(self) -> ObjectStore:
         from obstore.store import LocalStore, from_url
 
         if self._folder:

@@ -33,7 +33,7 @@ def as_binary(data: bytes) -> msgspec.Raw:
     return msgspec.Raw(b"\xdb" + len(data).to_bytes(4) + data)
 
 
-def decode(text: bytes, kind: type[_T]) -> _T:
+def decode[T](text: bytes, kind: type[_T]) -> _T:
     return msgspec.json.decode(text, type=kind, dec_hook=build_model)
 
 

@@ -42,7 +42,7 @@ def new_connection(url: str) -> AbstractConnection:
             return sentinel.new_async_connection(sentinel.sentinels_of(url), **_OPTIONS)
         pool = ConnectionPool.from_url(url, **_OPTIONS)
         connection: AbstractConnection = pool.make_connection()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise _no_url() from None
     # A bare / or # in a password ends the host early, and `address` would show the rest.
     if "@" in url and not {"host", "path"} & pool.connection_kwargs.keys():

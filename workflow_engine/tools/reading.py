@@ -107,7 +107,7 @@ class SearchFiles(_Walk):
         return page.text(if_empty="No matches.", if_full="There are more; narrow the search.")
 
 
-def _compile(pattern: str) -> "re2._Regexp[bytes]":
+def _compile(pattern: str) -> re2._Regexp[bytes]:
     """Compiles a pattern with RE2, which takes linear time whatever the pattern."""
     options = re2.Options()
     options.log_errors = False
@@ -118,7 +118,7 @@ def _compile(pattern: str) -> "re2._Regexp[bytes]":
 
 
 def _matches(
-    pattern: "re2._Regexp[bytes]", root: Path, names: list[str], secrets: Mapping[str, str]
+    pattern: re2._Regexp[bytes], root: Path, names: list[str], secrets: Mapping[str, str]
 ) -> Iterator[str]:
     for name in names:
         with suppress(ToolError, OSError):  # Links, binary files, and files that have just gone.

@@ -90,7 +90,7 @@ def _fields(front_matter: str) -> dict[str, str]:
 
     try:
         fields = yaml.load(front_matter, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):  # Descriptions often hold a colon without quotes.
+    except yaml.YAMLError, RecursionError:  # Descriptions often hold a colon without quotes.
         fields = dict(re.findall(r"(?m)^([\w-]+): *(.*\S)", front_matter))
     items = fields.items() if isinstance(fields, dict) else ()
     return {key: value for key, value in items if isinstance(value, str)}

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -29,7 +29,7 @@ class ToolContext:
     """The hash of each file's content, as this call last knew it."""
 
 
-class Tool(BaseModel, Generic[ContextT]):
+class Tool[ContextT](BaseModel):
     """A built-in tool. The docstrings of a subclass and its fields are what the model is told."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)

@@ -115,7 +115,7 @@ def path_guard(folder: Path, access: ToolAccess, settings: Settings) -> PathGuar
     return PathGuard(folder, project_path=access.project_path, made_since=made_since)
 
 
-def _servers(settings: Settings) -> dict[str, "McpClient"]:
+def _servers(settings: Settings) -> dict[str, McpClient]:
     from workflow_engine.tools.mcp_servers import McpClient  # Slow to import.
 
     return {name: McpClient(name, settings) for name in settings.mcp}

@@ -77,7 +77,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
             logger.exception("task %s could not be traced", args[1])
 
 
-async def run_in_greenlet(function: Callable[..., _T], *args: object) -> _T:
+async def run_in_greenlet[T](function: Callable[..., _T], *args: object) -> _T:
     """Calls `function`, and awaits on its behalf whatever it passes to `wait_for`."""
     child = _idle_greenlets.pop() if _idle_greenlets else greenlet(_serve)
     handed: Any = child.switch(function, args)
@@ -98,7 +98,7 @@ def _serve(function: Callable[..., object], args: tuple[object, ...]) -> None:
         function, args = cast(greenlet, getcurrent().parent).switch(_Returned(function(*args)))
 
 
-def wait_for(awaitable: Awaitable[_T]) -> _T:
+def wait_for[T](awaitable: Awaitable[_T]) -> _T:
     parent = getcurrent().parent
     if parent is None:
         raise RuntimeError("this task needs the engine's own pool: start the worker without -P")

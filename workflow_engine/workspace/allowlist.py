@@ -41,7 +41,7 @@ def _any_covers(globs: Iterable[str], address: str) -> bool:
         return False
     steps = _steps(address)
     return any(
-        len(pattern) <= len(steps) and all(map(fnmatchcase, steps, pattern))
+        len(pattern) <= len(steps) and all(map(fnmatchcase, steps, pattern, strict=False))
         for pattern in map(_steps, globs)
     )
 

@@ -63,7 +63,7 @@ def existing_folder(name: str, cwd: Path) -> Path | None:
     try:
         folder = (cwd / Path(name).expanduser()).resolve()
         return folder if name and folder.is_dir() else None
-    except (OSError, RuntimeError, ValueError):  # too long, an unknown ~user, or a null byte
+    except OSError, RuntimeError, ValueError:  # too long, an unknown ~user, or a null byte
         return None
 
 

@@ -138,5 +138,5 @@ class Dsh(CodingAgent):
         # Never a `dsh` on PATH: that name is also a distributed shell's.
         try:
             return str(pkgutil.resolve_name("deepseek_harness_runtime:bundled_runtime_path")())
-        except (ImportError, FileNotFoundError):
+        except ImportError, FileNotFoundError:
             return None

@@ -175,6 +175,6 @@ class Session(ABC):
 def _parsed(line: bytes) -> ProgramEvent:
     try:
         event = json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}  # A warning, or an event that was too long and lost its middle.
     return event if isinstance(event, dict) else {}

@@ -121,7 +121,7 @@ def _parsed(text: str) -> Any:
         raise fault
     try:
         value, end = json.JSONDecoder(strict=False).raw_decode(text, opening.start())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise fault from None
     # Brackets in the middle of a sentence, as in "see [1]", are not an answer.
     lead = text[: opening.start()].rpartition("\n")[2].strip()

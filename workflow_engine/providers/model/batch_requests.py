@@ -119,7 +119,7 @@ class BatchRequests(Requests):
         is_slow = result.age_ms > _CACHE_LIFETIME_MS
         try:
             response = self._decode(request, ticket, result)
-        except (WorkflowError, BatchRefusedError):
+        except WorkflowError, BatchRefusedError:
             await self._tickets.note_read(ticket, "void", is_slow=is_slow)
             raise
         except ModelAPIError as error:

@@ -46,7 +46,7 @@ class Endpoint:
     output_limit: OutputLimit
     rate_limit: ModelLimit
     stall_seconds: float | None
-    fallbacks: tuple[Callable[[], Awaitable["Endpoint"]], ...] = ()
+    fallbacks: tuple[Callable[[], Awaitable[Endpoint]], ...] = ()
     """Each opens its endpoint, which is left until it is needed."""
 
     @property

@@ -71,5 +71,5 @@ def _vendors_cost(response: ModelResponse) -> Decimal | None:
         return response.usage.cost
     try:
         return response.cost().total_price
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return None

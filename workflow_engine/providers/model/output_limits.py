@@ -24,7 +24,7 @@ class OutputLimit:
     """Whether a request for all of `tokens` says so. If not, the server uses its own maximum."""
 
     @classmethod
-    def of(cls, alias: ModelAlias, model: Model) -> "OutputLimit":
+    def of(cls, alias: ModelAlias, model: Model) -> OutputLimit:
         listed = dict(model.profile).get("anthropic_max_output_tokens")
         known = listed if isinstance(listed, int) else _NEED_A_LIMIT.get(model.system)
         tokens = alias.max_output_tokens or known

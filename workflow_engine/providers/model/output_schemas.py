@@ -124,7 +124,7 @@ def _parse_at(root: list[Any], path: list[str | int]) -> bool:
         return False
     try:
         holder[key] = json.loads(holder[key])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 

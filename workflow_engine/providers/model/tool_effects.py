@@ -90,7 +90,7 @@ class TrackedToolset(WrapperToolset[None]):
             return None
         try:
             return (self.folder / path).resolve().relative_to(self.folder.resolve()).as_posix()
-        except (OSError, RuntimeError, ValueError):
+        except OSError, RuntimeError, ValueError:
             return None
 
     def _digest(self, path: str) -> int:
@@ -98,5 +98,5 @@ class TrackedToolset(WrapperToolset[None]):
         assert self.folder
         try:
             return zlib.crc32(read_content(self.folder / path))
-        except (OSError, ToolError):
+        except OSError, ToolError:
             return -1

@@ -42,7 +42,7 @@ def _compact(arguments: Any) -> str:
     """Returns arguments in one form, whether the vendor gave an object or a string of JSON."""
     try:
         value = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return str(arguments)
     return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 

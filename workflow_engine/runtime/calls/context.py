@@ -24,7 +24,7 @@ class WorkerContext:
     providers: Providers
     jobs: JobStore
     is_stopping: asyncio.Event
-    tracer_provider: "TracerProvider | None" = None
+    tracer_provider: TracerProvider | None = None
 
     def rate_limit_for(self, config: RunConfig, asked: str | None) -> RateLimit | None:
         """Returns a model's rate limit. Aliases of one model at one endpoint share it."""

@@ -203,7 +203,7 @@ class AttemptRecorder:
             return None
         try:
             hold = await pass_gate(self._rate_limits, self._claim, limit, self._sleep)
-        except (ModelDownError, WorkflowError):
+        except ModelDownError, WorkflowError:
             await self._end_request("known")
             raise
         if hold:

@@ -26,18 +26,18 @@ _END = "\0\n"  # Makes a line of a prompt's end, so that equal prompts share all
 
 @dataclass(eq=False, slots=True)
 class _Node:
-    parent: "_Node | None"
+    parent: _Node | None
     text: str
     """The lines between its parent's end and its own."""
     end: int
     """Its offset in the prompt."""
     calls: int = 0
     """How many remembered calls begin with it."""
-    children: dict[str, "_Node"] = field(default_factory=dict)
+    children: dict[str, _Node] = field(default_factory=dict)
     """By their first lines."""
     is_cached: bool = False
 
-    def path(self) -> Iterator["_Node"]:
+    def path(self) -> Iterator[_Node]:
         node: _Node | None = self
         while node:
             yield node

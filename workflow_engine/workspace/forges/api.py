@@ -33,7 +33,7 @@ class ForgeError(Exception):
 
 
 class ForgeApi:
-    def __init__(self, client: "httpx2.AsyncClient", table: ForgeTable) -> None:
+    def __init__(self, client: httpx2.AsyncClient, table: ForgeTable) -> None:
         self._client = client
         self._table = table
         self._token = _read_token(table.token_env)
@@ -65,7 +65,7 @@ class ForgeApi:
 
     async def _send(
         self, method: str, path: str, body: object, query: dict[str, Any]
-    ) -> "httpx2.Response | Exception":
+    ) -> httpx2.Response | Exception:
         import httpx2
 
         try:
@@ -83,7 +83,7 @@ class ForgeApi:
         except httpx2.InvalidURL:
             raise self.unexpected_answer() from None
 
-    def _read(self, response: "httpx2.Response | Exception") -> Any:
+    def _read(self, response: httpx2.Response | Exception) -> Any:
         assert not isinstance(response, Exception)
         if response.status_code in (401, 403, 404):
             raise self.weak_token(self._describe(response), response.status_code)
@@ -94,7 +94,7 @@ class ForgeApi:
         except ValueError:
             raise self.unexpected_answer() from None
 
-    def _describe(self, response: "httpx2.Response | Exception") -> str:
+    def _describe(self, response: httpx2.Response | Exception) -> str:
         if isinstance(response, Exception):
             what, text = "could not be reached", str(response) or type(response).__name__
         else:
@@ -113,7 +113,7 @@ def _read_token(variable: str) -> str:
     return token
 
 
-def _pause_asked(response: "httpx2.Response | Exception") -> float | None:
+def _pause_asked(response: httpx2.Response | Exception) -> float | None:
     """Returns the least seconds to wait before another try, or None if the answer is final."""
     if isinstance(response, Exception):
         return 0
