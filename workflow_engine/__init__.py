@@ -1,8 +1,5 @@
 """Run JavaScript workflows that fan subagents out over Celery and Redis."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 from workflow_engine.core.errors import (
     ErrorCode,
     InvalidArgumentError,
@@ -14,10 +11,8 @@ from workflow_engine.core.errors import (
     StoreUnavailableError,
     WorkflowError,
 )
-
-if TYPE_CHECKING:
-    from workflow_engine.api import Engine, Event, Run, RunResult, run
-    from workflow_engine.mcp.tools import WorkflowTools
+lazy from workflow_engine.api import Engine, Event, Run, RunResult, run
+lazy from workflow_engine.mcp.tools import WorkflowTools
 
 __all__ = [
     "Engine",
@@ -36,11 +31,3 @@ __all__ = [
     "WorkflowTools",
     "run",
 ]
-
-
-def __getattr__(name: str) -> object:
-    # Loaded on first use, so that `wfe --help` and script processes start at once.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "mcp.tools" if name == "WorkflowTools" else "api"
-    return getattr(import_module(f"workflow_engine.{module}"), name)

@@ -241,13 +241,13 @@ async def test_a_script_with_no_agent_needs_no_model(fleet, engine):
 async def test_a_start_that_is_given_up_during_an_outage_does_not_go_on_afterwards(fleet):
     redis = fleet.redis.client
     async with fleet.engine(dispose_grace_ms=0) as engine:
-        accept = engine._host.accept
+        accept = engine.host.accept
 
         async def accept_and_pause(*args, **options):
             await accept(*args, **options)
             redis.client_pause(60_000, all=False)
 
-        engine._host.accept = accept_and_pause
+        engine.host.accept = accept_and_pause
         starting = asyncio.create_task(engine.start("", **ECHO))
         await until(lambda: redis.info("clients")["blocked_clients"])
         starting.cancel()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from workflow_engine.cli.tables import read_table
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+lazy from workflow_engine.machine.files import read_text
 
 FORMATS = ("json", "jsonl", "csv", "tsv")
 STDIN = Path("-")
@@ -29,8 +30,6 @@ def parse_args(text: str) -> object:
 
 def read_args(path: Path, format_name: str | None, max_bytes: int) -> object:
     """Reads a file in the format that is given, or else the one that its name shows."""
-    from workflow_engine.machine.files import read_text
-
     source = "stdin" if path == STDIN else str(path)
     if path.suffix.lower() in _SPREADSHEETS:
         raise invalid_argument(f"{source} is a workbook; save its sheet as CSV in UTF-8")

@@ -11,6 +11,7 @@ import click
 from workflow_engine.cli.shared import asynchronous, new_engine, run_id_argument
 from workflow_engine.cli.terminal import flush, print_json, print_value, say
 from workflow_engine.core.errors import invalid_argument
+lazy from workflow_engine.client.rows import Row
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 
@@ -24,8 +25,6 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 @asynchronous
 async def export(run_id: str, phase: str | None, follow: bool, format_name: str, bom: bool) -> None:
     """Print a row for each call that has ended, also while the run is going."""
-    from workflow_engine.client.rows import Row
-
     if bom and format_name != "csv":
         raise invalid_argument("--bom is for CSV; add --format csv")
     async with new_engine() as engine:

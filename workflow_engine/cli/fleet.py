@@ -10,6 +10,13 @@ from workflow_engine.cli.shared import (
     new_engine,
 )
 from workflow_engine.cli.terminal import print_json, say
+lazy from workflow_engine.cli.views import print_fleet
+lazy from workflow_engine.client.reports import report_fleet
+lazy from workflow_engine.embedded.fleet_redis import become_redis
+lazy from workflow_engine.machine.config import load_settings
+lazy from workflow_engine.store.store import check_store
+lazy from workflow_engine.worker.app import create_app, run_worker
+lazy from workflow_engine.worker.flower import run_flower
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -19,9 +26,6 @@ def redis(words: tuple[str, ...]) -> None:
 
     It takes Redis's options, such as --bind 0.0.0.0.
     """
-    from workflow_engine.embedded.fleet_redis import become_redis
-    from workflow_engine.machine.config import load_settings
-
     become_redis(load_settings(), words)
 
 
@@ -36,10 +40,6 @@ def redis(words: tuple[str, ...]) -> None:
 @click.option("--pool", default="default", help="Serve only the calls sent to this pool.")
 def worker(role: Any, concurrency: int | None, pool: str) -> int:
     """Serve the fleet at WFE_REDIS_URL. SIGTERM hands its work over."""
-    from workflow_engine.machine.config import load_settings
-    from workflow_engine.store.store import check_store
-    from workflow_engine.worker.app import create_app, run_worker
-
     settings = load_settings()
     app = create_app(settings, role, pool)
     check_store(str(settings.redis_url))  # inside Celery, a refusal would be a traceback
@@ -51,9 +51,6 @@ def worker(role: Any, concurrency: int | None, pool: str) -> int:
 @asynchronous
 async def workers(as_json: bool) -> None:
     """List the live workers, and what each queue holds."""
-    from workflow_engine.cli.views import print_fleet
-    from workflow_engine.client.reports import report_fleet
-
     async with new_engine() as engine:
         report = await report_fleet(engine)
     print_json(report.to_json()) if as_json else print_fleet(report)
@@ -68,9 +65,6 @@ def flower(words: tuple[str, ...]) -> None:
     You can revoke tasks from its pages. Its API, and any --address
     beyond loopback, need FLOWER_BASIC_AUTH=USER:PASSWORD.
     """
-    from workflow_engine.machine.config import load_settings
-    from workflow_engine.worker.flower import run_flower
-
     run_flower(load_settings(), words, say)
 
 

@@ -13,6 +13,7 @@ from workflow_engine.client.progress import CallSummary
 from workflow_engine.client.reports import report_run
 from workflow_engine.core.events import End
 from workflow_engine.core.results import Usage
+lazy from workflow_engine.cli.live import show_live
 
 
 async def follow_own_run(engine: Engine, run: Run, as_json: bool, *, is_dry_run: bool) -> int:
@@ -60,8 +61,6 @@ async def follow(run: Run, as_json: bool) -> int:
 
 async def _show_progress(run: Run, attendant: Attendant) -> None:
     if sys.stderr.isatty():
-        from workflow_engine.cli.live import show_live
-
         await show_live(run, lambda: attendant.is_prompting)
     else:
         async for event in run.events():

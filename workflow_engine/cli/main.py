@@ -4,13 +4,12 @@ import gc
 import sys
 
 from workflow_engine.cli import exits
+lazy from workflow_engine.cli.dispatch import dispatch
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # by default, collecting takes a tenth of start-up
     try:
-        from workflow_engine.cli.dispatch import dispatch
-
         exit_code = dispatch()
     except KeyboardInterrupt:
         exit_code = exits.CANCELLED

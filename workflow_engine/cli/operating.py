@@ -14,6 +14,10 @@ from workflow_engine.cli.shared import (
 from workflow_engine.cli.terminal import print_json, say
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.options import MAX_COUNT
+lazy from workflow_engine.cli import wording
+lazy from workflow_engine.client.answers import typed_answer
+lazy from workflow_engine.core.timing import seconds_in
+lazy from workflow_engine.machine import config, files
 
 
 @click.command()
@@ -23,8 +27,6 @@ from workflow_engine.core.options import MAX_COUNT
 @asynchronous
 async def cancel(run_id: str, reason: str, as_json: bool) -> None:
     """Cancel a run, on every machine."""
-    from workflow_engine.cli import wording
-
     async with new_engine() as engine:
         run = await engine.attach(run_id)
         await run.cancel(reason)
@@ -60,8 +62,6 @@ async def pause(run_id: str, as_json: bool) -> None:
 @asynchronous
 async def answer(run_id: str, seq: int, text: str, as_json: bool) -> None:
     """Answer a script's question, in JSON or plain text."""
-    from workflow_engine.client.answers import typed_answer
-
     async with new_engine() as engine:
         run = await engine.attach(run_id)
         call = await engine.store.runs.call(run.id, seq)
@@ -80,9 +80,6 @@ async def answer(run_id: str, seq: int, text: str, as_json: bool) -> None:
 @asynchronous
 async def prune(run_ids: tuple[str, ...], older_than: str | None, as_json: bool) -> None:
     """Delete runs that have ended."""
-    from workflow_engine.cli import wording
-    from workflow_engine.core.timing import seconds_in
-
     if not run_ids and older_than is None:
         raise invalid_argument("say what to delete: runs by id, or an age, as in --older-than 30d")
     age = None if older_than is None else timedelta(seconds=seconds_in(older_than))
@@ -99,8 +96,6 @@ async def prune(run_ids: tuple[str, ...], older_than: str | None, as_json: bool)
 @click.command()
 def trust() -> None:
     """Allow this folder's wfe.toml, as it is now, to set anything."""
-    from workflow_engine.machine import config, files
-
     path = Path(config.FILE_NAME).absolute()
     config.trust(path, files.read_text(path, "settings file"))
     say(f"{path} is trusted until it changes.")

@@ -12,6 +12,10 @@ from workflow_engine.cli.shared import (
 )
 from workflow_engine.cli.terminal import print_json, say, show
 from workflow_engine.core.errors import invalid_argument
+lazy from workflow_engine.cli import views, wording
+lazy from workflow_engine.cli.following import conclude, follow
+lazy from workflow_engine.client import reports
+lazy from workflow_engine.client.filters import RunFilter, find_runs
 
 
 @click.command()
@@ -20,8 +24,6 @@ from workflow_engine.core.errors import invalid_argument
 @asynchronous
 async def watch(run_id: str, as_json: bool) -> int:
     """Follow a run to its end. Ctrl-C leaves it going."""
-    from workflow_engine.cli.following import follow
-
     async with new_engine() as engine:
         return await follow(await engine.attach(run_id), as_json)
 
@@ -33,8 +35,6 @@ async def watch(run_id: str, as_json: bool) -> int:
 @asynchronous
 async def result(run_id: str, wait: bool, as_json: bool) -> int:
     """Print a run's result, and exit as `wfe run` would."""
-    from workflow_engine.cli.following import conclude
-
     async with new_engine() as engine:
         run = await engine.attach(run_id)
         if not wait and not (summary := await run.status()).settled:
@@ -48,8 +48,6 @@ async def result(run_id: str, wait: bool, as_json: bool) -> int:
 @asynchronous
 async def events(run_id: str, as_json: bool) -> None:
     """Print a run's events so far, one a line."""
-    from workflow_engine.cli import wording
-
     async with new_engine() as engine:
         run = await engine.attach(run_id)
         async for event in run.events(follow=False):
@@ -67,9 +65,6 @@ async def events(run_id: str, as_json: bool) -> None:
 @asynchronous
 async def show_run(run_id: str, seq: int | None, failed: bool, as_json: bool) -> None:
     """Show a run's summary and calls, or one call's prompt, transcript and answer."""
-    from workflow_engine.cli import views
-    from workflow_engine.client import reports
-
     async with new_engine() as engine:
         if seq is not None:
             views.print_call(await reports.report_call(engine, run_id, seq), as_json)
@@ -91,9 +86,6 @@ async def show_run(run_id: str, seq: int | None, failed: bool, as_json: bool) ->
 @asynchronous
 async def list_runs(limit: int, as_json: bool, **filters: str | None) -> None:
     """List runs, newest first."""
-    from workflow_engine.cli import views
-    from workflow_engine.client.filters import RunFilter, find_runs
-
     runs: list[Any] = []
     async with new_engine() as engine:
         async for run in find_runs(engine, RunFilter(**filters)):

@@ -1,6 +1,6 @@
 """The commands that look after schedules."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,10 +16,10 @@ from workflow_engine.cli.shared import (
 )
 from workflow_engine.cli.terminal import print_json, say, show
 from workflow_engine.core.options import StartOptions
-
-if TYPE_CHECKING:
-    from workflow_engine.api import Engine
-    from workflow_engine.core.schedules import ScheduleSummary
+lazy from workflow_engine.api import Engine
+lazy from workflow_engine.cli.views import print_schedule, print_schedules
+lazy from workflow_engine.client.schedules import require_fleet
+lazy from workflow_engine.core.schedules import ScheduleSummary
 
 name_argument = click.argument("name")
 
@@ -101,8 +101,6 @@ async def update(name: str, script: str | None, as_json: bool, **flags: Any) -> 
 @asynchronous
 async def list_schedules(as_json: bool) -> None:
     """List schedules, with the next time and last fire of each."""
-    from workflow_engine.cli.views import print_schedules
-
     async with _fleet_engine() as engine:
         schedules = await engine.schedules.list()
     print_json([each.to_json() for each in schedules]) if as_json else print_schedules(schedules)
@@ -168,16 +166,12 @@ async def remove(name: str, as_json: bool) -> None:
 
 def _fleet_engine(flags: Flags | None = None) -> Engine:
     """Refuses an embedded engine before it opens, which would start a Redis."""
-    from workflow_engine.client.schedules import require_fleet
-
     engine = new_engine(flags)
     require_fleet(engine.settings)
     return engine
 
 
 def _print(summary: ScheduleSummary, as_json: bool, *, with_history: bool = False) -> None:
-    from workflow_engine.cli.views import print_schedule
-
     print_json(summary.to_json()) if as_json else print_schedule(summary, with_history=with_history)
 
 

@@ -13,6 +13,9 @@ from workflow_engine.cli.shared import (
     options_from,
 )
 from workflow_engine.core.options import RunDefaults
+lazy from workflow_engine.mcp import server as mcp_server
+lazy from workflow_engine.mcp.tools import WorkflowTools
+lazy from workflow_engine.web import server as web_server
 
 
 @click.command()
@@ -31,14 +34,11 @@ async def mcp(max_wait: float, **flags: Any) -> None:
 
     These options hold for every run, and the model cannot widen them.
     """
-    from workflow_engine.mcp import server
-    from workflow_engine.mcp.tools import WorkflowTools
-
     # Python's own handler would wait for the thread that reads stdin. Runs outlive us either way.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     engine = new_engine(flags)
     defaults = cast(RunDefaults, options_from(flags, engine.settings.limits))
-    await server.serve(engine, WorkflowTools(engine, max_wait=max_wait, **defaults))
+    await mcp_server.serve(engine, WorkflowTools(engine, max_wait=max_wait, **defaults))
 
 
 @click.command()
@@ -54,13 +54,11 @@ async def serve(**flags: Any) -> None:
 
     The flags from --provider on hold for every run that is started or resumed here.
     """
-    from workflow_engine.web import server
-
-    own = server.ServerFlags(
-        **{name: flags.pop(name) for name in server.ServerFlags.__annotations__}
+    own = web_server.ServerFlags(
+        **{name: flags.pop(name) for name in web_server.ServerFlags.__annotations__}
     )
     settings = new_engine(flags).settings
-    await server.serve(own, settings, options_from(flags, settings.limits), announce=click.echo)
+    await web_server.serve(own, settings, options_from(flags, settings.limits), announce=click.echo)
 
 
 COMMANDS = [mcp, serve]

@@ -6,17 +6,17 @@ Commands import the engine only when they run, so that `wfe --help` is instant.
 from collections.abc import Callable, Collection, Coroutine
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import Any, cast, get_args
+lazy import asyncio
 
 import click
 
 from workflow_engine.cli.args import FORMATS, STDIN, parse_args, parse_json, read_args
 from workflow_engine.core.errors import ErrorCode, invalid_argument
 from workflow_engine.core.options import Option, StartOptions
-
-if TYPE_CHECKING:
-    from workflow_engine.api import Engine
-    from workflow_engine.core.limits import Limits
+lazy from workflow_engine.api import Engine
+lazy from workflow_engine.client.catalog import Catalog
+lazy from workflow_engine.core.limits import Limits
 
 Flags = dict[str, Any]
 
@@ -72,16 +72,12 @@ def _flag(name: str, types: set[object], option: Option, is_repeated: bool) -> C
 def asynchronous(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Callable[..., Any]:
     @wraps(command)
     def run(**arguments: Any) -> int | None:
-        import asyncio
-
         return asyncio.run(command(**arguments))
 
     return run
 
 
 def new_engine(flags: Flags | None = None) -> Engine:
-    from workflow_engine.api import Engine
-
     return Engine(**{name: flags[name] for name in _LIMITS} if flags else {})
 
 
@@ -116,6 +112,4 @@ def options_from(flags: Flags, limits: Limits, file: Path | None = None) -> Star
 
 def find_script(engine: Engine, name: str) -> tuple[str, Path]:
     """Returns the text and the path of a file or a saved workflow."""
-    from workflow_engine.client.catalog import Catalog
-
     return Catalog(engine.settings.limits).find(name)

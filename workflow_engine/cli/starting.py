@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -20,18 +20,18 @@ from workflow_engine.cli.shared import (
 )
 from workflow_engine.cli.terminal import one_line, print_json, say, show
 from workflow_engine.core.options import RunDefaults, StartOptions
-
-if TYPE_CHECKING:
-    from workflow_engine.api import Engine, Run
-
+lazy from workflow_engine.api import Engine, Run
+lazy from workflow_engine.cli.following import follow_own_run
+lazy from workflow_engine.client.catalog import Catalog
+lazy from workflow_engine.client.checks import NEEDS_SHELL
+lazy from workflow_engine.embedded.worker_process import start_early
+lazy from workflow_engine.machine.config import load_settings
 
 _CHECKED = {"subagent_provider", "model", "force_model", "allow", "batch"}
 
 
 class _StartCommand(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
-        from workflow_engine.embedded.worker_process import start_early
-
         start_early()  # so that the worker and this process load at the same time
         return super().invoke(ctx)
 
@@ -63,8 +63,6 @@ async def run(name: str, as_json: bool, **flags: Any) -> int:
 @asynchronous
 async def resume(run_id: str, path: Path | None, force: bool, as_json: bool, **flags: Any) -> int:
     """Start a new run that reuses the results of an earlier one."""
-    from workflow_engine.client.catalog import Catalog
-
     engine = new_engine(flags)
     script = Catalog(engine.settings.limits).read(path).text if path else None
     options = options_from(flags, engine.settings.limits, path)
@@ -80,8 +78,6 @@ async def resume(run_id: str, path: Path | None, force: bool, as_json: bool, **f
 @asynchronous
 async def check(name: str, as_json: bool, **flags: Any) -> int:
     """Find a script's faults, and what it asks for and would not get, spending nothing."""
-    from workflow_engine.client.checks import NEEDS_SHELL
-
     engine = new_engine()
     script, path = find_script(engine, name)
     # Only a fleet has anything to ask Redis: which models its workers know.
@@ -105,9 +101,6 @@ async def check(name: str, as_json: bool, **flags: Any) -> int:
 @json_option
 def workflows(as_json: bool) -> None:
     """List the saved workflows."""
-    from workflow_engine.client.catalog import Catalog
-    from workflow_engine.machine.config import load_settings
-
     catalog = Catalog(load_settings().limits)
     metas = {path: catalog.meta_of(path) for path in catalog.workflows.values()}
     for path in (path for path, meta in metas.items() if meta is None):
@@ -128,8 +121,6 @@ def workflows(as_json: bool) -> None:
 
 
 async def _follow(engine: Engine, run: Run, flags: Flags, as_json: bool) -> int:
-    from workflow_engine.cli.following import follow_own_run
-
     if flags["detach"]:
         print_json({"runId": run.id}) if as_json else show(run.id)
         return exits.COMPLETED

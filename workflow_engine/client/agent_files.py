@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import yaml
+
 from workflow_engine.core.agent_types import READING_TOOLS, AgentType
 from workflow_engine.core.errors import WorkflowError, invalid_argument
 from workflow_engine.core.values import well_formed
@@ -71,8 +73,6 @@ class AgentFile:
 
     def _field(self, front: str, key: str) -> str | None:
         """Parses one field alone, since the `description` beside it is seldom valid YAML."""
-        import yaml
-
         found = re.search(rf"^{key} *:(.*(?:\n(?:[ \t#-].*)?$)*)", front, re.MULTILINE)
         if found is None or found[1].strip() == "*":
             return found and "*"

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from workflow_engine.client.agent_files import BUILT_IN_TYPES
 from workflow_engine.client.catalog import Catalog
@@ -18,9 +17,7 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError, cannot_start, 
 from workflow_engine.core.limits import Limits
 from workflow_engine.core.runs import RunConfig, Script, read_meta
 from workflow_engine.script.source import check_syntax, is_saved, read_header
-
-if TYPE_CHECKING:
-    from workflow_engine.script.analysis import Analysis, Use
+lazy from workflow_engine.script.analysis import Analysis, Use, analyse
 
 _MAY_CALL = re.compile(r"\b(agent|shell|ask|workflow)\b")
 _QUOTED_MODEL = re.compile(
@@ -267,6 +264,4 @@ _read_header = lru_cache(64)(read_header)
 
 @lru_cache(64)
 def _analyse(text: str) -> Analysis:
-    from workflow_engine.script.analysis import analyse  # Slow to import.
-
     return analyse(text)

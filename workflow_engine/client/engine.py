@@ -46,7 +46,7 @@ class BaseEngine:
 
     def __init__(self, settings: Settings, host: Host) -> None:
         self.settings = settings
-        self._host = host
+        self.host = host
         self._store: Store | None = None
         self._listeners = Listeners()
         self._handles: WeakSet[Run] = WeakSet()
@@ -54,7 +54,7 @@ class BaseEngine:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
-        self._store = await self._host.open()
+        self._store = await self.host.open()
         return self
 
     async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -67,7 +67,7 @@ class BaseEngine:
             for task in self._tasks:
                 task.cancel()
             self._store = None
-            await self._host.close()
+            await self.host.close()
 
     @property
     def store(self) -> Store:
@@ -151,7 +151,7 @@ class BaseEngine:
 
     async def check(self, script: str, **options: Unpack[StartOptions]) -> Findings:
         """Returns the problems that `start` would find. Bad syntax or meta raises, as there."""
-        return await find_problems(script, check_options(options), self.settings, self._host)
+        return await find_problems(script, check_options(options), self.settings, self.host)
 
     async def attach(self, run_id: str) -> Run:
         meta = await self._runs.meta(run_id := await self._runs.resolve(run_id))
@@ -190,9 +190,9 @@ class BaseEngine:
         if not has_many(options, earlier):
             limit = PushCounter(self._runs, self.settings)
             return await build_spec(
-                script, options, self.settings, self._host, earlier, force=force, push_limit=limit
+                script, options, self.settings, self.host, earlier, force=force, push_limit=limit
             )
-        planner = ParentPlanner(self.settings, self._host, self._runs, options, force)
+        planner = ParentPlanner(self.settings, self.host, self._runs, options, force)
         return await planner.plan(script, earlier, resumed)
 
     async def _queue(
@@ -204,13 +204,13 @@ class BaseEngine:
         is_sole: bool = False,
     ) -> Run:
         signal, key, detach = options.get("signal"), options.get("key"), bool(options.get("detach"))
-        await self._host.accept(spec.config, detach=detach)
+        await self.host.accept(spec.config, detach=detach)
         is_signalled = signal and signal.is_set()
         starting = self._runs.start(
             fresh_id := new_id(),
             spec,
-            pool=self._host.pool,
-            concurrency=self._host.default_concurrency,
+            pool=self.host.pool,
+            concurrency=self.host.default_concurrency,
             key=key,
             resumed_from=resumed_from,
             is_sole_successor=is_sole and not spec.config.dry_run,
@@ -231,9 +231,9 @@ class BaseEngine:
         run = self._adopt(
             Run(self._runs, self.settings, run_id, spec.bundle.meta, is_owned=is_owned)
         )
-        if signal or (is_owned and self._host.is_embedded):
+        if signal or (is_owned and self.host.is_embedded):
             self._spawn(self._watch_over(run, signal))
-        if is_owned and self._host.is_embedded:
+        if is_owned and self.host.is_embedded:
             self._awaited_at_close.add(run)
         return run
 

@@ -21,6 +21,7 @@ from workflow_engine.core.workers import WorkerInfo
 from workflow_engine.core.workspaces import Workspace
 from workflow_engine.policy.children import list_children
 from workflow_engine.store.journal import JournalEntry
+lazy from workflow_engine.providers.model.transcript import steps_of
 
 
 class Subtotal(JsonModel):
@@ -122,8 +123,6 @@ async def report_call(
 
 
 def _steps(journal: list[JournalEntry]) -> Iterator[tuple[str, str]]:
-    from workflow_engine.providers.model.transcript import steps_of
-
     for entry in journal:
         if entry.step:
             yield entry.step.role, entry.step.text

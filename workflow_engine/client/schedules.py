@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, get_args
+from typing import Unpack, get_args
 
 from workflow_engine.client.repositories import ParentPlanner, has_many
 from workflow_engine.client.spec import build_spec
@@ -30,9 +30,7 @@ from workflow_engine.policy.schedules import read_schedule
 from workflow_engine.store.pushes import PushCounter
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.workspace import resolve_workspace
-
-if TYPE_CHECKING:
-    from workflow_engine.client.engine import BaseEngine
+lazy from workflow_engine.client.engine import BaseEngine
 
 _FOR_ONE_RUN = ("key", "signal", "detach")
 _CAPS = ("max_concurrent_agents", "max_total_agents")
@@ -172,7 +170,7 @@ class Schedules:
     async def _plan(
         self, name: str, script: str | None, options: StartOptions, earlier: RunSpec | None = None
     ) -> RunSpec:
-        settings, host = self._engine.settings, self._engine._host
+        settings, host = self._engine.settings, self._engine.host
         if not has_many(options, earlier):
             return await build_spec(
                 script,
@@ -262,6 +260,7 @@ async def _with_kept_options(
             "from one; remove it, and add it again"
         )
     options.setdefault("pr", old.config.pr)
+    options.setdefault("pause_after", old.config.pause_after)
     if options.get("allow") is None:
         options["allow"] = old.config.rights
     if has_many(options, old):

@@ -8,15 +8,14 @@ pydantic only to validate, because `wfe --help` imports it.
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
+lazy import asyncio
+
+lazy from pydantic import Field, TypeAdapter, ValidationError, with_config
 
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.queues import POOL_NAME
-
-if TYPE_CHECKING:
-    import asyncio
-
-    from pydantic import TypeAdapter
+lazy from workflow_engine.core.models import violations
 
 Permission = Literal["write", "shell", "network", "host"]
 """A right that `--allow` adds to reading. `host` is `shell` without the sandbox."""
@@ -35,8 +34,6 @@ class Option:
         self.rules = rules
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        from pydantic import Field
-
         return handler.generate_schema(Annotated[source, Field(**self.rules)])
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
@@ -139,10 +136,6 @@ class StartOptions(RunDefaults, total=False):
 
 def check_options(options: Mapping[str, object]) -> StartOptions:
     """Returns the options with their declared types, or refuses them."""
-    from pydantic import ValidationError
-
-    from workflow_engine.core.models import violations
-
     try:
         return _validator().validate_python(options, extra="forbid")
     except ValidationError as error:
@@ -151,8 +144,4 @@ def check_options(options: Mapping[str, object]) -> StartOptions:
 
 @cache
 def _validator() -> TypeAdapter[StartOptions]:
-    import asyncio  # noqa: F401 (pydantic finds the type of `signal` here)
-
-    from pydantic import TypeAdapter, with_config
-
     return TypeAdapter(with_config(arbitrary_types_allowed=True)(StartOptions))

@@ -24,6 +24,8 @@ from workflow_engine.providers.models import is_local, resolve_model
 from workflow_engine.store.archive import Archive
 from workflow_engine.store.fleet import FleetStore
 from workflow_engine.store.store import Store
+lazy from workflow_engine.providers.local.prepare import prepare_local_model
+lazy from workflow_engine.tools.toolbox import python_tools_of
 
 logger = logging.getLogger(__name__)
 
@@ -110,8 +112,6 @@ class EmbeddedHost:
 
     async def _check_plug_ins(self, config: RunConfig) -> None:
         if self._settings.tools and not config.dry_run:
-            from workflow_engine.tools.toolbox import python_tools_of  # It is slow to import.
-
             await asyncio.to_thread(python_tools_of, self._settings)
         if self._worker is None or self._plug_ins is None:
             self._plug_ins = PlugIns()
@@ -125,8 +125,6 @@ class EmbeddedHost:
         if name and capabilities_of(self._settings).features_for(config).uses_aliases:
             model_id = resolve_model(self._settings, name).id
             if is_local(model_id):
-                from workflow_engine.providers.local.prepare import prepare_local_model
-
                 await prepare_local_model(model_id, logger.warning)
 
     def _start_worker(self) -> None:

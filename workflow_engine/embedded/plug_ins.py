@@ -5,6 +5,8 @@ import json
 import pickle
 import sys
 
+lazy import cloudpickle
+
 from workflow_engine.core.errors import cannot_start
 from workflow_engine.providers.registry import register_provider, registered_providers
 
@@ -17,8 +19,6 @@ class PlugIns:
         self._faults: dict[str, str] = {}
         pickles = {}
         for name, factory in self._factories.items():
-            import cloudpickle  # It can copy a class from a notebook or a main program.
-
             try:
                 pickles[name] = base64.b64encode(cloudpickle.dumps(factory)).decode()
             except Exception as error:

@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def run_blocking[T](work: Coroutine[Any, Any, T]) -> T:

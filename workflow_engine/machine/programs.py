@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+lazy import rattler
+
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.machine.folders import cache_folder, cached
 
@@ -34,8 +36,6 @@ def _find(names: Sequence[str], folder: Path | None = None) -> Path | None:
 
 
 async def _install(conda_spec: str, prefix: Path) -> None:
-    import rattler
-
     downloads = cache_folder() / "conda"
     records = await rattler.solve(
         ["conda-forge"],

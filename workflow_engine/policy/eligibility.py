@@ -17,6 +17,7 @@ from workflow_engine.providers.models import batch_fault, has_batches, model_fau
 from workflow_engine.providers.prices import prices_of
 from workflow_engine.providers.registry import provider_features, validate_providers
 from workflow_engine.workspace import is_allowed
+lazy from workflow_engine.machine.sandbox.adapters import find_adapter
 
 
 def capabilities_of(settings: Settings) -> Capabilities:
@@ -32,8 +33,6 @@ def capabilities_of(settings: Settings) -> Capabilities:
 
 def find_sandbox(settings: Settings) -> str:
     """Returns the name of this machine's sandbox, or raises. It blocks, and may install one."""
-    from workflow_engine.machine.sandbox.adapters import find_adapter  # Most runs need none.
-
     return find_adapter(settings.sandbox).name
 
 

@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+lazy from genai_prices import Usage, calc_price
+
 from workflow_engine.core.model_settings import ModelAlias, Prices
 from workflow_engine.providers.models import is_local
 
@@ -18,8 +20,6 @@ def prices_of(alias: ModelAlias, input_tokens: int = _MILLION) -> Prices | None:
 
 @lru_cache(maxsize=1024)
 def _listed_prices(model_id: str, size: int) -> Prices | None:
-    from genai_prices import Usage, calc_price  # Slow to import, and a client seldom needs it.
-
     vendor, _, name = model_id.partition(":")
     usages = [
         Usage(input_tokens=size, output_tokens=_MILLION),

@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
+
+lazy from opentelemetry.trace import TracerProvider
 
 from workflow_engine.core.calls import Call, FailureKind
 from workflow_engine.core.model_settings import ModelAlias
@@ -22,9 +24,6 @@ from workflow_engine.store.rate_limits import SetbackKind as SetbackKind
 from workflow_engine.store.rate_limits import Standing as Standing
 from workflow_engine.store.vendor_batches import BatchedRequests, HeldBatch
 from workflow_engine.tools.access import ToolAccess, access_for
-
-if TYPE_CHECKING:
-    from opentelemetry.trace import TracerProvider
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Protocol
 
 from workflow_engine.core.errors import RunNotFoundError, WorkflowError
 from workflow_engine.core.queues import queue_name
@@ -34,17 +34,13 @@ from workflow_engine.store.ledger import RewoundError
 from workflow_engine.store.records import SCRIPT_JOB, Claim, RunOutcome, TaskEvent
 from workflow_engine.store.store import Store
 from workflow_engine.workspace import collect_garbage
-
-if TYPE_CHECKING:
-    from workflow_engine.runtime.fleet.tracing import Tracing
+lazy from workflow_engine.runtime.fleet.tracing import Tracing
 
 logger = logging.getLogger(__name__)
 
 _RECONCILE_SECONDS = 10
 _LEAVE_SECONDS = 5
 _PRUNE_SECONDS = 600
-
-_T = TypeVar("_T")
 
 
 class JobObserver(Protocol):
@@ -195,7 +191,7 @@ class Runtime:
             else:
                 await self.store.jobs.fail_call(run_id, seq, cause, self._name)
 
-    async def _unless_unfit(self, claim: Claim, claiming: Awaitable[_T]) -> _T | None:
+    async def _unless_unfit[T](self, claim: Claim, claiming: Awaitable[T]) -> T | None:
         try:
             return await claiming
         except UnfitError:
@@ -231,9 +227,9 @@ class Runtime:
             result.error = self._router.signed(fault)
         return await attempt.finish(result)
 
-    async def _releasing_on_failure(
-        self, claim: Claim, work: Awaitable[_T], attempt: Attempt | None = None
-    ) -> _T:
+    async def _releasing_on_failure[T](
+        self, claim: Claim, work: Awaitable[T], attempt: Attempt | None = None
+    ) -> T:
         try:
             return await work
         except RevokedError, FencedError, RewoundError:
@@ -278,8 +274,6 @@ class Runtime:
 def _start_tracing(store: Store, info: WorkerInfo) -> Tracing | None:
     if not (exporters := span_exporters()):
         return None
-    from workflow_engine.runtime.fleet.tracing import Tracing
-
     try:
         return Tracing(store, info, [exporter.load()() for exporter in exporters])
     except (ValueError, RuntimeError) as error:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.script.binding import Context, JSException
+lazy from workflow_engine.script import syntax_tree as tree
 
 _GAP = r"(?:[\s\ufeff]|//[^\n\r\u2028\u2029]*+|/\*(?s:.*?)\*/)"
 _HEADER = re.compile(rf"{_GAP}*+(export){_GAP}++const{_GAP}++meta(?![\w$])")
@@ -84,9 +85,6 @@ def read_header(text: str) -> object | None:
     """Returns the header's literal as data, or None for a bare body."""
     if not is_saved(text):
         return None
-    # Bare bodies are spared the import of tree-sitter.
-    from workflow_engine.script import syntax_tree as tree
-
     program = tree.parse(text)
     declaration = next(iter(tree.parts(program)), program)
     try:

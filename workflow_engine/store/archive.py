@@ -10,18 +10,16 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import msgspec
+lazy from obstore.store import LocalStore, ObjectStore, from_url
 
 from workflow_engine.core.addresses import without_credentials
 from workflow_engine.core.archive_urls import archive_folder
 from workflow_engine.core.settings import Settings
 from workflow_engine.machine.folders import data_folder
 from workflow_engine.machine.secrets import mask_secrets
-
-if TYPE_CHECKING:
-    from obstore.store import ObjectStore
 
 _MAX_CAUSE_LENGTH = 300
 _S3_ENDPOINTS = ("AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3")
@@ -76,8 +74,6 @@ class Archive:
 
     @cached_property
     def _objects(self) -> ObjectStore:
-        from obstore.store import LocalStore, from_url
-
         if self._folder:
             return LocalStore(self._folder)
         if self.url.startswith("s3:"):

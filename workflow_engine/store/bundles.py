@@ -11,7 +11,7 @@ class RunBundles:
     """Writes need no claim: a bundle counts only once a call's fenced end names its commit."""
 
     def __init__(self, store: JobStore | RunStore, run_id: str) -> None:
-        self._link = store._link
+        self._link = store.link
         self._run_id = run_id
 
     async def save(self, commit: str, bundle: bytes, ref: str | None = None) -> None:

@@ -37,21 +37,21 @@ class CacheStore:
 
     async def share_prefix(self, digest: str) -> Literal["lead", "cached"] | int:
         """Returns the call's part in a prefix, or for how many ms it should wait for its leader."""
-        reply = await self._jobs._write(
+        reply = await self._jobs.write_fenced(
             "share_prefix", self._claim, prefix=digest, isBatched=self._is_batched
         )
         return reply if isinstance(reply, int) else "lead" if reply == b"lead" else "cached"
 
     async def release_prefix(self, digest: str) -> None:
         """Wakes the calls that wait for a prefix, which can now be read."""
-        await self._jobs._write(
+        await self._jobs.write_fenced(
             "share_prefix", self._claim, prefix=digest, isBatched=self._is_batched, hasBegun=True
         )
 
     async def read_answer(self, key: str) -> CachedAnswer | None:
-        packed = await self._jobs._write("read_answer", self._claim, key=key)
+        packed = await self._jobs.write_fenced("read_answer", self._claim, key=key)
         return packed and msgspec.msgpack.decode(zlib.decompress(packed), type=CachedAnswer)
 
     async def keep_answer(self, key: str, answer: CachedAnswer) -> None:
         entry = as_binary(zlib.compress(msgspec.msgpack.encode(answer), 1))
-        await self._jobs._write("keep_answer", self._claim, key=key, entry=entry)
+        await self._jobs.write_fenced("keep_answer", self._claim, key=key, entry=entry)

@@ -1,12 +1,10 @@
 """Requests go to the transitions as MessagePack, and what they store is JSON."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from workflow_engine.core.models import JsonModel
-
-_T = TypeVar("_T")
 
 
 class Record(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
@@ -33,7 +31,7 @@ def as_binary(data: bytes) -> msgspec.Raw:
     return msgspec.Raw(b"\xdb" + len(data).to_bytes(4) + data)
 
 
-def decode[T](text: bytes, kind: type[_T]) -> _T:
+def decode[T](text: bytes, kind: type[T]) -> T:
     return msgspec.json.decode(text, type=kind, dec_hook=build_model)
 
 

@@ -82,10 +82,10 @@ class ClaimedCall:
 
 class JobStore:
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self.link = link
 
     async def claim_run(self, claim: Claim, is_traced: bool = False) -> ClaimedRun | None:
-        reply = await self._write("claim", claim, isTraced=is_traced)
+        reply = await self.write_fenced("claim", claim, isTraced=is_traced)
         if reply is None:
             return None
         now, record, bundle, config = reply
@@ -100,9 +100,9 @@ class JobStore:
         self, claim: Claim, rate_limit: RateLimit | None = None, unfitness: Unfitness | None = None
     ) -> ClaimedCall | None:
         """Claims a call. Returns None if another worker has it, or a rate limit has parked it."""
-        match await self._write("claim", claim, rateLimit=rate_limit, unfitness=unfitness):
+        match await self.write_fenced("claim", claim, rateLimit=rate_limit, unfitness=unfitness):
             case [call, head, turns, elapsed_ms, revised]:
-                journal = await read_journal(self._link, claim.run_id, claim.seq) if turns else []
+                journal = await read_journal(self.link, claim.run_id, claim.seq) if turns else []
                 entries = list(map(unpack_entry, journal))
                 return ClaimedCall(
                     codec.decode(call, Call),
@@ -114,24 +114,24 @@ class JobStore:
         return None
 
     async def requeue(self, run_id: str, seq: int) -> None:
-        await self._link.call_with_retry("requeue", {"runId": run_id, "seq": seq})
+        await self.link.call_with_retry("requeue", {"runId": run_id, "seq": seq})
 
     async def decline(self, claim: Claim, reason: str, usage: Usage | None = None) -> bool:
         """Hands a job to the other workers. Returns False if all of them have declined it too."""
-        return bool(await self._write("decline", claim, reason=reason, usage=usage))
+        return bool(await self.write_fenced("decline", claim, reason=reason, usage=usage))
 
     async def fail_call(self, run_id: str, seq: int, cause: str, worker: str) -> None:
         request = {"runId": run_id, "seq": seq, "cause": cause, "worker": worker}
-        await self._link.call_with_retry("fail_call", request)
+        await self.link.call_with_retry("fail_call", request)
 
     async def renew(self, claim: Claim) -> bool:
         """Takes the job back if it was queued again and nobody has claimed it since."""
-        return bool(await self._write("claim", claim, renewal=True))
+        return bool(await self.write_fenced("claim", claim, renewal=True))
 
     async def release(
         self, claim: Claim, reason: str, *, is_loss: bool, folder: FolderState | None = None
     ) -> None:
-        await self._write("release", claim, reason=reason, isLoss=is_loss, folder=folder)
+        await self.write_fenced("release", claim, reason=reason, isLoss=is_loss, folder=folder)
 
     async def commit(
         self,
@@ -142,7 +142,7 @@ class JobStore:
         outcome: RunOutcome | None,
     ) -> int:
         """Records what the script has done, and returns the ledger's length."""
-        reply = await self._write(
+        reply = await self.write_fenced(
             "commit", claim, seen=seen, notes=notes, steps=steps, outcome=outcome
         )
         return int(reply)
@@ -158,11 +158,13 @@ class JobStore:
 
         Returns whether the attempt should give up its worker at its next turn.
         """
-        return bool(await self._write("report", claim, usage=usage, cost=cost, journal=journal))
+        return bool(
+            await self.write_fenced("report", claim, usage=usage, cost=cost, journal=journal)
+        )
 
     async def reserve(self, claim: Claim, wanted: Reservation) -> tuple[int, Usage] | None:
         """Returns the output tokens granted and the run's charges, or None if it must wait."""
-        reply = await self._write("reserve", claim, wanted=wanted)
+        reply = await self.write_fenced("reserve", claim, wanted=wanted)
         return (reply[0], Usage.model_validate_json(reply[1])) if reply else None
 
     async def park_call(
@@ -174,12 +176,16 @@ class JobStore:
         folder: FolderState | None = None,
     ) -> None:
         fields = msgspec.to_builtins(parking)
-        await self._write("park", claim, **fields, usage=usage, journal=journal, folder=folder)
+        await self.write_fenced(
+            "park", claim, **fields, usage=usage, journal=journal, folder=folder
+        )
 
     async def park_script(self, claim: Claim, length: int, wake_at: int | None) -> bool:
         """Parks a script that has seen `length` entries, unless something is still moving."""
         holdup = "its script has nothing to do for now"
-        return bool(await self._write("park", claim, holdup=holdup, length=length, wakeAt=wake_at))
+        return bool(
+            await self.write_fenced("park", claim, holdup=holdup, length=length, wakeAt=wake_at)
+        )
 
     async def take_turn(self, claim: Claim) -> str:
         """Waits until this attempt alone may land an edit, and returns the head to land it on."""
@@ -193,24 +199,24 @@ class JobStore:
         journal: JournalPiece | None = None,
         folder: FolderState | None = None,
     ) -> None:
-        await self._write("finish", claim, result=result, journal=journal, folder=folder)
+        await self.write_fenced("finish", claim, result=result, journal=journal, folder=folder)
 
     async def _in_turn(self, transition: str, claim: Claim, **fields: object) -> Any:
-        if (reply := await self._write(transition, claim, **fields)) is not None:
+        if (reply := await self.write_fenced(transition, claim, **fields)) is not None:
             return reply
         called = asyncio.Event()
         channel = run_channel(claim.run_id, f"turn:{claim.seq}")
-        with self._link.pubsub.listening(channel, lambda _: called.set()):
+        with self.link.pubsub.listening(channel, lambda _: called.set()):
             while reply is None:
                 # A worker that was given up for dead has lost its place, and nobody will call it.
                 with suppress(TimeoutError):
                     await asyncio.wait_for(called.wait(), _ASK_AGAIN_SECONDS)
                 called.clear()
-                reply = await self._write(transition, claim, **fields)
+                reply = await self.write_fenced(transition, claim, **fields)
         return reply
 
-    async def _write(self, transition: str, claim: Claim, **fields: object) -> Any:
-        reply = await self._link.call_with_retry(transition, msgspec.to_builtins(claim) | fields)
+    async def write_fenced(self, transition: str, claim: Claim, **fields: object) -> Any:
+        reply = await self.link.call_with_retry(transition, msgspec.to_builtins(claim) | fields)
         if isinstance(reply, bytes) and reply in _REFUSALS:
             raise _REFUSALS[reply]
         return reply

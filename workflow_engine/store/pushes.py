@@ -9,7 +9,7 @@ from workflow_engine.store.runs import RunStore
 
 class PushCounter:
     def __init__(self, store: JobStore | RunStore, settings: Settings) -> None:
-        self._link = store._link
+        self._link = store.link
         self._limit = settings.max_pushes_per_minute
 
     async def take(self, url: str, count: int) -> bool:

@@ -76,4 +76,4 @@ class RateLimitStore:
         return codec.decode(reply, Standing)
 
     async def _write(self, name: str, claim: Claim, limit: RateLimit, **fields: object) -> Any:
-        return await self._jobs._write(name, claim, rateLimit=limit, **fields)
+        return await self._jobs.write_fenced(name, claim, rateLimit=limit, **fields)

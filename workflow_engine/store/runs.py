@@ -48,7 +48,7 @@ _ASK_AGAIN_SECONDS = 3
 
 class RunStore:
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self.link = link
 
     async def start(
         self,
@@ -117,7 +117,7 @@ class RunStore:
             "child": child,
             "earlierChildren": [each.earlier for each in config.repositories if each.earlier],
         }
-        started: bytes = await self._link.request("start", request)
+        started: bytes = await self.link.request("start", request)
         return started.decode()
 
     async def stop(self, run_id: str, outcome: RunOutcome) -> bool:
@@ -125,14 +125,14 @@ class RunStore:
 
         Returns whether it has ended, which it has unless a branch must be pushed.
         """
-        is_settled = await self._link.request("stop", {"runId": run_id, "outcome": outcome})
+        is_settled = await self.link.request("stop", {"runId": run_id, "outcome": outcome})
         if is_settled is None:
             raise run_not_found(run_id)
         return bool(is_settled)
 
     async def pause(self, run_id: str) -> bool:
         """Pauses a run, unless it has an outcome. Returns whether it is paused."""
-        return bool(await self._link.request("pause", {"runId": run_id}))
+        return bool(await self.link.request("pause", {"runId": run_id}))
 
     async def unpause(
         self,
@@ -147,30 +147,28 @@ class RunStore:
             "pauseAfter": pause_after,
             "children": {child: _revision(config) for child, config in (children or {}).items()},
         }
-        await self._link.request("unpause", request | (_revision(revised) if revised else {}))
+        await self.link.request("unpause", request | (_revision(revised) if revised else {}))
 
     async def answer(self, run_id: str, seq: int, value: str) -> bool:
         """Ends a question with this JSON text. Returns False if the question is not open."""
         request = {"runId": run_id, "seq": seq, "value": value, "token": new_id()}
-        return bool(await self._link.request("answer", request))
+        return bool(await self.link.request("answer", request))
 
     async def settle(self, run_id: str, changes: Changes | None) -> None:
-        await self._link.call_with_retry("settle", {"runId": run_id, "changes": changes})
+        await self.link.call_with_retry("settle", {"runId": run_id, "changes": changes})
 
     async def delete(self, run_id: str) -> bool:
-        return bool(await self._link.request("delete", {"runId": run_id}))
+        return bool(await self.link.request("delete", {"runId": run_id}))
 
     async def now(self) -> int:
         """Returns the time on Redis's clock, which every stored time comes from."""
-        return int(await self._link.request("read_schedules", {"view": "now"}))
+        return int(await self.link.request("read_schedules", {"view": "now"}))
 
     async def resolve(self, prefix: str) -> str:
         """Returns the one run's id that starts with `prefix`. A whole id is not looked up."""
         if not re.fullmatch(r"[0-9a-f]{1,15}", prefix):
             return check_run_id(prefix)
-        ids = [
-            found.decode() for found in await self._link.request("read_runs", {"prefix": prefix})
-        ]
+        ids = [found.decode() for found in await self.link.request("read_runs", {"prefix": prefix})]
         if len(ids) > 1:
             named = ", ".join(ids[:_MAX_IDS_NAMED]) + (", …" if ids[_MAX_IDS_NAMED:] else "")
             raise invalid_argument(
@@ -181,7 +179,7 @@ class RunStore:
         return str(ids[0])
 
     async def record(self, run_id: str) -> RunRecord:
-        [text] = await self._link.request("read_runs", {"runId": run_id})
+        [text] = await self.link.request("read_runs", {"runId": run_id})
         if text is None:
             raise run_not_found(run_id)
         return RunRecord.model_validate_json(text)
@@ -213,7 +211,7 @@ class RunStore:
 
     async def wait_for_result(self, run_id: str) -> RunResult:
         news = asyncio.Queue[bytes | None]()
-        with self._link.pubsub.listening(run_channel(run_id, "end"), news.put_nowait):
+        with self.link.pubsub.listening(run_channel(run_id, "end"), news.put_nowait):
             while True:
                 message = None
                 with suppress(TimeoutError):  # a full Redis refuses subscriptions
@@ -225,17 +223,17 @@ class RunStore:
 
     async def stopping_calls(self, run_id: str) -> int:
         """Returns how many of the run's cancelled calls have yet to stop."""
-        return int(await self._link.request("read_fleet", {"view": "stopping", "runId": run_id}))
+        return int(await self.link.request("read_fleet", {"view": "stopping", "runId": run_id}))
 
     async def newest_first(self, before: str | None = None) -> AsyncIterator[RunSummary]:
         request = {"limit": _RUNS_A_PAGE, "before": before}
-        while page := await self._link.request("read_runs", request):
+        while page := await self.link.request("read_runs", request):
             for text in page:
                 yield (record := RunRecord.model_validate_json(text).summary())
             request["before"] = record.run_id
 
     async def unsettled(self) -> list[RunRecord]:
-        texts = await self._link.request("read_runs", {"active": True})
+        texts = await self.link.request("read_runs", {"active": True})
         return [RunRecord.model_validate_json(text) for text in texts]
 
     async def jobs(self, run_id: str, seqs: list[int]) -> dict[int, OpenJob]:
@@ -251,7 +249,7 @@ class RunStore:
 
     async def journal(self, run_id: str, seq: int, settings: Settings) -> list[JournalEntry]:
         """Returns a call's journal. One that the archive cannot supply is a step that says why."""
-        packed = await read_journal(self._link, run_id, seq)
+        packed = await read_journal(self.link, run_id, seq)
         # This is read second, since the journal may be moved between two of its pages.
         [text] = await self._fields(run_id, "transcripts", seq)
         if text and not text.startswith(b"["):
@@ -262,12 +260,12 @@ class RunStore:
         return [JournalEntry(step=step) for step in steps]
 
     async def digests(self, run_id: str) -> dict[int, str]:
-        flat = await self._link.request("read_run", {"runId": run_id, "part": "digests"})
+        flat = await self.link.request("read_run", {"runId": run_id, "part": "digests"})
         return {int(seq): digest for seq, digest in codec.as_dict(flat).items()}
 
     async def entries(self, run_id: str, after: Cursor | None = None) -> AsyncIterator[Entry]:
         """Yields the entries that are in the ledger now."""
-        reader = LedgerReader(run_id, self._link.request)
+        reader = LedgerReader(run_id, self.link.request)
         reader.seen = after or reader.seen
         while page := await reader.next_page():
             for entry in page:
@@ -292,8 +290,8 @@ class RunStore:
 
     @contextmanager
     def reader(self, run_id: str) -> Iterator[LedgerReader]:
-        reader = LedgerReader(run_id, self._link.request)
-        with self._link.pubsub.listening(run_channel(run_id, "ledger"), reader.on_message):
+        reader = LedgerReader(run_id, self.link.request)
+        with self.link.pubsub.listening(run_channel(run_id, "ledger"), reader.on_message):
             yield reader
 
     async def _field(self, run_id: str, name: str) -> bytes:
@@ -304,7 +302,7 @@ class RunStore:
 
     async def _fields(self, run_id: str, part: RunPart, *fields: str | int) -> list[bytes | None]:
         request = {"runId": run_id, "part": part, "fields": list(map(str, fields))}
-        return list(await self._link.request("read_run", request))
+        return list(await self.link.request("read_run", request))
 
 
 def _revision(config: RunConfig) -> dict[str, object]:

@@ -69,7 +69,7 @@ class BatchedRequests:
     ) -> None:
         """Queues a request, and forgets the call's earlier ones but for those in `kept`."""
         fields = {"id": request_id, "route": route, "size": size, "kept": kept}
-        await self._jobs._write(
+        await self._jobs.write_fenced(
             "add_batch_request", self._claim, **fields, body=_compressed(body.encode())
         )
 
@@ -77,7 +77,7 @@ class BatchedRequests:
         self, request_id: str, *, was_read: bool = False
     ) -> RequestResult | Literal["pending"] | None:
         """Returns None if the request must be made again."""
-        reply = await self._jobs._write(
+        reply = await self._jobs.write_fenced(
             "find_batch_request", self._claim, id=request_id, wasRead=was_read
         )
         if isinstance(reply, bytes):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+lazy import yaml
+
 from workflow_engine.tools.bounds import ToolError
 from workflow_engine.tools.instructions import read_without_git
 from workflow_engine.tools.tool import Tool
@@ -86,8 +88,6 @@ def _parse(folder: str, text: str) -> Skill:
 
 
 def _fields(front_matter: str) -> dict[str, str]:
-    import yaml  # Slow to import.
-
     try:
         fields = yaml.load(front_matter, yaml.BaseLoader)
     except yaml.YAMLError, RecursionError:  # Descriptions often hold a colon without quotes.

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,8 +14,6 @@ from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import MAX_OUTPUT
 from workflow_engine.tools.path_guard import PathGuard
 from workflow_engine.tools.toolset import ToolResult
-
-ContextT = TypeVar("ContextT")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_ai import AbstractToolset, ToolDefinition
 
@@ -21,13 +21,11 @@ from workflow_engine.tools.python_tools import load_python_tools
 from workflow_engine.tools.reading import ListFiles, ReadFile, SearchFiles
 from workflow_engine.tools.skills import LoadSkill, find_skills
 from workflow_engine.tools.system_prompt import write_system_prompt
-from workflow_engine.tools.tool import ContextT, Tool, ToolContext, WorkspaceTool
+from workflow_engine.tools.tool import Tool, ToolContext, WorkspaceTool
 from workflow_engine.tools.toolset import BoundTool, Effect, ToolResult, Toolset
 from workflow_engine.tools.web import WebFetch, WebSearch
 from workflow_engine.tools.writing import EditFile, WriteFile
-
-if TYPE_CHECKING:
-    from workflow_engine.tools.mcp_servers import McpClient
+lazy from workflow_engine.tools.mcp_servers import McpClient
 
 _WORKSPACE_TOOLS: tuple[type[WorkspaceTool], ...] = (
     *(ReadFile, ListFiles, SearchFiles),
@@ -116,8 +114,6 @@ def path_guard(folder: Path, access: ToolAccess, settings: Settings) -> PathGuar
 
 
 def _servers(settings: Settings) -> dict[str, McpClient]:
-    from workflow_engine.tools.mcp_servers import McpClient  # Slow to import.
-
     return {name: McpClient(name, settings) for name in settings.mcp}
 
 
@@ -127,7 +123,7 @@ def _effect(kind: ToolKind) -> Effect:
     return "edit" if kind in ToolKind.EDIT | ToolKind.WRITE else "external"
 
 
-def _bind(
+def _bind[ContextT](
     tool: type[Tool[ContextT]], context: ContextT, effect: Effect, *, sequential: bool
 ) -> BoundTool:
     return BoundTool(_definition(tool, effect, sequential), partial(_use, tool, context))
@@ -152,7 +148,7 @@ def _definition(tool: type[Tool[Any]], effect: Effect, sequential: bool) -> Tool
     )
 
 
-async def _use(
+async def _use[ContextT](
     kind: type[Tool[ContextT]], context: ContextT, arguments: dict[str, Any]
 ) -> ToolResult:
     # Some models send null for an argument that they mean to leave out.

@@ -6,6 +6,9 @@ from importlib import import_module
 import httpx2
 from pydantic import Field
 from pydantic_ai import BinaryContent, ModelRetry
+lazy from ddgs.ddgs import DDGS
+lazy from pydantic_ai.common_tools.duckduckgo import DuckDuckGoSearchTool
+lazy from pydantic_ai.common_tools.web_fetch import WebFetchLocalTool
 
 from workflow_engine.core.settings import Settings
 from workflow_engine.tools.bounds import MAX_FILE_BYTES, MAX_OUTPUT, ToolError
@@ -27,8 +30,6 @@ class WebFetch(Tool[Settings]):
 
     async def run(self, context: Settings) -> ToolResult:
         await _import_in_thread("pydantic_ai.common_tools.web_fetch")
-        from pydantic_ai.common_tools.web_fetch import WebFetchLocalTool
-
         named = [host.lower() for host in context.web_private_hosts]
         is_named = httpx2.URL(self.url).host in named
         fetch = WebFetchLocalTool(
@@ -58,9 +59,6 @@ class WebSearch(Tool[Settings]):
 
     async def run(self, context: Settings) -> str:
         await _import_in_thread("pydantic_ai.common_tools.duckduckgo")
-        from ddgs.ddgs import DDGS
-        from pydantic_ai.common_tools.duckduckgo import DuckDuckGoSearchTool
-
         found = await DuckDuckGoSearchTool(DDGS(), max_results=_MAX_SEARCH_RESULTS)(self.query)
         results = (f"{page['title']}\n{page['href']}\n{page['body']}" for page in found)
         return "\n\n".join(results) or "No results."

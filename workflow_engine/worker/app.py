@@ -40,6 +40,7 @@ from workflow_engine.worker.pool import AsyncioPool
 from workflow_engine.worker.task_events import TaskEventPublisher
 from workflow_engine.worker.tasks import Tasks
 from workflow_engine.worker.transport import new_celery
+lazy from workflow_engine.tools.toolbox import python_tools_of
 
 logger = logging.getLogger(__name__)
 
@@ -85,8 +86,6 @@ def create_app(
     for other in other_roles:
         app.steps["consumer"].add(second_queue(queues[other], DEFAULT_SLOTS[other]))
     if settings.tools and "agents" in roles:  # Refuse a bad path now, and not at a run's call.
-        from workflow_engine.tools.toolbox import python_tools_of
-
         python_tools_of(settings)
     info = WorkerInfo(name="", pool=pool, slots={}, capabilities=capabilities_of(settings))
     own_queues = {role: queues[role] for role in roles}

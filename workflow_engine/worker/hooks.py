@@ -5,19 +5,17 @@ Python lets an override of a renamed method, or a setting that nothing reads, do
 
 import inspect
 from collections.abc import Callable, Collection, Container
-from typing import Any, TypeVar
+from typing import Any
 
 from celery.app.defaults import DEFAULTS
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 
-_Class = TypeVar("_Class", bound=type)
 
-
-def check_overrides(own: Collection[str] = ()) -> Callable[[_Class], _Class]:
+def check_overrides[C: type](own: Collection[str] = ()) -> Callable[[C], C]:
     """Returns a class decorator. Each name that the class defines must be inherited, or `own`."""
 
-    def check(cls: _Class) -> _Class:
+    def check(cls: C) -> C:
         names = [name for name in vars(cls) if not name.startswith("__") and name not in own]
         require(cls.__mro__[1], *names)
         return cls

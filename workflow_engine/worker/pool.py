@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import uvloop
 from celery.concurrency.base import BasePool
@@ -16,8 +16,6 @@ from greenlet import getcurrent, greenlet
 from workflow_engine.worker.hooks import check_overrides
 
 logger = logging.getLogger(__name__)
-
-_T = TypeVar("_T")
 
 _MAX_IDLE_GREENLETS = 1000
 _idle_greenlets: list[greenlet] = []
@@ -45,7 +43,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
         """Caps a task's slots. Prefetch counts do too, but they restart after a lost connection."""
         self._slots[name] = asyncio.Semaphore(slots)
 
-    def submit(self, coroutine: Coroutine[Any, Any, _T]) -> Future[_T]:
+    def submit[T](self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """Runs a coroutine on the pool's loop, from another thread."""
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
 
@@ -77,7 +75,7 @@ class AsyncioPool(BasePool):  # type: ignore[misc]
             logger.exception("task %s could not be traced", args[1])
 
 
-async def run_in_greenlet[T](function: Callable[..., _T], *args: object) -> _T:
+async def run_in_greenlet[T](function: Callable[..., T], *args: object) -> T:
     """Calls `function`, and awaits on its behalf whatever it passes to `wait_for`."""
     child = _idle_greenlets.pop() if _idle_greenlets else greenlet(_serve)
     handed: Any = child.switch(function, args)
@@ -98,7 +96,7 @@ def _serve(function: Callable[..., object], args: tuple[object, ...]) -> None:
         function, args = cast(greenlet, getcurrent().parent).switch(_Returned(function(*args)))
 
 
-def wait_for[T](awaitable: Awaitable[_T]) -> _T:
+def wait_for[T](awaitable: Awaitable[T]) -> T:
     parent = getcurrent().parent
     if parent is None:
         raise RuntimeError("this task needs the engine's own pool: start the worker without -P")

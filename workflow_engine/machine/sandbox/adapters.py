@@ -19,6 +19,7 @@ from workflow_engine.machine.sandbox.bubblewrap import Bubblewrap
 from workflow_engine.machine.sandbox.policy import Policy, SandboxedCommand
 from workflow_engine.machine.sandbox.seatbelt import Seatbelt
 from workflow_engine.machine.sandbox.toolchains import SYSTEM_FOLDERS
+lazy from workflow_engine.machine.sandbox.landlock import Landlock
 
 logger = logging.getLogger(__name__)
 
@@ -94,8 +95,6 @@ def _bubblewrap() -> Adapter:
 
 def _landlock() -> Adapter:
     _require("linux")
-    from workflow_engine.machine.sandbox.landlock import Landlock  # Its libraries are Linux's.
-
     return Landlock()
 
 

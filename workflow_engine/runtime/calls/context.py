@@ -2,7 +2,8 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+lazy from opentelemetry.trace import TracerProvider
 
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
@@ -12,9 +13,6 @@ from workflow_engine.providers.rate_limits import rate_limit_of
 from workflow_engine.providers.registry import Providers
 from workflow_engine.store.jobs import JobStore
 from workflow_engine.store.records import RateLimit
-
-if TYPE_CHECKING:
-    from opentelemetry.trace import TracerProvider
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 from workflow_engine.core.runs import new_id
 from workflow_engine.store.records import Claim
 from workflow_engine.store.store import Store
-
-_T = TypeVar("_T")
 
 
 class RevokedError(Exception):
@@ -29,7 +26,7 @@ class ActiveClaim:
             self._scope.reschedule(0)
         self.is_revoked = True
 
-    async def until_revoked(self, work: Callable[[], Awaitable[_T]]) -> _T:
+    async def until_revoked[T](self, work: Callable[[], Awaitable[T]]) -> T:
         """Cancels the work, and raises `RevokedError`, if the claim is revoked."""
         if self.is_revoked:
             raise RevokedError

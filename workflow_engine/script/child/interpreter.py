@@ -12,6 +12,7 @@ from workflow_engine.script.binding import Context, JSException
 from workflow_engine.script.child.urls import edit_url, parse_query, parse_url
 from workflow_engine.script.prelude import Prelude
 from workflow_engine.script.source import as_function, body_of, is_saved, parse_error
+lazy from workflow_engine.script.child.locales import localize
 
 _STACK_BYTES = 4 * 1024 * 1024
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -30,7 +31,7 @@ class Interpreter:
             renew_time=self._renew_time,
             out_of_memory=self._note_out_of_memory,
             is_saved=is_saved,
-            localize=_load_locales() if has_locales else _refuse_locales,
+            localize=localize if has_locales else _refuse_locales,
             parse_url=parse_url,
             edit_url=edit_url,
             parse_query=parse_query,
@@ -115,12 +116,6 @@ class Interpreter:
 
     def _note_out_of_memory(self) -> None:
         self._out_of_memory = self._ended = True
-
-
-def _load_locales() -> Callable[..., dict[str, str]]:
-    from workflow_engine.script.child.locales import localize
-
-    return localize
 
 
 def _refuse_locales(*_: object) -> dict[str, str]:

@@ -28,11 +28,8 @@ local function open_batch_for(run, job, request)
   }
 end
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  elseif job.batchRequests and job.batchRequests[request.id] then
+return each_held_job(function(request, run, job)
+  if job.batchRequests and job.batchRequests[request.id] then
     return
   end
   local kept = { [request.id] = true }

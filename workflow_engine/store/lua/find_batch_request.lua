@@ -17,11 +17,7 @@ local function adopt(run, job, id, record)
   end
 end
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  end
+return each_held_job(function(request, run, job)
   local record = get_json(BATCH_REQUESTS, request.id)
   if not record then
     return

@@ -1,10 +1,6 @@
 -- Keeps an answer for later runs with `--cache`. It belongs to the last run that made or used it.
 
-return each_request(function(request)
-  local run = held_job(request)
-  if not run then
-    return 'fenced'
-  end
+return each_held_job(function(request, run)
   local owner = redis.call('HGET', ANSWER_CACHE, request.key)
   if owner then
     redis.call('HDEL', run_key(owner, 'cached'), request.key)

@@ -47,11 +47,7 @@ local function open_request(run, job, limit, health, name)
   end
 end
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  end
+return each_held_job(function(request, run, job)
   local limit, name = request.rateLimit, job_name(run.runId, job.seq)
   local health, paused_until = health_of(limit.id), time_of(limit.id, 'pause')
   if limit.hasFallback and (health.spentUntil or 0) > now then

@@ -1,11 +1,8 @@
 -- Records what an attempt has spent and said so far, so that both outlive the attempt.
 -- Replies with whether it should give up its worker, since its run is paused or has new limits.
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  elseif not extend_journal(run, job, request.journal) then
+return each_held_job(function(request, run, job)
+  if not extend_journal(run, job, request.journal) then
     return 'rewound'
   end
   record_usage(run, job, request.usage)

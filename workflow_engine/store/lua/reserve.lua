@@ -20,11 +20,7 @@ local function reserve(run, job, wanted)
   return tokens
 end
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  end
+return each_held_job(function(request, run, job)
   local tokens = reserve(run, job, request.wanted)
   return tokens and { tokens, cjson.encode(payer_of(run).charged) }
 end)

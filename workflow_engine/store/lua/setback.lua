@@ -71,11 +71,7 @@ local function note_for_call(standing, health, setback)
   standing.isDown = health.trouble == 'outage'
 end
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  end
+return each_held_job(function(request, run, job)
   local limit = request.rateLimit
   job.setbacks = job.setbacks or {}
   local standing = job.setbacks[limit.id] or { failures = 0, strikes = 0, lost = 0 }

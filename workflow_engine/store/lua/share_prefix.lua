@@ -17,11 +17,7 @@ local function take_part(run, job, prefix, is_batched)
   return 'lead'
 end
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  end
+return each_held_job(function(request, run, job)
   local prefix = get_prefix(run, request.prefix)
   if not prefix or now > prefix.usedAt + (request.isBatched and HOUR or LIFETIME) then
     prefix = { leader = job.seq, heldUntil = now + (request.isBatched and HOUR or MAX_HOLD), usedAt = now }

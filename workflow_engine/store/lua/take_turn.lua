@@ -1,10 +1,6 @@
 -- Lines a call up to land its edit. Replies with the run's head once it is the call's turn,
 -- which lasts until the attempt ends. A folder workspace's head is empty.
 
-return each_request(function(request)
-  local run, job = held_job(request)
-  if not job then
-    return 'fenced'
-  end
+return each_held_job(function(_, run, job)
   return is_first_in(run, job, 'landing') and (run.head or '')
 end)

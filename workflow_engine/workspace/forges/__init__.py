@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import unquote, urlsplit
 
+lazy import httpx2
+
 from workflow_engine.core.forges import PUBLIC_FORGES, ForgeTable
 from workflow_engine.core.settings import Settings
 from workflow_engine.workspace.forges.api import ForgeApi, ForgeError
@@ -20,8 +22,6 @@ _TIMEOUT_SECONDS = 30
 @asynccontextmanager
 async def connect_forge(url: str, settings: Settings) -> AsyncIterator[Forge]:
     """Yields the repository at a git remote's address. It and its methods raise `ForgeError`."""
-    import httpx2
-
     table, path = find_forge(url, settings)
     async with httpx2.AsyncClient(timeout=_TIMEOUT_SECONDS) as client:
         api = ForgeApi(client, table)

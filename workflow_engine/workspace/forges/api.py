@@ -3,14 +3,13 @@
 import asyncio
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import httpx2
 
 from workflow_engine.core.addresses import without_credentials
 from workflow_engine.core.forges import ForgeTable
 from workflow_engine.machine.secrets import MASK
-
-if TYPE_CHECKING:
-    import httpx2
 
 RETRY_SECONDS = 120.0
 FIRST_PAUSE_SECONDS = 0.5
@@ -66,8 +65,6 @@ class ForgeApi:
     async def _send(
         self, method: str, path: str, body: object, query: dict[str, Any]
     ) -> httpx2.Response | Exception:
-        import httpx2
-
         try:
             return await self._client.request(
                 method,

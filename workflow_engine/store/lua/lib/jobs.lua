@@ -11,6 +11,17 @@ local function held_job(request)
   end
 end
 
+-- As `each_request`, but a request whose token no longer holds its job is answered 'fenced'.
+local function each_held_job(transition)
+  return each_request(function(request)
+    local run, job = held_job(request)
+    if not job then
+      return 'fenced'
+    end
+    return transition(request, run, job)
+  end)
+end
+
 local function revoke_claim(job)
   if job.token then
     redis.call('PUBLISH', worker_key(job.workerId), job.token)
