@@ -110,6 +110,9 @@ class RunDefaults(TypedDict, total=False):
     ]
 
 
+type _Signal = asyncio.Event | None  # Only a `type` statement puts its import off.
+
+
 class StartOptions(RunDefaults, total=False):
     """The options of `Engine.start` and `Engine.resume`."""
 
@@ -129,7 +132,7 @@ class StartOptions(RunDefaults, total=False):
     ]
     detach: Annotated[bool, Option("Leave the run going, and only print its id.", "--detach")]
     parent: Annotated[str | None, _text("The caller's id, to which every call is attributed.")]
-    signal: Annotated[asyncio.Event | None, Option("Cancels the run when it is set.")]
+    signal: Annotated[_Signal, Option("Cancels the run when it is set.")]
     file: Annotated[Path | None, Option("Where the script was read from.")]
     inputs: Annotated[list[Path], Option("Other files that may be edited before a resume.")]
 

@@ -13,7 +13,7 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.tools.access import ToolKind
 from workflow_engine.tools.bounds import MAX_OUTPUT
 from workflow_engine.tools.path_guard import PathGuard
-from workflow_engine.tools.toolset import ToolResult
+lazy from workflow_engine.tools.toolset import ToolResult
 
 
 @dataclass(frozen=True)

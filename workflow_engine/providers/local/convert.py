@@ -16,7 +16,7 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as TensorType
 from gguf.utility import SafetensorsLocal
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, snapshot_download
 from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
@@ -25,9 +25,11 @@ _DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_
 _WEIGHTS = "model*.safetensors"
 _REPORT_SECONDS = 5
 _TENSORS_A_REPORT = 50
+_MAX_TIMEOUT_SECONDS = 86_400  # Its HTTP client overflows on one that is meant as "never".
 
 
 def convert(repo: str, target: Path) -> None:
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _MAX_TIMEOUT_SECONDS)
     folder = Path(snapshot_download(repo, allow_patterns=_DESCRIPTION))
     config, tokenizer = _description(folder)
     print(f"Downloading {repo} from Hugging Face (once)", flush=True)

@@ -85,7 +85,7 @@ function gather(scope, hook, items, work) {
     if (left === 0) resolve(results);
     for (let index = 0; index < items.length; index++) {
       results[index] = null;
-      settle(index);
+      settle(index).catch(reject); // With a full stack, even its `catch` block can throw.
     }
   });
 }
