@@ -44,7 +44,7 @@ browser: setup
 	command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
 
 test: lint browser
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(SELECT)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal $(SELECT)
 
 quick: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"

@@ -9,6 +9,7 @@ from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER, Gates
 from tests.support.lab import CACHE, META, Lab, mock_settings
 from tests.support.model_server import MockModel
+from tests.support.nodes import WorkerNode
 from tests.support.webhooks import receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -19,7 +20,8 @@ settings.load_profile("seeded")
 SLOW_FIXTURES = {"fleet", "shared_fleet", "lab", "browser", "programs"}
 
 
-def pytest_configure():
+def pytest_configure(config):
+    WorkerNode.is_preloaded = not config.getoption("cov_source")  # Coverage follows no fork.
     # A background shell ignores SIGINT, and so would every `wfe` that a test interrupts.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

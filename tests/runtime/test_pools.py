@@ -1,6 +1,7 @@
 """Routing calls to particular machines, and saying so when there are none."""
 
 import json
+from importlib.metadata import version
 
 from tests.support.lab import META
 from tests.support.waiting import events_of
@@ -33,7 +34,8 @@ def test_a_run_that_nobody_can_serve_says_so(fleet):
 
         report = lab.json("workers")
         assert {"name": "wfe.agents.gpu", "slots": 0, "open": 1} in report["queues"]
-        assert f"{worker.name}  default  3 agents, 1,000 runs" in lab.wfe("workers").stdout
+        row = f"{worker.name}  {version('workflow-engine')}    default  3 agents, 1,000 runs"
+        assert row in lab.wfe("workers").stdout
 
         fleet.add_worker("--pool", "gpu")
         assert process.stdout.read() == "x\n"

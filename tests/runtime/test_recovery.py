@@ -292,7 +292,10 @@ async def test_what_a_lost_attempt_spent_is_counted(fleet, engine, model):
     agents.kill()
     fleet.add_worker("--role", "agents")
     result = await run.result()
-    assert (result.value, result.usage.output_tokens) == (1, spent + 10)
+    assert (result.value, result.usage.output_tokens) == (
+        1,
+        spent + 5,
+    )  # It goes on from its draft.
 
 
 async def test_a_fault_of_the_workers_own_fails_the_call_and_is_not_paid_for_again(

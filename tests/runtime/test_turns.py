@@ -73,7 +73,7 @@ async def test_a_resume_goes_on_from_a_cancelled_calls_turns(fleet, engine, mode
     await until(lambda: requests(model) >= 7)
     await run.dispose()
     plan = fleet.lab.wfe("resume", run.id, "--dry-run").stderr
-    assert "reuse 1 call (10 tokens in, 5 out)" in plan
+    assert "reuse 1 call (10 tokens in, 5 out, $0.0100)" in plan
     assert "at most 2 of those seen here, of which 2 would go on from saved turns" in plan
 
     resumed = await engine.resume(run.id)

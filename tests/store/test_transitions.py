@@ -41,12 +41,14 @@ from workflow_engine.store.records import (
 from workflow_engine.store.schedules import ScheduleDraft
 from workflow_engine.store.store import Store
 from workflow_engine.store.transitions import Transitions
+from workflow_engine.store.vendor_batches import BatchedRequests, BatchRoute, RequestResult
 
 AGENTS = "wfe.agents.default"
 A, B = "a" * 40, "b" * 40
 # A repeat of these only costs a duplicate message or a newer time.
 MAY_CHANGE = {
     "requeue": {"wfe:fleet", AGENTS, f"wfe:sent:{AGENTS}"},
+    "take_batches": {"wfe:batches", f"wfe:batches:{AGENTS}"},
     "beat": {"wfe:workers", "wfe:fleet", "wfe:queues"},
 }
 
@@ -463,3 +465,51 @@ async def test_end_chore_replaces_a_journal_with_a_pointer(stage, store, tmp_pat
     await store.archiver(Archive(str(tmp_path), Settings())).drain()
     assert not run.redis.keys("*journal*") and not run.redis.keys("*chores")
     assert await store.runs.journal(run.id, 1, Settings()) == journal
+
+
+async def test_take_spans_gives_each_span_out_once(store, server):
+    span = {
+        "type": "run",
+        "runId": "a",
+        "name": "n",
+        "startedAt": 1,
+        "endedAt": 2,
+        "outcome": "error",
+    }
+    server.client.rpush("wfe:spans:q", json.dumps(span))
+    assert [len(await store.spans.take("q", 5)) for _ in range(2)] == [1, 0]
+
+
+async def add_to_a_batch(run):
+    """Returns the requests of a call that has made one, in a batch that is full."""
+    requests = BatchedRequests(run.store.jobs, await run.claim(), "model")
+    route = BatchRoute(provider="model", model="m", group="g", max_requests=1, max_bytes=99)
+    await requests.add("first", route, "{}", 2, [])
+    await requests.add("second", route, "{}", 2, ["first"])
+    return requests
+
+
+async def test_add_batch_request_opens_another_batch_when_one_is_full(stage, server):
+    await add_to_a_batch(await stage())
+    assert server.client.zrange(f"wfe:batches:{AGENTS}", 0, -1) == [b"first", b"second"]
+
+
+async def test_find_batch_request_tells_a_pending_one_from_an_unknown_one(stage):
+    requests = await add_to_a_batch(await stage())
+    assert [await requests.find(name) for name in ("first", "other")] == ["pending", None]
+
+
+async def test_take_batches_gives_a_batch_to_one_worker(stage, store):
+    await add_to_a_batch(await stage())
+    await join(store, "other")
+    [batch], _ = await store.batches.take("w", [AGENTS], [])
+    assert await batch.bodies() == {"first": "{}"}
+    assert (await store.batches.take("other", [AGENTS], []))[0] == []
+
+
+async def test_update_batch_delivers_a_result(stage, store):
+    requests = await add_to_a_batch(await stage())
+    [batch], _ = await store.batches.take("w", [AGENTS], [])
+    assert await batch.note_sent("handle")
+    await batch.deliver({"first": (result := RequestResult(status="succeeded", body="1"))})
+    assert await requests.find("first") == result

@@ -14,6 +14,7 @@ from urllib.parse import quote
 import psutil
 import redis
 
+from tests.support.preloaded import PreloadedWfe
 from tests.support.waiting import wait_until
 from workflow_engine.embedded.server import find_redis
 
@@ -66,17 +67,20 @@ class Node:
     def spawn(self):
         with self.log.open("ab") as log:
             self._log_start = log.tell()
-            self.process = subprocess.Popen(
-                self.command,
-                cwd=self.folder,
-                env=self.env,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                restore_signals=self.restores_signals,
-            )
+            self.process = self._open_process(log)
         return self
+
+    def _open_process(self, log):
+        return subprocess.Popen(
+            self.command,
+            cwd=self.folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            restore_signals=self.restores_signals,
+        )
 
     def ready(self):
         def has_started():
@@ -222,6 +226,14 @@ class SentinelRedis:
 
 
 class WorkerNode(Node):
+    is_preloaded = False
+    """conftest.py turns this on for the tests. Benchmarks and the chaos suite start cold."""
+
+    def _open_process(self, log):
+        if self.is_preloaded and self.command[0] == WFE:
+            return PreloadedWfe(self.command, self.folder, self.env, self.log)
+        return super()._open_process(log)
+
     @property
     def name(self):
         return self.logs().partition(" ready")[0].rpartition('"')[2]

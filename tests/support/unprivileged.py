@@ -45,7 +45,8 @@ def _make_reachable(paths):
 if __name__ == "__main__":
     split = sys.argv.index("--")
     if os.getuid() == 0:
-        _make_reachable({Path(name).resolve() for name in sys.argv[1:split]})
+        paths = list(map(Path, sys.argv[1:split]))
+        _make_reachable({each for path in paths for each in (path.absolute(), path.resolve())})
         os.chdir(Path.cwd())
         os.setgroups([])
         os.setgid(UID)

@@ -41,7 +41,7 @@ async def test_a_pull_request_is_a_link_only_to_the_web(server, page, address, l
         progress["run"]["changes"] = {"pullRequest": address}
         await route.fulfill(json=progress)
 
-    await page.route("**/progress*", with_pull_request)
+    await page.route("**/runs/*/progress*", with_pull_request)
     await page.goto(server.page_of(server.begin("return 1")))
     await expect(page.get_by_role("region", name="Changes")).to_contain_text(address)
     await expect(page.get_by_role("link", name=address)).to_have_count(links)

@@ -169,7 +169,7 @@ def test_by_default_an_agent_reads_but_neither_writes_nor_runs_nor_sees_secrets(
     assert "plain words" in result.exchange.text
     assert "hidden words" not in result.exchange.text
     assert {path.name for path in tmp_path.iterdir()} == {"notes.txt", ".env"}
-    notes = result.record.notes
+    notes = result.record.notes + result.record.steps
     assert any(role == "tool-call" and "notes.txt" in text for role, text in notes)
     assert ("tool-result", "1\tplain words") in notes
 

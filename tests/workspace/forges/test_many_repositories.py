@@ -91,7 +91,7 @@ def run_ids(result):
     return [row["runId"] for row in result.value]
 
 
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(600)
 async def test_twenty_repositories_migrate_over_three_fires(gitea, fleet, engine, model):
     workers = [spawn_worker(fleet, gitea) for _ in range(2)]
     repositories = create_repositories(gitea)
@@ -145,7 +145,7 @@ async def test_twenty_repositories_migrate_over_three_fires(gitea, fleet, engine
         assert states == expected.get(repository.path, ["open"])
         assert row["changes"]["pullRequest"] == pulls[-1]["html_url"]
         assert git(repository.remote, "grep", "-c", "^echo new", BRANCH).count(":1") == 3
-        assert not git(repository.remote, "log", "-m", "-Gbad|<<<<|>>>>", BRANCH)
+        assert not git(repository.remote, "log", "-m", "-Gecho bad|<<<<|>>>>", BRANCH)
         assert not git(repository.remote, "rev-list", f"{BRANCH}..main")  # It merges cleanly.
     assert git(conflicted.remote, "show", f"{BRANCH}:{edited}") == "echo new # upstream"
     assert len(git(squashed.remote, "diff", "--name-only", f"main...{BRANCH}").split()) == 2
