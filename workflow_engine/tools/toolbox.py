@@ -159,3 +159,9 @@ async def _use[ContextT](
             return await tool.run(context)
     except TimeoutError:
         raise ToolError(f"stopped after {tool.seconds_allowed():g} seconds") from None
+    except OSError as error:
+        if not (isinstance(context, ToolContext) and isinstance(error.filename, str)):
+            raise
+        # A checkout's place differs between workers, and so would miss every cache.
+        path = error.filename.removeprefix(f"{context.guard.root}/")
+        raise ToolError(f"{path}: {error.strerror}") from None
