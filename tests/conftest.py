@@ -9,7 +9,7 @@ from tests.support.fleet import Fleet
 from tests.support.gates import SHELL_PROVIDER, Gates
 from tests.support.lab import CACHE, META, Lab, mock_settings
 from tests.support.model_server import MockModel
-from tests.support.nodes import WorkerNode
+from tests.support.preloaded import PreloadedWfe
 from tests.support.webhooks import receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,7 +21,7 @@ SLOW_FIXTURES = {"fleet", "shared_fleet", "lab", "browser", "programs"}
 
 
 def pytest_configure(config):
-    WorkerNode.is_preloaded = not config.getoption("cov_source")  # Coverage follows no fork.
+    PreloadedWfe.is_enabled = not config.getoption("cov_source")  # Coverage follows no fork.
     # A background shell ignores SIGINT, and so would every `wfe` that a test interrupts.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -32,6 +32,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("linux"):
             item.add_marker("slow")
+    # One process begins with the longest, so that none is left for the end.
+    items.sort(key=lambda item: not item.get_closest_marker("longest"))
 
 
 @pytest.fixture(scope="session", autouse=True)

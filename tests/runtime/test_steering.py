@@ -117,6 +117,7 @@ async def test_a_pause_and_a_resume_repeat_no_request(fleet, engine, model, tmp_
         fleet.add_worker(settings=f'workspaces = ["{folder}"]\n{fleet.settings}')
     run = await engine.start(TALKERS, meta=META, args=6, workspace=folder, max_concurrent_agents=4)
     await until(lambda: requests(model) >= 8)
+    await run.pause()
     assert fleet.lab.json("pause", run.id)["status"] == "paused"
     await until(lambda: is_parked(fleet, run))
     assert requests(model) < 60

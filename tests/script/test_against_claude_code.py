@@ -133,17 +133,12 @@ def ours(fleet, project, monkeypatch):
     return outcome
 
 
-@pytest.mark.parametrize("name", SAME)
-async def test_both_engines_agree(theirs, ours, name):
-    # As text, because Python takes 0 for False.
-    assert json.dumps(await ours(SAME[name])) == json.dumps(theirs[name])
-
-
-@pytest.mark.parametrize("name", DIFFERENT)
-async def test_they_differ_as_the_docs_say(theirs, ours, name):
-    body, *expected = DIFFERENT[name]
-    assert [theirs[name], await ours(HEADER + body)] == expected
-
-
-def test_a_family_means_the_same_model(theirs):
+# One test, so that only one process of a parallel run has to run Claude Code.
+async def test_both_engines_agree_or_differ_as_the_docs_say(theirs, ours, subtests):
+    for name, script in SAME.items():
+        with subtests.test(name):  # As text, because Python takes 0 for False.
+            assert json.dumps(await ours(script)) == json.dumps(theirs[name])
+    for name, (body, *expected) in DIFFERENT.items():
+        with subtests.test(name):
+            assert [theirs[name], await ours(HEADER + body)] == expected
     assert {family: theirs[family] for family in NEWEST_CLAUDE} == NEWEST_CLAUDE

@@ -4,10 +4,14 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.support.nodes import WFE
+from tests.support.preloaded import PreloadedWfe
 from workflow_engine.machine.folders import cache_folder
 
 _PASSED_ON = re.compile(
@@ -57,13 +61,27 @@ class Lab:
         return subprocess.Popen([WFE, *map(str, words)], **options)
 
     def wfe(self, *words, **options):
+        can_fork = PreloadedWfe.suits(self.env) and options.keys() <= {"cwd"}
+        code, stdout, stderr = (self._run_forked if can_fork else self._run_cold)(words, **options)
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(words, code, stdout, stderr)
+
+    def _run_cold(self, words, **options):
         with self.spawn(*words, **options) as process:
             try:
                 stdout, stderr = process.communicate()
             finally:
                 process.kill()  # or a test that times out would wait for it
-        assert "Traceback" not in stderr, stderr
-        return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+        return process.returncode, stdout, stderr
+
+    def _run_forked(self, words, cwd=None):
+        with TemporaryDirectory() as folder:
+            outputs = Path(folder, "stdout"), Path(folder, "stderr")
+            process = PreloadedWfe([WFE, *map(str, words)], cwd or self.folder, self.env, *outputs)
+            try:
+                return process.wait(), *(output.read_text() for output in outputs)
+            finally:
+                process.send_signal(signal.SIGKILL)
 
     def screen_of(self, *words):
         """What the command writes to a terminal."""

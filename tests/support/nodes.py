@@ -226,12 +226,9 @@ class SentinelRedis:
 
 
 class WorkerNode(Node):
-    is_preloaded = False
-    """conftest.py turns this on for the tests. Benchmarks and the chaos suite start cold."""
-
     def _open_process(self, log):
-        if self.is_preloaded and self.command[0] == WFE:
-            return PreloadedWfe(self.command, self.folder, self.env, self.log)
+        if PreloadedWfe.suits(self.env) and self.command[0] == WFE:
+            return PreloadedWfe(self.command, self.folder, self.env, self.log, self.log)
         return super()._open_process(log)
 
     @property

@@ -67,7 +67,7 @@ async def test_any_number_of_errors_go_back_to_the_model_and_the_call_goes_on(fo
 
     assert result.output == "Done."
     assert b"No such file" in result.all_messages_json()
-    assert bytes(tmp_path) not in result.all_messages_json()
+    assert bytes(folder) not in result.all_messages_json()
     assert b"path: required; file: unknown key" in result.all_messages_json()
 
 
