@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from workflow_engine.core.queues import Role, queue_name
@@ -61,11 +62,8 @@ class FleetStore:
         ]
 
     async def workers(self) -> list[WorkerInfo]:
-        workers = []
-        for text, problem in await self._link.request("read_fleet", {"view": "workers"}):
-            workers.append(WorkerInfo.model_validate_json(text))
-            workers[-1].problem = problem and problem.decode()
-        return workers
+        stored = await self._link.request("read_fleet", {"view": "workers"})
+        return [_worker_info(text, problem) for text, problem in stored]
 
     async def set_problem(self, worker_id: str, problem: str | None) -> None:
         await self._link.call_with_retry("set_problem", {"workerId": worker_id, "problem": problem})
@@ -105,3 +103,10 @@ class FleetStore:
     async def abandon(self, pool: str, cause: str) -> None:
         queues = [queue_name(role, pool) for role in get_args(Role)]
         await self._link.request("abandon", {"pool": pool, "cause": cause, "queues": queues})
+
+
+@lru_cache(1024)  # Every start reads them all, and they seldom change.
+def _worker_info(text: bytes, problem: bytes | None) -> WorkerInfo:
+    info = WorkerInfo.model_validate_json(text)
+    info.problem = problem.decode() if problem else None
+    return info
