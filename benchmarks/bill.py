@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.batch_vendors import BatchVendors
 from tests.support.claude_engine import outcomes_of, prompt_claude, run_offline
 from tests.support.coding_programs import install_programs
 from tests.support.fleet import Fleet
@@ -65,7 +66,7 @@ WORK = {"rubric": Work(RUBRIC, 200, 0), "audit": Work(AUDIT, 40, len(FILES))}
 
 @dataclass(frozen=True)
 class Bench:
-    vendor: PricedModel
+    vendor: PricedModel | BatchVendors
     fleet: Fleet
     repository: Repository
 
@@ -90,8 +91,8 @@ class Bench:
 
 
 @contextmanager
-def new_bench():
-    with tempfile.TemporaryDirectory() as name, PricedModel() as vendor:
+def new_bench(vendor):
+    with tempfile.TemporaryDirectory() as name, vendor:
         settings = 'allow = ["write"]\nworkspaces = ["*"]\n' + vendor.settings
         with Fleet(Path(name), settings) as fleet:
             fleet.add_workers("all", "all")
@@ -104,6 +105,15 @@ def rubric(bench):
 
 def audit(bench):
     return bench.cost_of(WORK["audit"])
+
+
+def batch(bench):
+    """The audit, with --batch."""
+    result, vendor = bench.start(AUDIT, "--batch"), bench.vendor
+    assert (result["stopReason"], result["agentsFailed"]) == ("completed", 0), result
+    assert all(any(f"Start of {name}" in text for text in vendor.answered) for name in FILES)
+    assert math.isclose(result["usage"]["costUsd"], vendor.dollars, rel_tol=0.01)
+    return f"${vendor.dollars:.2f}"
 
 
 def nightly(bench):
@@ -153,7 +163,7 @@ def bill_claude_code(claude, job):
     print(f"${vendor.dollars:.2f}", end="")
 
 
-JOBS = {job.__name__: job for job in (rubric, audit, nightly, crash)}
+JOBS = {job.__name__: job for job in (rubric, audit, batch, nightly, crash)}
 
 
 def main(names):
@@ -161,7 +171,7 @@ def main(names):
         sys.exit(f"there is no job {min(unknown)!r}; choose from {', '.join(JOBS)}")
     print("| Job | This engine | Claude Code |\n|---|---|---|")
     for name in names:
-        with new_bench() as bench:
+        with new_bench(BatchVendors() if name == "batch" else PricedModel()) as bench:
             ours = JOBS[name](bench)
         print(f"| {name} | {ours} | {claude_code_cost(name)} |", flush=True)
 

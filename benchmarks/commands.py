@@ -21,6 +21,7 @@ from tests.support.model_server import MockModel
 
 FAN_OUT = "return await Promise.all(Array.from({length: args}, (_, i) => agent(`p${i}`)))"
 LARGE = 10_000
+ON_A_RUN = ("result", "show", "show --failed", "events", "export", "watch", "cancel", "resume")
 MODEL_CALLS, AT_ONCE = 1000, 32
 
 
@@ -41,8 +42,8 @@ def time_commands(lab, title):
     for size, repeats in [(1, 9), (LARGE, 1)]:
         rows.setdefault("run", []).append(seconds_of(lab, *run, size, repeats=repeats))
         run_id = lab.json("list")[0]["runId"]
-        for name in ("result", "show", "events", "watch", "cancel", "resume"):
-            rows.setdefault(name, []).append(seconds_of(lab, name, run_id, repeats=3))
+        for name in ON_A_RUN:
+            rows.setdefault(name, []).append(seconds_of(lab, *name.split(), run_id, repeats=3))
         rows.setdefault("show RUN SEQ", []).append(seconds_of(lab, "show", run_id, size, repeats=3))
     print_table([title, "1 call", f"{LARGE:,} calls"], rows)
 
@@ -52,9 +53,11 @@ def time_other_commands(fleet):
     fleet.lab.write("one.js", "return 1")
     commands = [
         "list",
+        "list --status error",
         "workers",
         "workflows",
         "schedule add timed one.js --every 1d",
+        "schedule update timed --every 2d",
         "schedule list",
         *(f"schedule {verb} timed" for verb in ("show", "pause", "resume", "trigger", "remove")),
         "prune --older-than 0s",
@@ -65,7 +68,7 @@ def time_other_commands(fleet):
 
     few = time_each()
     asyncio.run(fill_store(fleet))
-    names = [re.split(" timed| --", command)[0] for command in commands]
+    names = [re.split(" timed| --older", command)[0] for command in commands]
     rows = dict(zip(names, zip(few, time_each(), strict=True), strict=True))
     print_table(["On a fleet, one try each", FEW, MANY], rows)
     asyncio.run(remove_schedules(fleet))

@@ -10,6 +10,7 @@ depend on a run is timed with few runs stored, and then with many.
 import asyncio
 import inspect
 import json
+import re
 import statistics
 import tempfile
 import time
@@ -27,9 +28,11 @@ from tests.web.serving import Server, messages, open_browser
 MAX_CALLS = 10_000
 STORED_RUNS, SCHEDULES = 1000, 100
 REPEATS, ENOUGH_SECONDS = 9, 1
-FLAGS = ["--provider", "echo", "--workspace", "none", "--max-total-agents", str(MAX_CALLS)]
+FLAGS = ["--provider", "echo", "--workspace", "none", "--max-total-agents", str(MAX_CALLS + 1)]
 FAN_OUT = "return await Promise.all(args.map((prompt) => agent(prompt)))"
-THEN_WAIT = FAN_OUT.replace("return", "") + "; await new Promise((end) => setTimeout(end, 1e9))"
+WAIT = "await new Promise((end) => setTimeout(end, 1e9))"
+THEN_WAIT = FAN_OUT.replace("return", "") + f"; {WAIT}"
+THEN_ASK = FAN_OUT.replace("return", "") + f"; await ask('Go on?'); {WAIT}"
 
 # `echo` cannot write a report that ralph accepts, so a command gives this one.
 REPORT = {"status": "complete", "summary": "s", "evidence": ["e"], "nextSteps": [], "blocker": ""}
@@ -86,7 +89,7 @@ class McpDoor:
 
     async def time_store(self):
         listed = await self.table.time("`tools/list`", self._client.list_tools)
-        assert len(listed.tools) == 7
+        assert len(listed.tools) == 8
         latest = await data_of(self._client, "workflow", **SIZES[0].start())
         runs = (await self._time("workflow_status", ", with no id"))["runs"]
         assert runs[0]["runId"] == latest["runId"]
@@ -111,6 +114,7 @@ class McpDoor:
         resume = which | {"script": THEN_WAIT, "background": True}
         going = await data_of(self._client, "workflow_resume", **resume)
         await until(lambda: self._has_ended_calls(going, calls))
+        assert (await self._time("workflow_pause", repeats=1, **going))["status"] == "paused"
         assert (await self._time("workflow_cancel", repeats=1, **going))["status"] == "cancelled"
 
     async def _has_ended_calls(self, which, calls):
@@ -136,6 +140,7 @@ class HttpDoor:
 
     async def time_store(self):
         assert (await self._get("/api/runs")).json()["runs"]
+        assert not (await self._get("/api/runs?status=error")).json()["runs"]
         assert len((await self._get("/api/schedules")).json()) in (0, SCHEDULES)
         assert (await self._get("/api/links")).json() == {}
         assert (await self._get("/healthz")).text == "ok\n"
@@ -151,6 +156,7 @@ class HttpDoor:
         assert (await self._get("/api/runs/RUN/result", run_id)).json()["value"] == size.prompts
         assert (await self._get("/api/runs/RUN/status", run_id)).json()["status"] == "completed"
         assert len((await self._get("/api/runs/RUN", run_id)).json()["calls"]) == calls
+        assert len((await self._get("/api/runs/RUN/progress", run_id)).json()["calls"]) == calls
         assert (await self._get("/api/runs/RUN/calls/1", run_id)).json()["answer"] in size.prompts
         assert len([*messages(await self._get("/api/runs/RUN/events", run_id))]) == 2 * calls + 2
         await self.table.time(
@@ -158,9 +164,12 @@ class HttpDoor:
             lambda: self._open_last_call(run_id, calls),
         )
 
-        resumed = await self._post("/api/runs/RUN/resume", run_id, {"script": THEN_WAIT})
+        resumed = await self._post("/api/runs/RUN/resume", run_id, {"script": THEN_ASK})
         status = f"/runs/{resumed['runId']}/status"
-        await until(lambda: self._server.get(status)["agentsStarted"] == calls)
+        await until(lambda: self._server.get(status)["status"] == "waiting")
+        answer = f"/api/runs/RUN/questions/{calls + 1}/answer"
+        await self._post(answer, resumed["runId"], {"value": "yes"})
+        assert (await self._post("/api/runs/RUN/pause", resumed["runId"], {}))["status"] == "paused"
         cancelled = await self._post("/api/runs/RUN/cancel", resumed["runId"], {})
         assert (cancelled["resumedFrom"], cancelled["status"]) == (run_id, "cancelled")
 
@@ -180,7 +189,8 @@ class HttpDoor:
     async def _post(self, route, run_id, body):
         path = route.replace("RUN", run_id)
         http = self._server.http
-        reply = await self.table.time(f"`POST {route}`", lambda: http.post(path, json=body), 1)
+        row = re.sub(r"\d+", "SEQ", f"`POST {route}`")
+        reply = await self.table.time(row, lambda: http.post(path, json=body), 1)
         return reply.raise_for_status().json()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from workflow_engine import store
 from workflow_engine.machine.programs import find_or_install
-from workflow_engine.store.transitions import library
+from workflow_engine.store.lua_scripts import library
 
 SETTINGS = {
     "runtime.version": "Lua 5.1",

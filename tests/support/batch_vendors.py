@@ -119,7 +119,7 @@ class BatchVendors:
         if fate := self.fate(text):
             return fate
         self.answered.append(text)
-        use, answer = _next_step(text), " ".join(re.findall(r"MARK-\w+", text))
+        use, answer = _next_step(text), " ".join(re.findall(r"MARK-\w+", text)) or "Done."
         if vendor == "anthropic":
             return _anthropic_message(self.anthropic.charge(request), use, answer)
         tokens, (price_in, price_out) = len(text) // 4, _BATCH_PRICES[vendor]

@@ -1,15 +1,11 @@
 """Runs the Lua transitions: in batches, on one connection, and through any outage."""
 
 import asyncio
-import hashlib
 import logging
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from redis import exceptions
@@ -24,56 +20,18 @@ from workflow_engine.store.connection import (
     new_connection,
     unavailable,
 )
+from workflow_engine.store.lua_scripts import script_of
 from workflow_engine.store.refusals import Refusal, describe, refusal_of
 from workflow_engine.store.sentinel import PrimaryDownError
 
 logger = logging.getLogger(__name__)
 
-_LUA = files(__package__) / "lua"
-_LIBRARY = (
-    "records",
-    "keys",
-    "batch",
-    "queue",
-    "parking",
-    "prefixes",
-    "questions",
-    "children",
-    "webhooks",
-    "journal",
-    "vendor_batches",
-    "wait_queues",
-    "totals",
-    "spending",
-    "rate_limits",
-    "task_events",
-    "spans",
-    "jobs",
-    "workers",
-    "schedules",
-)
-# So that spending can always be stopped, and memory freed.
-_EVEN_WHEN_FULL = (
-    "stop",
-    "pause",
-    "settle",
-    "release",
-    "delete",
-    "take_chores",
-    "end_chore",
-    "take_spans",
-)
 _MAX_REQUESTS = 200
 _MAX_BYTES = 4 * 1024 * 1024
 _MIN_BYTES_PER_SECOND = 100_000
 _CONNECT_SECONDS = 5
 _MAX_FAILOVER_SECONDS = 60
 _TRANSIENT = (Refusal.BUSY, Refusal.DEMOTED)
-
-_FUNCTION = re.compile(rb"^(?:local )?function (\w+)\(.*\n(?:  .*\n|\n)*end\n", re.MULTILINE)
-# Comments, strings and forward declarations, in which a function's name is no use of it.
-_NO_CODE = re.compile(rb"""--.*|'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|^local [\w, ]+(?:--.*)?$""", re.M)
-_WORD = re.compile(rb"\w+")
 
 _Request = tuple[bytes, asyncio.Future[Any]]
 
@@ -182,7 +140,7 @@ class Transitions:
     async def _exchange(self, batches: dict[str, list[_Request]]) -> list[Any]:
         commands, size = [], 0
         for name, batch in batches.items():
-            source, digest = _script(name)
+            source, digest = script_of(name)
             head = ("EVALSHA", digest) if name in self._loaded else ("EVAL", source)
             commands.append((*head, 0, *(request for request, _ in batch)))
             size += sum(len(request) for request, _ in batch)
@@ -223,29 +181,3 @@ def _deliver(batch: list[_Request], outcome: list[Any] | Exception) -> None:
                 reply.set_exception(result)
             else:
                 reply.set_result(result)
-
-
-@cache
-def library() -> bytes:
-    """Returns the Lua that comes before every transition."""
-    return b"\n".join((_LUA / "lib" / f"{part}.lua").read_bytes() for part in _LIBRARY) + b"\n"
-
-
-def _library_for(transition: bytes) -> bytes:
-    """Leaves out the functions that a transition cannot reach. Lua makes each anew at every run."""
-    bodies = {found[1]: found[0] for found in _FUNCTION.finditer(library())}
-    unread, reached = [transition, _FUNCTION.sub(b"", library())], set[bytes]()
-    while unread:
-        names = set(_WORD.findall(_NO_CODE.sub(b" ", unread.pop())))
-        unread += [bodies[name] for name in (names & bodies.keys()) - reached]
-        reached |= names
-    return _FUNCTION.sub(lambda found: found[0] if found[1] in reached else b"", library())
-
-
-@cache
-def _script(name: str) -> tuple[bytes, str]:
-    transition = (_LUA / f"{name}.lua").read_bytes()
-    source = _library_for(transition) + transition
-    if name in _EVEN_WHEN_FULL:
-        source = b"#!lua flags=allow-oom\n" + source
-    return source, hashlib.sha1(source, usedforsecurity=False).hexdigest()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from workflow_engine import store
-from workflow_engine.store.transitions import _script, library
+from workflow_engine.store.lua_scripts import library, script_of
 
 TRANSITIONS = sorted(path.stem for path in Path(store.__file__).with_name("lua").glob("*.lua"))
 
@@ -17,10 +17,12 @@ def functions_in(source):
 
 @pytest.mark.parametrize("name", TRANSITIONS)
 def test_no_function_that_a_transition_calls_is_left_out(name):
-    source, _ = _script(name)
+    source, _ = script_of(name)
     called = set(re.findall(rb"(?<![.\w])(\w+)\(", source))
     assert called & functions_in(library()) <= functions_in(source)
 
 
 def test_a_read_does_without_the_functions_that_end_calls():
-    assert b"end_call" in functions_in(_script("finish")[0]) - functions_in(_script("read_run")[0])
+    assert b"end_call" in functions_in(script_of("finish")[0]) - functions_in(
+        script_of("read_run")[0]
+    )
