@@ -212,7 +212,7 @@ async def test_a_refusal_means_the_same_for_a_batch_and_for_one_request(
     await link.open()
     source = f"return {{redis.{call}('SET', 'wfe:format', 1)}}".encode()
     digest = fleet.redis.client.script_load(source)
-    monkeypatch.setattr(transitions, "_script", lambda _: (source, digest))
+    monkeypatch.setattr(transitions, "script_of", lambda _: (source, digest))
     with (FAULTS | {"NOPERM": denied})[code](fleet.redis):
         if fix := {"OOM": "wfe prune", "NOPERM": "ACL SETUSER"}.get(code):
             with pytest.raises(StoreUnavailableError, match=fix):
