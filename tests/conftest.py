@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tomllib
@@ -30,10 +31,14 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SLOW_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("linux"):
+        marks = {mark.name for mark in item.iter_markers()}
+        if SLOW_FIXTURES.intersection(item.fixturenames) or marks & {"linux", "long"}:
             item.add_marker("slow")
-    # One process begins with the longest, so that none is left for the end.
-    items.sort(key=lambda item: not item.get_closest_marker("longest"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries' objects would make every collection slow.
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -43,6 +43,7 @@ async def test_the_first_name_on_the_path_wins(tmp_path: Path) -> None:
     assert found == tmp_path / "second"
 
 
+@pytest.mark.long
 def test_racing_processes_install_once_and_later_ones_not_at_all() -> None:
     racers = [python(INSTALL) for _ in range(3)]
     said = [line for racer in racers for line in racer.communicate()[0].splitlines()]

@@ -29,6 +29,7 @@ def servers() -> list[psutil.Process]:
     return [each for each in children if not is_gone(each.pid) and each.name() == "llama-server"]
 
 
+@pytest.mark.long
 async def test_one_server_gives_real_answers_behind_its_key_and_stops(tmp_path: Path) -> None:
     record = Record()
     async with aclosing(ModelProvider(Settings(), {})) as provider:
@@ -47,6 +48,7 @@ async def test_one_server_gives_real_answers_behind_its_key_and_stops(tmp_path: 
     await until(lambda: is_gone(server.pid))
 
 
+@pytest.mark.long
 async def test_each_of_several_calls_has_the_whole_context(monkeypatch):
     monkeypatch.setenv("LLAMA_ARG_CTX_SIZE", "256")
     settings = Settings(models={"tiny": {"id": SMALLEST, "max_retries": 0}})
@@ -57,6 +59,7 @@ async def test_each_of_several_calls_has_the_whole_context(monkeypatch):
     assert all(isinstance(reply, Answer) for reply in replies), replies
 
 
+@pytest.mark.long
 async def test_a_server_that_died_is_started_again() -> None:
     model = f"local:{await find_weights(SMALLEST, print)}"
     question = assign("Is water wet?", model=model, schema=YES_OR_NO)

@@ -52,7 +52,7 @@ def fleet(tmp_path, model_settings):
         yield fleet
 
 
-@pytest.mark.longest
+@pytest.mark.long
 @pytest.mark.timeout(600)
 async def test_fifty_files_migrate_while_every_call_adds_to_one_changelog(fleet, engine, tmp_path):
     names = [f"f{number}" for number in range(50)]

@@ -39,7 +39,7 @@ def start(fleet, engine, repo, gates):
     return start
 
 
-@pytest.mark.longest
+@pytest.mark.long
 @pytest.mark.timeout(600)
 async def test_three_workers_migrate_a_real_package_while_one_is_killed(fleet, engine, tmp_path):
     package = Path(pygments.__file__).parent

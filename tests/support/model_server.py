@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.request import ProxyHandler, build_opener
 
+_OPENER = build_opener(ProxyHandler({}))  # once, since it loads every certificate
+
 
 class MockModel:
     """A context manager. mock_model.py lists the directives that steer the answers."""
@@ -48,6 +50,6 @@ class MockModel:
 
     def _get(self, path: str) -> dict[str, Any]:
         url = self.base_url.removesuffix("/v1") + path
-        with build_opener(ProxyHandler({})).open(url) as response:
+        with _OPENER.open(url) as response:
             found: dict[str, Any] = json.load(response)
         return found

@@ -4,6 +4,7 @@ Imports take most of a short command's processor time, and of a worker's in a te
 embedded worker, the benchmarks and the chaos suite all start cold.
 """
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -18,9 +19,9 @@ _MODULES = [
     "workflow_engine.api",
     "workflow_engine.cli.dispatch",
     "workflow_engine.cli.following",
+    "workflow_engine.worker.app",
+    "workflow_engine.providers.model.provider",
     "celery.apps.worker",
-    "celery.worker.consumer",
-    "kombu.transport.redis",
     "pydantic_ai.models.openai",
     "openai.resources.chat",
     "genai_prices.data",
@@ -73,6 +74,7 @@ class PreloadedWfe:
 
 
 def _become_wfe(command, folder, env, outputs):
+    gc.freeze()  # or a collection would copy every shared page
     os.setsid()
     os.chdir(folder)
     os.environ.clear()

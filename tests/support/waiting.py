@@ -7,13 +7,14 @@ import time
 import psutil
 
 PATIENCE = 60
+_POLL_SECONDS = 0.02
 
 
 def wait_until(condition, what="the condition"):
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(_POLL_SECONDS)
     return found
 
 
@@ -25,7 +26,7 @@ async def until(condition, what="the condition"):
         if found := await found if inspect.isawaitable(found) else found:
             return found
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def event_of(run, kind, count=1, **fields):

@@ -9,6 +9,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 
 
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode)
+@pytest.mark.long
 def test_no_generated_request_gets_a_5xx_or_a_reply_outside_the_spec(server, mode):
     run_id = server.begin("await agent('echo one'); await agent('exit 1')")
     server.result(run_id)

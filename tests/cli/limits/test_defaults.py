@@ -67,6 +67,7 @@ async def test_a_script_that_goes_past_a_limit_ends_and_names_it(engine, script,
     assert f"limits.{setting}" in result.error
 
 
+@pytest.mark.long
 async def test_a_script_may_narrate_100000_times_and_no_more(engine):
     script = "for (let i = 0; i < args; i++) log('')"
     assert (await result_of(engine, script, args=100_000)).stop_reason == "completed"

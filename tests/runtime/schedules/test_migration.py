@@ -37,6 +37,7 @@ async def test_a_failed_check_leaves_the_branch_and_a_merged_one_starts_afresh(
 
 @pytest.mark.linux
 @pytest.mark.timeout(240)
+@pytest.mark.long
 def test_three_hosts_change_every_file_once_though_one_is_cut_off(tmp_path):
     redis_program()  # installs it, while there is a network
     alone = "unshare --map-root-user --net --pid --mount-proc --kill-child"

@@ -27,6 +27,7 @@ async def propose(repository):
         return await forge.propose("wfe/x", "main", "title", lambda _: "text")
 
 
+@pytest.mark.long
 async def test_the_state_follows_every_kind_of_merge_and_a_close(gitea):
     repository = gitea.create_repository()
     async with connect(repository) as forge:
@@ -115,6 +116,7 @@ async def test_a_run_without_a_remote_is_refused(engine):
         await engine.start(EDIT, meta=META, subagent_provider="echo", workspace="none", pr=True)
 
 
+@pytest.mark.long
 async def test_a_schedule_keeps_one_pull_request_until_a_person_closes_it(gitea, fleet, engine):
     add_worker(fleet, gitea, **{TOKEN_ENV: gitea.token})
     repository, schedules = gitea.create_repository(), engine.schedules

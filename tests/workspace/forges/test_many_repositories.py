@@ -91,7 +91,7 @@ def run_ids(result):
     return [row["runId"] for row in result.value]
 
 
-@pytest.mark.longest
+@pytest.mark.long
 @pytest.mark.timeout(600)
 async def test_twenty_repositories_migrate_over_three_fires(gitea, fleet, engine, model):
     workers = [spawn_worker(fleet, gitea) for _ in range(2)]
