@@ -105,7 +105,7 @@ async def measure(scratch: Path) -> None:
         moved = await land(there, await edit(there, head), head)
         with timed("writing call, merged with another machine's"):
             made = await edit(here, head)
-            with timed("  of which under the lease"):
+            with timed("  of which the landing"):
                 head = await land(here, made, moved)
         with timed("read-only call, the first at a new head"):
             await read(here, head)

@@ -11,6 +11,7 @@ hash of all the text that it was shown, so an answer changes if and only if its 
 import hashlib
 import json
 import re
+import sys
 import threading
 import time
 from collections import Counter
@@ -198,6 +199,10 @@ def _events_of(request: Json, tokens: Counter[str]) -> list[tuple[str, Json]]:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
     model: PricedModel
+
+    def handle_error(self, request: Any, address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # A worker that is killed hangs up.
+            super().handle_error(request, address)
 
 
 class _Handler(BaseHTTPRequestHandler):
