@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict, deque
 from typing import Literal
 
+from pydantic import Field
+
 from workflow_engine.core import events
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.results import Usage, exit_words
@@ -41,7 +43,7 @@ class CallSummary(JsonModel):
     ended_at: int | None = None
     outcome: events.CallOutcome | None = None
     """None until the call has ended."""
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
     model: str | None = None
     error: str | None = None
     exit_code: int | None = None
@@ -92,7 +94,7 @@ class Progress:
             case events.AgentStart():
                 state: CallState = "asking" if event.is_question else "running"
                 self.open[event.seq] = CallSummary(
-                    **dict(event), state=state, started_at=event.time
+                    **vars(event), state=state, started_at=event.time
                 )
                 self.put(self.open[event.seq])
             case events.AgentRetry() if retried := self.open.get(event.seq):

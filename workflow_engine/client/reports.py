@@ -9,7 +9,7 @@ import msgspec
 
 from workflow_engine.client.engine import BaseEngine
 from workflow_engine.client.progress import CallSummary
-from workflow_engine.client.run_reader import RunReader, RunReaders, read_run
+from workflow_engine.client.run_reader import RunReader, RunReaders
 from workflow_engine.client.savings import Savings
 from workflow_engine.core.errors import invalid_argument
 from workflow_engine.core.models import JsonModel
@@ -83,8 +83,11 @@ def overview_of(reader: RunReader) -> RunOverview:
     )
 
 
-async def report_run(engine: BaseEngine, run_id: str) -> RunReport:
-    reader = await read_run(engine.store.runs, run_id)
+async def report_run(
+    engine: BaseEngine, run_id: str, readers: RunReaders | None = None
+) -> RunReport:
+    """A server passes its `readers`, so that only the ledger's new entries are read."""
+    reader = await (readers or RunReaders()).read(engine.store.runs, run_id)
     calls = sorted(reader.progress.calls.values(), key=lambda call: call.seq)
     started = [call for call in calls if call.attempts]
     runs = engine.store.runs

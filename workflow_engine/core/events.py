@@ -6,6 +6,8 @@ exactly one `AgentEnd`, with the same seq, label, phase and child id.
 
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from workflow_engine.core.models import JsonModel
 from workflow_engine.core.options import Permission
 from workflow_engine.core.results import StopReason, Totals, Usage
@@ -68,7 +70,7 @@ class AgentRetry(_CallEvent):
 class AgentEnd(_CallEvent):
     type: Literal["workflow/agent-end"]
     outcome: CallOutcome
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
     model: str | None = None
     error: str | None = None
     exit_code: int | None = None

@@ -95,7 +95,7 @@ class Totals(JsonModel):
     items_dropped: int = 0
     items_skipped: int | None = None
     """The items that a null took out of a saved script's `pipeline()`, which is no failure."""
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
     """What this run paid for: lost attempts count, and reused calls do not."""
     error: str | None = None
     error_code: ErrorCode | None = None
@@ -155,7 +155,7 @@ class RunSummary(Totals):
     started_at: int
     """Milliseconds since the epoch, on Redis's clock, like every time here."""
     ended_at: int | None = None
-    counts: CallCounts = CallCounts()
+    counts: CallCounts = Field(default_factory=CallCounts)
     problems: list[str] = []
     """What has gone wrong without stopping the run, such as `2 calls failed`."""
     parent: str | None = None

@@ -14,6 +14,7 @@ from workflow_engine.api import Engine, Run
 from workflow_engine.client.catalog import Catalog
 from workflow_engine.client.reports import report_run
 from workflow_engine.client.run_defaults import default_config, resume_options
+from workflow_engine.client.run_reader import RunReaders
 from workflow_engine.core.errors import (
     RunNotFoundError,
     StoreUnavailableError,
@@ -60,6 +61,7 @@ class WorkflowTools:
         # By this, a later conversation in the same folder finds these runs.
         self._parent = f"tool-{hashlib.sha256(bytes(Path.cwd())).hexdigest()[:12]}"
         self._has_let_go = False
+        self._readers = RunReaders()
         self._latest: tuple[Json, str] | None = None
         self._slow_starts: set[asyncio.Task[Run]] = set()
         self._late_refusal: Json = {}
@@ -229,7 +231,7 @@ class WorkflowTools:
         return replies.page(*self._latest, offset)
 
     async def _status(self, run_id: str) -> Reply:
-        report = await report_run(self._engine, run_id)
+        report = await report_run(self._engine, run_id, self._readers)
         bulk = {"calls", "pending", "phases", "description", "dropped", "by_phase", "by_model"}
         facts = report.model_dump(mode="json", exclude_none=True, exclude=bulk)
         facts["agentsEnded"] = report.counts.done

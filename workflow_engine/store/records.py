@@ -120,7 +120,7 @@ class RunRecord(RunSummary):
         return self
 
     def summary(self) -> RunSummary:
-        return RunSummary.model_validate(dict(self))
+        return RunSummary.model_validate(vars(self))
 
 
 class OpenJob(Record, kw_only=True):

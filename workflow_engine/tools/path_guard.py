@@ -60,6 +60,7 @@ class PathGuard:
         self._project_path = project_path
         self._made_since = made_since
         self._found: _Rules | None = None
+        self._submodules: set[str] | None = None
 
     async def admit(self, path: str) -> Path:
         """Returns where `path` really is, or refuses to have it read. It need not exist."""
@@ -120,15 +121,16 @@ class PathGuard:
 
     async def submodule_around(self, real: Path) -> str | None:
         """Returns the name of the submodule that `real` is in, whether it is filled or empty."""
-        folders = [f"./{folder}" for folder in real.relative_to(self.root).parents][:-1]
-        if not folders:
+        if not (folders := list(map(str, real.relative_to(self.root).parents))[:-1]):
             return None
-        listed = await (await self._rules()).git.run(
-            "ls-tree", "-z", "HEAD", "--", *folders, accept=range(256)
-        )
-        entries = os.fsdecode(listed.stdout).split("\0")
-        names = (entry.partition("\t")[2] for entry in entries if entry.startswith(_SUBMODULE_MODE))
-        return next(names, None)
+        if self._submodules is None:
+            git = (await self._rules()).git
+            listed = await git.run("ls-tree", "-rdz", "HEAD", accept=range(256))
+            entries = (entry.partition("\t") for entry in os.fsdecode(listed.stdout).split("\0"))
+            self._submodules = {
+                name for info, _, name in entries if info.startswith(_SUBMODULE_MODE)
+            }
+        return next((folder for folder in folders if folder in self._submodules), None)
 
     def name(self, real: Path) -> str:
         return str(real.relative_to(self.root))

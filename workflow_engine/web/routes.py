@@ -128,7 +128,7 @@ async def list_runs(
 @router.get("/runs/{runId}", response_model=RunReport)
 async def show_run(site: ThisSite, run_id: RunId) -> JsonReply:
     """A run with every call that has started, and subtotals by phase and by model."""
-    return JsonReply((await report_run(site.engine, run_id)).to_json())
+    return JsonReply((await report_run(site.engine, run_id, site.readers)).to_json())
 
 
 @router.get("/runs/{runId}/status", response_model=RunSummary)

@@ -61,7 +61,9 @@ class Checkpoints:
         self._start()
         await self._stage(await self._changed() if files is None else self._names_of(files))
         tree = await self._git.text("write-tree", "--missing-ok")
-        patch = await replace(self._git, max_bytes=_MAX_PATCH_BYTES).run(
+        # It would otherwise load the whole index, which it does not need.
+        no_index = {**self._git.env, "GIT_INDEX_FILE": str(self._scratch / "none")}
+        patch = await replace(self._git, env=no_index, max_bytes=_MAX_PATCH_BYTES).run(
             "diff-tree", "--patch", "--binary", self._last, tree, may_cut=True
         )
         if patch.cut:
