@@ -124,7 +124,3 @@ class RunReaders:
             del self._readers[next(iter(self._readers))]
         await reader.refresh()
         return reader
-
-
-async def read_run(runs: RunStore, run_id: str) -> RunReader:
-    return await RunReaders().read(runs, run_id)
