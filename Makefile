@@ -23,7 +23,6 @@ demo:
 	@echo "  a 3.4 GB model, into Hugging Face's cache. You can delete it after the demo."
 	@echo "  llama.cpp and Redis from conda-forge, unless they are on your PATH"
 	@echo "On Linux it leaves about 3 GB in ~/.cache/wfe: those programs and the converted model."
-	@echo "The model is small, and its summary may not be true to the reports."
 	@$(MAKE) --no-print-directory $(BIN)/wfe
 	$(BIN)/wfe run examples/triage.js --args-file examples/bug-reports.json --model local --workspace none
 

@@ -1,4 +1,4 @@
-// Sorts bug reports into categories, one subagent for each, and has another sum up the urgent ones.
+// Sorts bug reports into categories, one subagent for each, and has another pick the first to fix.
 //
 //   wfe run examples/triage.js --args-file examples/bug-reports.json --model local
 //
@@ -37,13 +37,17 @@ const withPriority = (priority) => bugs.filter((bug) => bug.priority === priorit
 const urgent = withPriority('urgent')
 log(`${urgent.length} of ${bugs.length} reports are urgent`)
 
-phase('Summary')
-const summary = urgent.length
-  ? await agent(
-      urgent.map((bug) => `- ${bug.report}\n`).join('') +
-        '\nSummarise these bug reports in one short sentence.',
-      { label: 'Sum up the urgent reports' },
-    )
-  : 'Nothing is urgent.'
+// A small model invents facts when it writes freely, so this one may only choose a report.
+phase('Pick')
+const choices = urgent.map((bug) => bug.report)
+const pick = urgent.length
+  ? await agent(`${choices.join('\n')}\n\nWhich of these bugs is the worst? Answer in JSON.`, {
+      label: 'Pick the first to fix',
+      schema: { type: 'object', properties: { worst: { enum: choices } }, required: ['worst'] },
+    })
+  : null
 
-return { summary, bugs: ['urgent', 'high', 'normal', 'low', 'unsorted'].flatMap(withPriority) }
+return {
+  fixFirst: pick?.worst ?? null,
+  bugs: ['urgent', 'high', 'normal', 'low', 'unsorted'].flatMap(withPriority),
+}

@@ -37,8 +37,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # The libraries' objects would make every collection slow.
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000)  # The libraries' many objects make every collection slow.
 
 
 @pytest.fixture(scope="session", autouse=True)
