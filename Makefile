@@ -19,7 +19,7 @@ setup: .venv/installed
 # The demo needs none of the development tools.
 demo:
 	@echo "The first demo downloads:"
-	@echo "  Python packages, which take about 0.5 GB in .venv"
+	@echo "  Python packages, which take about 0.6 GB in .venv"
 	@echo "  a 3.4 GB model, into Hugging Face's cache. You can delete it after the demo."
 	@echo "  llama.cpp and Redis from conda-forge, unless they are on your PATH"
 	@echo "On Linux it leaves about 3 GB in ~/.cache/wfe: those programs and the converted model."

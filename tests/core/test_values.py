@@ -53,3 +53,8 @@ def test_limits_hold_to_the_byte_and_the_level():
     for value, setting in [("ééx", "max_value_bytes"), ([[[]]], "max_value_depth")]:
         with pytest.raises(WorkflowError, match=setting):
             encode_value(value, "args", limits)
+
+
+def test_nobody_is_told_to_raise_a_limit_that_is_at_its_ceiling():
+    with pytest.raises(WorkflowError, match="split it among several runs"):
+        encode_value("x" * 2**26, "args", Limits().sized_for(100_000))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from workflow_engine.cli.tables import read_table
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
+lazy from workflow_engine.core.values import how_to_fit
 lazy from workflow_engine.machine.files import read_text
 
 FORMATS = ("json", "jsonl", "csv", "tsv")
@@ -39,7 +40,7 @@ def read_args(path: Path, format_name: str | None, max_bytes: int) -> object:
         raise WorkflowError(
             ErrorCode.RESOURCE_LIMIT,
             f"{source} is far over the limit of {max_bytes:,} bytes for args; "
-            "make it smaller or raise limits.max_value_bytes",
+            f"{how_to_fit(max_bytes)}",
         )
     if not text.strip():
         raise invalid_argument(f"{source} is empty; it should hold the script's args")

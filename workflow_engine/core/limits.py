@@ -8,6 +8,7 @@ from workflow_engine.core.models import SettingsTable
 from workflow_engine.core.options import MAX_COUNT
 
 MIB = 1024 * 1024
+MAX_VALUE_BYTES = 64 * MIB
 
 Count = Annotated[int, Field(gt=0, le=MAX_COUNT)]
 CountOrZero = Annotated[int, Field(ge=0, le=MAX_COUNT)]
@@ -17,7 +18,7 @@ _LARGE_RUN = 4096
 _CEILINGS = {
     "max_items_per_call": MAX_COUNT,
     "max_narration_events": MAX_COUNT,
-    "max_value_bytes": 64 * MIB,
+    "max_value_bytes": MAX_VALUE_BYTES,
     "script_memory_bytes": 16 * 1024 * MIB,
     "sync_timeout_ms": 600_000,
 }
@@ -36,7 +37,7 @@ class Limits(SettingsTable):
     """How often one call, or one run's script, may lose its process."""
     max_turns: Count = 200
     max_script_bytes: Count = MIB
-    max_value_bytes: int = Field(16 * MIB, gt=0, le=64 * MIB)
+    max_value_bytes: int = Field(16 * MIB, gt=0, le=MAX_VALUE_BYTES)
     """Escaped at worst sixfold, a value stays under the 512 MiB that Redis takes in one piece."""
     max_value_depth: int = Field(200, ge=1, le=500)
     script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=MAX_COUNT)

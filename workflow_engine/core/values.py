@@ -4,7 +4,7 @@ import json
 import math
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
-from workflow_engine.core.limits import Limits
+from workflow_engine.core.limits import MAX_VALUE_BYTES, Limits
 
 _MAX_EXACT_INTEGER = 2**53
 
@@ -20,9 +20,16 @@ def encode_value(value: object, name: str, limits: Limits) -> str:
         raise WorkflowError(
             ErrorCode.RESOURCE_LIMIT,
             f"{name} takes {len(encoded):,} bytes, over the limit of {limits.max_value_bytes:,}; "
-            "make it smaller or raise limits.max_value_bytes",
+            f"{how_to_fit(limits.max_value_bytes)}",
         )
     return encoded.decode()
+
+
+def how_to_fit(max_bytes: int) -> str:
+    """Returns the advice for a value that is over this `max_value_bytes`."""
+    if max_bytes < MAX_VALUE_BYTES:
+        return "make it smaller or raise limits.max_value_bytes"
+    return "that limit can go no higher, so split it among several runs"
 
 
 def well_formed(text: str) -> str:
