@@ -42,3 +42,14 @@ async def test_a_run_that_holds_up_its_schedule_is_posted_once(fleet, engine, we
     ]
     await (await engine.attach(run_id)).cancel()
     await engine.schedules.remove("s")
+
+
+async def test_a_run_of_many_repositories_posts_how_many_failed(fleet, engine, webhook, tmp_path):
+    folders = [tmp_path / name for name in "ab"]
+    for folder in folders:
+        folder.mkdir()
+    fleet.add_worker(WFE_WEBHOOK_OPS=webhook.url, WFE_WORKSPACES="*")
+    await engine.start("throw Error()", meta=META, webhook="ops", workspaces=folders)
+    [post] = await until(lambda: webhook.posts)
+    assert "failed: 2 " in post["text"]
+    await until(lambda: not fleet.redis.client.exists("wfe:posts"))

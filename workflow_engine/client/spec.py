@@ -111,7 +111,7 @@ async def with_workspace(
     if error := workers.refusal(config):
         raise error
     if config.pr and not config.dry_run:
-        await check_pull_request(config, settings, workers.runs)
+        await check_pull_request(config, settings)
     return config
 
 

@@ -1,14 +1,12 @@
 """Opens a run's pull request, and checks beforehand that this will be possible."""
 
 import logging
-from collections.abc import Sequence
 
 from workflow_engine.core.addresses import on_network
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
 from workflow_engine.core.events import AgentEnd
 from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
-from workflow_engine.core.workers import Capabilities
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 from workflow_engine.store.entries import CallEnded, ItemDropped
 from workflow_engine.store.records import RunOutcome, RunRecord
@@ -19,10 +17,8 @@ from workflow_engine.workspace.forges.description import PullRequestText
 logger = logging.getLogger(__name__)
 
 
-async def check_pull_request(
-    config: RunConfig, settings: Settings, workers: Sequence[Capabilities]
-) -> None:
-    """Refuses a run with `--pr` that could not end in one. `workers` are those that run scripts."""
+async def check_pull_request(config: RunConfig, settings: Settings) -> None:
+    """Refuses a run with `--pr` that could not end in one."""
     workspace = config.workspace
     if not (isinstance(workspace, GitWorkspace) and workspace.writable):
         raise invalid_argument("--pr needs a git workspace and --allow write")

@@ -1,7 +1,7 @@
 """Moves a run's commits between this machine's mirror, the store and the remote.
 
 A commit goes to other workers as a bundle in the store, so a run pushes only when it ends. One
-that is too large for the store is pushed under refs/wfe/, where earlier releases pushed them all.
+that is too large for the store is pushed under refs/wfe/.
 """
 
 from dataclasses import dataclass

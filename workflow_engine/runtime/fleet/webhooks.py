@@ -56,7 +56,7 @@ class RunReporter:
         if post.event == "completed":
             text += "completed"
         elif post.event == "failed":
-            text += f"failed: {run.error or (run.changes and run.changes.problem)}"
+            text += f"failed: {run.error or '; '.join(run.problems)}"
         elif run.questions:
             text += f"asks: {run.questions[0].question}"
         elif run.forecast:
