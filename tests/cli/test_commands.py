@@ -13,6 +13,8 @@ from tests.support.lab import Lab
 from tests.support.nodes import WFE, free_port
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shared_fleet(tmp_path_factory):

@@ -7,6 +7,8 @@ from workflow_engine.core.settings import Settings
 from workflow_engine.tools.bounds import MAX_OUTPUT
 from workflow_engine.tools.commands import run_shell
 
+pytestmark = pytest.mark.slow
+
 
 async def test_a_command_gives_its_exit_code_and_both_streams(folder: Path) -> None:
     result = await run_shell(r"pwd; printf '\377' >&2; exit 3", folder, Settings(), 1000)

@@ -7,6 +7,8 @@ from tests.workspace.workers import CALL, Worker, choose, sh
 from workflow_engine.runtime.calls.journal import Journal
 from workflow_engine.store.journal import unpack_entry
 
+pytestmark = pytest.mark.slow
+
 MSGPACK_HEADER_BYTES = 5
 
 

@@ -12,6 +12,8 @@ from tests.workspace.workers import FILES, ISOLATED, Worker, until
 from workflow_engine.core.workspaces import Landed
 from workflow_engine.workspace import Conflict, GitError, runs
 
+pytestmark = pytest.mark.slow
+
 
 async def test_edits_made_side_by_side_land_as_a_line_of_commits(repository, worker, other):
     edit = await other.edit({"b.txt": None, "c.txt": "c"})

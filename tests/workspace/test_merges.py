@@ -6,6 +6,8 @@ from tests.support.repositories import git, write
 from tests.workspace.workers import CALL, ISOLATED, Worker, choose, refusal, sh
 from workflow_engine.core.workspaces import FolderWorkspace
 
+pytestmark = pytest.mark.slow
+
 WANTS_SIGNATURES = """#!/bin/sh
 while read old new ref; do case $ref$new in refs/heads/*00000000) ;; refs/heads/*)
     git cat-file commit $new | grep -q '^gpgsig' || { echo "sign it"; exit 1; } ;; esac

@@ -4,6 +4,8 @@ from tests.support.repositories import git
 from tests.workspace.workers import FILES, Worker
 from workflow_engine.core.workspaces import Changes, GitWorkspace
 
+pytestmark = pytest.mark.slow
+
 
 async def test_any_machine_can_publish_and_do_it_again(repository, workspace, worker, other):
     await worker.change({"lost.txt": "of an attempt that never finished"})
