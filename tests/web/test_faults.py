@@ -22,7 +22,7 @@ from tests.web.serving import MARKUP, Server, row
 from tests.worker.dashboard import Dashboard
 from workflow_engine.mcp.tools import WorkflowTools
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
 
 GRANTS = {"WFE_ALLOW": "write,host", "WFE_WORKSPACES": "*"}
 FAILS = "await agent('paid for once'); await agent('[[fail]]', {label: 'doomed'})"

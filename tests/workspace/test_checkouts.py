@@ -14,6 +14,8 @@ from workflow_engine.machine import git as git_module
 from workflow_engine.workspace import collect_garbage
 from workflow_engine.workspace import garbage as tidying
 
+pytestmark = pytest.mark.slow
+
 
 async def open_at_once(holding, worker, count, *, writes):
     opening = (worker.open(CALL, None, writes=writes) for _ in range(count))
