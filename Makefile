@@ -5,7 +5,7 @@ PYTHON := $(BIN)/python
 RUNS := 200
 SEED := 1
 # The tests that need Linux namespaces are left out, and counted, on other systems.
-AND_ABLE := $(if $(filter Linux,$(shell uname)),,and not linux)
+ON_THIS_SYSTEM := $(if $(filter Linux,$(shell uname)),,and not linux)
 
 .PHONY: setup demo test long quick coverage lint browser chaos bench
 
@@ -43,18 +43,18 @@ browser: setup
 	command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
 
 test: lint browser
-	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not long $(AND_ABLE)"
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not long $(ON_THIS_SYSTEM)"
 
 # The scenarios at full size, and the tests on a real local model.
 long: setup
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "long $(AND_ABLE)"
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "long $(ON_THIS_SYSTEM)"
 
 quick: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 # Branch coverage of `make test`, in workers and commands too.
 coverage: setup browser
-	$(BIN)/pytest --numprocesses 3 --dist worksteal --cov -m "not long $(AND_ABLE)"
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --cov -m "not long $(ON_THIS_SYSTEM)"
 
 # In namespaces of its own, so that its links and its processes end with it.
 chaos: setup

@@ -78,8 +78,7 @@ class Bench:
         return lab.json("run", file, "--args", args, "--workspace", workspace, *flags)
 
     def run(self, script, *flags):
-        """Returns the answers, with only this run's requests on the vendor's bill."""
-        self.vendor.charges.clear()
+        """Returns the answers. The vendor's bill must be empty before it."""
         result = self.start(script, *flags)
         assert (result["stopReason"], result["agentsFailed"]) == ("completed", 0), result
         assert math.isclose(result["usage"]["costUsd"], self.vendor.dollars, rel_tol=0.01)
@@ -109,10 +108,9 @@ def audit(bench):
 
 def batch(bench):
     """The audit, with --batch."""
-    result, vendor = bench.start(AUDIT, "--batch"), bench.vendor
-    assert (result["stopReason"], result["agentsFailed"]) == ("completed", 0), result
+    vendor = bench.vendor
+    bench.run(AUDIT, "--batch")
     assert all(any(f"Start of {name}" in text for text in vendor.answered) for name in FILES)
-    assert math.isclose(result["usage"]["costUsd"], vendor.dollars, rel_tol=0.01)
     return f"${vendor.dollars:.2f}"
 
 
@@ -121,6 +119,7 @@ def nightly(bench):
     before = bench.run(AUDIT, "--cache")
     bench.repository.push({name: f"{FILES[name]}More\n" for name in ("m7_0.txt", "m31_2.txt")})
     bench.vendor.age_cache(24 * 3600)
+    bench.vendor.charges.clear()
     after = bench.run(AUDIT, "--cache")
     assert [index for index, answer in enumerate(after) if answer != before[index]] == [7, 31]
     return f"${bench.vendor.dollars:.2f}"

@@ -26,8 +26,7 @@ async def install_from_conda(name, conda_spec):
 
 
 async def install_node():
-    # The first version that can `require` an ES module.
-    return await install_from_conda("node", "nodejs>=22.12")
+    return await install_from_conda("node", "nodejs>=26")
 
 
 async def install_from_npm(package):

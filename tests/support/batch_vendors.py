@@ -10,9 +10,10 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
+from tests.support.loopback import LoopbackServer
 from tests.support.priced_model import MODEL, Json, PricedModel
 
 MODELS = {
@@ -67,15 +68,12 @@ class BatchVendors:
         self._dollars = 0.0
 
     def __enter__(self) -> Self:
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.vendors = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self._server = LoopbackServer(_Handler, self)
+        self.url = self._server.url
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     @property
     def settings(self) -> str:
@@ -178,18 +176,9 @@ class _RefusedError(Exception):
     pass
 
 
-class _Server(ThreadingHTTPServer):
-    vendors: BatchVendors
-
-    def handle_error(self, *_: object) -> None:
-        """A worker that is killed hangs up."""
-
-
 class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-
     def _serve(self) -> None:
-        self.vendors, self.extra_headers = self.server.vendors, {}
+        self.vendors, self.extra_headers = self.server.mock, {}
         body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
         vendor, *route = re.split("[/:]", self.path.partition("?")[0].strip("/"))
         try:

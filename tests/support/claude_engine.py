@@ -7,12 +7,12 @@ loopback. Each subagent answers "ok", or `{"ok": true}` if it has a schema. One 
 
 import json
 import subprocess
-import threading
 from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
+from tests.support.loopback import LoopbackServer
 from tests.support.provider_lab import KEY, in_namespace
 
 Json = dict[str, Any]
@@ -76,9 +76,8 @@ def outcomes_of(events: str) -> Iterator[tuple[str, Any]]:
 
 def main(claude: str, calls: list[Json]) -> None:
     _Model.calls = calls
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    print(prompt_claude(claude, f"http://127.0.0.1:{server.server_port}", _ORDER))
+    server = LoopbackServer(_Model)
+    print(prompt_claude(claude, server.url, _ORDER))
 
 
 class _Model(BaseHTTPRequestHandler):

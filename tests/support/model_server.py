@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.request import ProxyHandler, build_opener
 
-_OPENER = build_opener(ProxyHandler({}))  # once, since it loads every certificate
+OPENER = build_opener(ProxyHandler({}))  # once, since it loads every certificate
 
 
 class MockModel:
@@ -50,6 +50,6 @@ class MockModel:
 
     def _get(self, path: str) -> dict[str, Any]:
         url = self.base_url.removesuffix("/v1") + path
-        with _OPENER.open(url) as response:
+        with OPENER.open(url) as response:
             found: dict[str, Any] = json.load(response)
         return found

@@ -11,13 +11,14 @@ hash of all the text that it was shown, so an answer changes if and only if its 
 import hashlib
 import json
 import re
-import sys
 import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
+
+from tests.support.loopback import LoopbackServer
 
 Json = dict[str, Any]
 MODEL = "claude-sonnet-4-6"
@@ -58,15 +59,12 @@ class PricedModel:
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self._server = LoopbackServer(_Handler, self)
+        self.url = self._server.url
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     @property
     def settings(self) -> str:
@@ -196,27 +194,16 @@ def _events_of(request: Json, tokens: Counter[str]) -> list[tuple[str, Json]]:
     ]
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 1024
-    model: PricedModel
-
-    def handle_error(self, request: Any, address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):  # A worker that is killed hangs up.
-            super().handle_error(request, address)
-
-
 class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path.partition("?")[0] != "/v1/messages":
             return self._refuse(404, "there is no such route")
         try:
-            tokens = self.server.model.charge(request)
+            tokens = self.server.mock.charge(request)
         except ValueError as error:
             return self._refuse(400, str(error))
-        time.sleep(self.server.model.latency)
+        time.sleep(self.server.mock.latency)
         events = (
             f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
             for kind, fields in _events_of(request, tokens)

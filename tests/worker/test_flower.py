@@ -4,11 +4,12 @@ import ast
 import base64
 import json
 import signal
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import Request
 
 import pytest
 
 from tests.support.lab import META
+from tests.support.model_server import OPENER
 from tests.support.nodes import free_port
 from tests.support.waiting import event_of, events_of, until, wait_until
 
@@ -24,7 +25,7 @@ class Flower:
     def ask(self, path, data=None):
         login = {"Authorization": f"Basic {base64.b64encode(b'test:dummy').decode()}"}
         request = Request(f"http://127.0.0.1:{self._port}/api/{path}", data, login)
-        with build_opener(ProxyHandler({})).open(request) as response:
+        with OPENER.open(request) as response:
             return json.load(response)
 
     async def agrees_with(self, run):

@@ -222,7 +222,7 @@ class WorkflowTools:
             return replies.needs_a_person(replies.brief(stuck.to_json()))
         result = await run.result()
         has_losses = result.agents_failed or result.commands_failed or result.items_dropped
-        report = await report_run(self._engine, run.id) if has_losses else None
+        report = await report_run(self._engine, run.id, self._readers) if has_losses else None
         facts = replies.brief(result.to_json(), report)
         value = facts.pop("value")
         if result.stop_reason != "completed":

@@ -1,10 +1,11 @@
 """A chat-completions server on loopback whose replies come from a function of each request."""
 
 import json
-import threading
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
+
+from tests.support.loopback import LoopbackServer
 
 Json = dict[str, Any]
 OVERFLOW = {"error": {"code": "context_length_exceeded", "message": "maximum context length"}}
@@ -56,14 +57,12 @@ class ScriptedModel:
                 self.end_headers()
                 self.wfile.write(body.encode())
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.base_url = f"http://127.0.0.1:{self._server.server_port}/v1"
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._server = LoopbackServer(Handler)
+        self.base_url = f"{self._server.url}/v1"
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def _respond(self, request: Json) -> tuple[int, str, str]:
         self.requests.append(request)

@@ -2,8 +2,10 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, unquote
+
+from tests.support.loopback import LoopbackServer
 
 TOKEN, READ_ONLY_TOKEN = "dummy-token-that-writes", "dummy-token-that-reads"
 REPOSITORY_ID = 7
@@ -19,16 +21,12 @@ class MockForge:
         self._lock = threading.Lock()
 
     def __enter__(self):
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.forge = self
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
-        api_url = f"http://127.0.0.1:{self._server.server_port}"
-        self.table = {"kind": self.kind, "api_url": api_url, "token_env": "FORGE_TOKEN"}
+        self._server = LoopbackServer(_Handler, self)
+        self.table = {"kind": self.kind, "api_url": self._server.url, "token_env": "FORGE_TOKEN"}
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def add(self, branch, body="", state="open", source=REPOSITORY_ID, target="trunk"):
         pull = {"number": len(self.pulls) + 1, "branch": branch, "target": target, "body": body}
@@ -128,7 +126,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         fields = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
         token = self.headers["Authorization"].removeprefix("Bearer ")
-        status, body, *headers = self.server.forge.answer(self.command, self.path, token, fields)
+        status, body, *headers = self.server.mock.answer(self.command, self.path, token, fields)
         self.send_response(status)
         for header in dict(*headers).items():
             self.send_header(*header)
