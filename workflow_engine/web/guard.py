@@ -14,6 +14,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workflow_engine.core.addresses import is_loopback
+from workflow_engine.core.limits import Limits
+from workflow_engine.core.values import how_to_fit
 from workflow_engine.web.replies import http_refusal
 
 BEARER = HTTPBearer(auto_error=False)
@@ -36,7 +38,7 @@ class AccessRules:
     token: str | None
     is_local: bool
     """Whether the server listens on loopback alone, where no other name can honestly lead."""
-    max_body_bytes: int
+    limits: Limits
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,12 @@ class Guard:
         self._check_size(int(headers.get("content-length", 0)))
 
     def _check_size(self, size: int) -> None:
-        if size > self.rules.max_body_bytes:
+        limits = self.rules.limits
+        if size > (max_bytes := limits.max_script_bytes + limits.max_value_bytes):
             raise HTTPException(
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-                f"the body is over the limit of {self.rules.max_body_bytes:,} bytes; "
-                "make it smaller or raise limits.max_value_bytes",
+                f"the body is over the limit of {max_bytes:,} bytes; "
+                f"{how_to_fit(limits.max_value_bytes)}",
             )
 
 

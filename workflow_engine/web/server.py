@@ -64,11 +64,7 @@ async def serve(
     # Each limit is set by name, or a resumed run would keep a higher one of its own.
     engine = Engine() if serves_owner else Engine(**limits.model_dump())
     site = Site(engine, options, flags.flower(), serves_owner)
-    rules = AccessRules(
-        token=token,
-        is_local=is_loopback(flags.host),
-        max_body_bytes=limits.max_script_bytes + limits.max_value_bytes,
-    )
+    rules = AccessRules(token=token, is_local=is_loopback(flags.host), limits=limits)
     config = uvicorn.Config(
         create_app(site, rules),
         lifespan="off",
