@@ -178,6 +178,12 @@ async def test_commit_records_notes_and_timers_once(stage):
     assert await run.entries() == ["Logged", "TimerFired"]
 
 
+async def test_commit_after_the_end_gives_the_length_so_that_the_worker_reads_the_end(stage):
+    run, outcome = await stage(0), RunOutcome(stop_reason="completed", value="1")
+    assert [await run.commit(outcome=outcome) for _ in range(2)] == [2, 2]
+    assert await run.entries() == ["RunEnded"]
+
+
 async def test_claim_gives_a_call_to_one_worker(stage):
     run = await stage()
     assert await run.claim() and not await run.claim(worker="other")

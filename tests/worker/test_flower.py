@@ -103,3 +103,11 @@ async def test_revoking_fails_a_call_and_cancels_a_run(fleet, flower, gates, sta
     assert (await run.result()).stop_reason == "cancelled"
     await flower.agrees_with(run)
     await until(lambda: not gates.still_running())
+
+
+async def test_a_worker_tells_of_the_end_of_each_run_that_returns_at_once(fleet, engine):
+    worker = fleet.add_worker()
+    for _ in range(40):  # The end races with the worker's subscription to the ledger.
+        await (await engine.start("return 1", meta=META)).result()
+    await until(lambda: worker.logs().count("succeeded") + worker.logs().count("stopped") == 40)
+    assert "stopped" not in worker.logs()

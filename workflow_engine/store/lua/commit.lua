@@ -23,9 +23,13 @@ local function reuse(run, job, worker, result)
 end
 
 return each_request(function(request)
-  local run, script = held_job(request)
-  if not script or run.stopReason then
-    return run and run.length or 'fenced'
+  local run = edit_run(request.runId)
+  local _, script = held_job(request)
+  -- An ended run has no job left, but its worker has yet to read the end and announce it.
+  if not (script or run and run.endedAt) then
+    return 'fenced'
+  elseif run.stopReason then
+    return run.length
   end
   local seen = request.seen
   if run.agentsStarted < seen.calls or run.notes < seen.notes or not still_holds(run.runId, seen) then
