@@ -40,12 +40,12 @@ lint: setup
 
 # The system's Chromium or Chrome, or else Playwright's.
 browser: setup
-	command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
+	command -v chromium-headless-shell || command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
 
 test: lint browser
 	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not long $(ON_THIS_SYSTEM)"
 
-# The scenarios at full size, and the tests on a real local model.
+# The scenarios at full size, and the tests on a real local model or on dsh.
 long: setup
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "long $(ON_THIS_SYSTEM)"
 

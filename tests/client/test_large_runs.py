@@ -45,6 +45,7 @@ def test_a_fan_out_over_a_cap_spends_nothing(lab, model, items, code, hint):
     assert not model.stats()["prompts"]
 
 
+@pytest.mark.long
 def test_the_one_flag_is_enough(lab):
     done = lab.run(FAN_OUT, "--args", 4100, "--max-total-agents", 4100, "--provider", "echo")
     assert done.stdout == "4100\n"

@@ -45,6 +45,7 @@ def test_the_blocking_call_runs_a_script():
     assert (result.stop_reason, result.value, result.agents_started) == ("completed", "hi", 1)
 
 
+@pytest.mark.long
 def test_pruning_frees_the_disk_and_keeps_the_other_runs(tmp_path):
     def megabytes():
         return sum(file.stat().st_size for file in tmp_path.rglob("*.aof")) // 10**6

@@ -70,6 +70,7 @@ async def test_a_server_that_died_is_started_again() -> None:
         assert isinstance(await provider.answer(question), Answer)
 
 
+@pytest.mark.long
 async def test_a_prepared_model_is_ready_without_a_word() -> None:
     said: list[str] = []
     await prepare_local_model(SMALLEST, print)

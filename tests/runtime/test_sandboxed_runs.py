@@ -80,8 +80,9 @@ def test_landlock_hides_a_real_workers_environment_even_from_root(lab):
     lab.env["WFE_SANDBOX"] = "landlock"
     script = "return (await shell('grep -ac MOCK_KEY /proc/$PPID/environ'))"
 
-    on_host = lab.run(script, "--allow", "host", "--workspace", "none")
-    sandboxed = lab.run(script, *SHELL)
+    # /proc shows the environment that a process was started with, which a fork does not set.
+    on_host = lab.run(script, "--allow", "host", "--workspace", "none", is_cold=True)
+    sandboxed = lab.run(script, *SHELL, is_cold=True)
 
     assert json.loads(on_host.stdout)["stdout"] == "1\n"
     assert "Permission denied" in json.loads(sandboxed.stdout)["stderr"]

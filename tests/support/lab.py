@@ -60,8 +60,8 @@ class Lab:
         options = {"cwd": self.folder, "env": self.env, **pipes, **options}
         return subprocess.Popen([WFE, *map(str, words)], **options)
 
-    def wfe(self, *words, **options):
-        can_fork = PreloadedWfe.suits(self.env) and options.keys() <= {"cwd"}
+    def wfe(self, *words, is_cold=False, **options):
+        can_fork = not is_cold and PreloadedWfe.suits(self.env) and options.keys() <= {"cwd"}
         code, stdout, stderr = (self._run_forked if can_fork else self._run_cold)(words, **options)
         assert "Traceback" not in stderr, stderr
         return subprocess.CompletedProcess(words, code, stdout, stderr)

@@ -1,29 +1,45 @@
 """Starts `wfe` as a fork of a process that has already imported most of what it needs.
 
 Imports take most of a short command's processor time, and of a worker's in a test. `Lab.spawn`, the
-embedded worker, the benchmarks and the chaos suite all start cold.
+benchmarks and the chaos suite all start cold.
 """
 
+import asyncio
 import gc
 import multiprocessing
 import os
+import signal
+import subprocess
 import sys
 import threading
+import traceback
+from contextlib import suppress
 from functools import cache
 from multiprocessing import connection, forkserver
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from workflow_engine.cli.main import main
+from workflow_engine.embedded import worker_process
+lazy from workflow_engine.embedded import worker_main
 
 _MODULES = [
     "workflow_engine.api",
     "workflow_engine.cli.dispatch",
     "workflow_engine.cli.following",
-    "workflow_engine.worker.app",
+    "workflow_engine.embedded.worker_main",
     "workflow_engine.providers.model.provider",
+    "workflow_engine.providers.command",
+    "workflow_engine.script.analysis",
+    "celery.app.amqp",
+    "celery.app.control",
     "celery.apps.worker",
+    "celery.events.receiver",
+    "celery.worker.components",
     "pydantic_ai.models.openai",
     "openai.resources.chat",
+    "pydantic_ai.models.anthropic",
+    "anthropic.resources.beta",
     "genai_prices.data",
     "httpcore2",
     "pytest",  # multiprocessing imports the main module again
@@ -83,4 +99,45 @@ def _become_wfe(command, folder, env, outputs):
         with path.open("ab") as file:
             os.dup2(file.fileno(), descriptor)
     sys.argv = command
+    worker_process.subprocess = SimpleNamespace(Popen=_start_embedded_worker)
     main()
+
+
+def _start_embedded_worker(command, **options):
+    """Forks it if that is safe, as it is at the start of `wfe run`."""
+    if threading.active_count() > 1 or asyncio._get_running_loop():
+        return subprocess.Popen(command, **options)
+    return _ForkedWorker(options["stdin"], options["stdout"].fileno())
+
+
+class _ForkedWorker:
+    """Has the parts of `Popen` that `WorkerProcess` uses."""
+
+    def __init__(self, channel, log):
+        self.returncode = None
+        self._pid = os.fork()
+        if self._pid == 0:
+            os.setsid()
+            for source, target in ((channel, 0), (log, 1), (log, 2)):
+                os.dup2(source, target)
+            os.closerange(3, 1024)
+            sys.stdin = os.fdopen(0)
+            try:
+                worker_main.main()
+            except BaseException:
+                traceback.print_exc()
+            os._exit(1)
+
+    def wait(self):
+        self.returncode = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+    def terminate(self):
+        self._send(signal.SIGTERM)
+
+    def kill(self):
+        self._send(signal.SIGKILL)
+
+    def _send(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):  # another thread has just reaped it
+                os.kill(self._pid, number)

@@ -14,7 +14,13 @@ from tests.support.waiting import PATIENCE, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
-_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_BROWSERS = (
+    "chromium-headless-shell",
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+)
 _LINK = re.compile(r"((http://\S+?)/(?:#token=(\S+))?)\n")
 
 

@@ -18,8 +18,11 @@ EVERY_RIGHT = frozenset({"write", "shell", "host"})
 VENDORS = {"model": "anthropic", "claude-code": "anthropic", "codex": "openai", "dsh": "deepseek"}
 
 
-def on(*kinds: str) -> pytest.MarkDecorator:
-    return pytest.mark.parametrize("subject", kinds, indirect=True)
+def on(*kinds: str, is_essential: bool = False) -> pytest.MarkDecorator:
+    """dsh takes seconds to start, so only its essential tests are outside `make long`."""
+    marks = {} if is_essential else {"dsh": pytest.mark.long}
+    subjects = [pytest.param(kind, marks=marks.get(kind, ())) for kind in kinds]
+    return pytest.mark.parametrize("subject", subjects, indirect=True)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ pytestmark = [pytest.mark.linux, pytest.mark.timeout(600)]  # The first test ins
 NOTHING_USEFUL = Use("list_files", {})
 
 
-@on(*ALL)
+@on(*ALL, is_essential=True)
 def test_a_prompt_gets_its_answer_and_its_tokens_are_counted(subject: Subject) -> None:
     text = '/help --version "Grüße" 😀\nsecond line'
     result = subject.ask(Say(text), prompt=text, instructions="Rhyme {{always}}. 😀")
@@ -148,7 +148,7 @@ def test_cancelling_ends_the_agents_commands_and_keeps_the_usage(
     assert subject.kind == "command" or result.record.usage.output_tokens >= 5
 
 
-@on(*WITH_MODELS)
+@on(*WITH_MODELS, is_essential=True)
 def test_by_default_an_agent_reads_but_neither_writes_nor_runs_nor_sees_secrets(
     subject: Subject, tmp_path: Path
 ) -> None:

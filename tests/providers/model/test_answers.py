@@ -193,6 +193,7 @@ async def test_cancelling_hangs_up_and_keeps_the_tokens(mock: MockModel, tmp_pat
     assert record.usage.output_tokens >= 5
 
 
+@pytest.mark.long
 async def test_requests_are_not_held_back_by_a_pool(mock: MockModel) -> None:
     async with provider_for(mock) as provider:
         calls = (provider.answer(assign("[[gather 200]]", model="mock")) for _ in range(200))
