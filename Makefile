@@ -45,7 +45,7 @@ browser: setup
 test: lint browser
 	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not long $(ON_THIS_SYSTEM)"
 
-# The scenarios at full size, and the tests on a real local model or on dsh.
+# The slowest tests, which would take CI past 15 minutes.
 long: setup
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "long $(ON_THIS_SYSTEM)"
 

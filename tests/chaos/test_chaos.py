@@ -8,6 +8,7 @@ from tests.support.lab import clean_environment
 
 
 @pytest.mark.linux
+@pytest.mark.long
 @pytest.mark.timeout(400)
 def test_runs_come_through_every_kind_of_fault(tmp_path):
     command = ["make", "--old-file=setup", "chaos", "RUNS=5", "BRIEF=1", f"PYTHON={sys.executable}"]

@@ -26,7 +26,9 @@ def project(tmp_path):
     return recipes.copy_project(tmp_path / "project")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [KINDS[0], *(pytest.param(kind, marks=pytest.mark.long) for kind in KINDS[1:])]
+)
 def test_its_commands_make_a_monitored_fleet_that_completes_a_run(kind, project, tmp_path, model):
     settings = (project / "deploy/wfe.toml").read_text() + mock_settings(model)
     with Site(tmp_path, kind(project), settings) as site:
@@ -81,6 +83,7 @@ def test_the_probe_fails_a_frozen_worker_but_not_one_whose_redis_is_away(kind, p
         wait_until(lambda: site.passes_probe("agents"))
 
 
+@pytest.mark.long
 def test_the_autoscalers_metric_counts_every_open_call_and_is_zero_when_idle(project, tmp_path):
     def open_calls():
         bearer = {"Authorization": f"Bearer {recipes.API_TOKEN}"}

@@ -123,7 +123,10 @@ async def test_a_long_run_gives_its_id_and_is_waited_for_in_further_calls(lab, g
     assert (data["result"], gates.counts()) == ("a", {"a": 1})
 
 
-@pytest.mark.parametrize(("where", "how"), [("lab", "close"), ("lab", "kill"), ("fleet", "close")])
+@pytest.mark.parametrize(
+    ("where", "how"),
+    [pytest.param("lab", "close", marks=pytest.mark.long), ("lab", "kill"), ("fleet", "close")],
+)
 async def test_runs_outlive_the_server_and_the_next_one_finds_them(request, gates, where, how):
     lab = request.getfixturevalue(where)
     if where == "fleet":
@@ -169,7 +172,7 @@ def test_an_unknown_right_is_refused_before_serving(lab):
 ASKING = "await agent('a'); return await ask('Which?', {schema: {type: 'array'}})"
 
 
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
+@pytest.mark.parametrize("mode", [pytest.param("legacy", marks=pytest.mark.long), "auto"])
 async def test_a_question_goes_to_the_hosts_user_until_the_answer_fits(lab, model, mode):
     entries, messages = iter(["none", "[1, 2]"]), []
 

@@ -78,6 +78,7 @@ async def test_a_prepared_model_is_ready_without_a_word() -> None:
     assert said == []
 
 
+@pytest.mark.long
 async def test_a_file_that_is_no_model_cannot_start(tmp_path: Path) -> None:
     (file := tmp_path / "notes.gguf").write_text("not a model")
     async with aclosing(ModelProvider(Settings(), {})) as provider:

@@ -91,6 +91,7 @@ def test_a_fleet_works_and_nothing_shows_the_password(way, urls, tmp_path, spawn
     assert {"name": "wfe.agents.default", "messages": 2} in queues
 
 
+@pytest.mark.long
 def test_celerys_commands_inspect_and_stop_a_worker(urls, tmp_path, spawn):
     url = urls["password in the query"]
     lab = Lab(tmp_path / "lab", WFE_REDIS_URL=url, PYTHONPATH=str(ROOT), WFE_POOL="gpu")

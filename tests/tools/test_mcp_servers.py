@@ -98,6 +98,7 @@ async def test_a_server_at_a_url_gets_its_token_and_a_slow_tool_is_stopped(
             assert "more than 2 seconds" in await (await Hands.of(toolbox)).refusal("mcp__w__hang")
 
 
+@pytest.mark.long
 async def test_a_server_that_forgot_its_session_is_given_a_new_one(
     monkeypatch: pytest.MonkeyPatch, listener: socket.socket
 ) -> None:
