@@ -34,6 +34,13 @@ def mock_settings(model):
     )
 
 
+class _Command(subprocess.Popen):
+    def __exit__(self, error_type, *rest):
+        if error_type:
+            self.kill()  # or a test that fails or times out would wait for it for ever
+        super().__exit__(error_type, *rest)
+
+
 class Lab:
     def __init__(self, folder, settings="", **variables):
         folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +65,7 @@ class Lab:
     def spawn(self, *words, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         options = {"cwd": self.folder, "env": self.env, **pipes, **options}
-        return subprocess.Popen([WFE, *map(str, words)], **options)
+        return _Command([WFE, *map(str, words)], **options)
 
     def wfe(self, *words, is_cold=False, **options):
         can_fork = not is_cold and PreloadedWfe.suits(self.env) and options.keys() <= {"cwd"}
@@ -68,10 +75,7 @@ class Lab:
 
     def _run_cold(self, words, **options):
         with self.spawn(*words, **options) as process:
-            try:
-                stdout, stderr = process.communicate()
-            finally:
-                process.kill()  # or a test that times out would wait for it
+            stdout, stderr = process.communicate()
         return process.returncode, stdout, stderr
 
     def _run_forked(self, words, cwd=None):

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from workflow_engine.cli.interrupts import raise_at_ctrl_c
 from workflow_engine.cli.shared import (
     asynchronous,
     json_option,
@@ -65,6 +66,7 @@ def flower(words: tuple[str, ...]) -> None:
     You can revoke tasks from its pages. Its API, and any --address
     beyond loopback, need FLOWER_BASIC_AUTH=USER:PASSWORD.
     """
+    raise_at_ctrl_c()
     run_flower(load_settings(), words, say)
 
 

@@ -4,10 +4,12 @@ import gc
 import sys
 
 from workflow_engine.cli import exits
+from workflow_engine.cli.interrupts import exit_at_ctrl_c
 lazy from workflow_engine.cli.dispatch import dispatch
 
 
 def main() -> None:
+    exit_at_ctrl_c()
     gc.set_threshold(50_000)  # by default, collecting takes a tenth of start-up
     try:
         exit_code = dispatch()

@@ -12,6 +12,7 @@ lazy import asyncio
 import click
 
 from workflow_engine.cli.args import FORMATS, STDIN, parse_args, parse_json, read_args
+from workflow_engine.cli.interrupts import raise_at_ctrl_c
 from workflow_engine.core.errors import ErrorCode, invalid_argument
 from workflow_engine.core.options import Option, StartOptions
 lazy from workflow_engine.api import Engine
@@ -72,7 +73,9 @@ def _flag(name: str, types: set[object], option: Option, is_repeated: bool) -> C
 def asynchronous(command: Callable[..., Coroutine[Any, Any, int | None]]) -> Callable[..., Any]:
     @wraps(command)
     def run(**arguments: Any) -> int | None:
-        return asyncio.run(command(**arguments))
+        with asyncio.Runner() as runner:
+            raise_at_ctrl_c()  # which the runner turns into cancelling the command
+            return runner.run(command(**arguments))
 
     return run
 

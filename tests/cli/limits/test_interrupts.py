@@ -31,3 +31,22 @@ def test_ctrl_c_leaves_no_process_and_no_run_going(lab, gates, stage):
     wait_until(lambda: all(map(is_gone, started)), "its children to end")
     assert {run["status"] for run in lab.json("list")} <= {"cancelled", "interrupted"}
     assert gates.still_running() == []
+
+
+INTERRUPTS_A_FINALIZER = """
+import signal, sys
+
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+sys.addaudithook(lambda event, args: event == "import" and args[0] == {!r} and Doomed())
+"""
+
+
+@pytest.mark.parametrize("module", ["click", "asyncio.base_events", "pydantic"])
+def test_ctrl_c_counts_where_python_drops_exceptions_as_it_does_during_imports(lab, module):
+    hook = lab.write("hook/sitecustomize.py", INTERRUPTS_A_FINALIZER.format(module))
+    lab.env["PYTHONPATH"] = str(hook.parent)
+    done = lab.run("return await agent('paid for')", "--provider", "echo")
+    assert (done.returncode, done.stdout) == (130, "")
