@@ -34,7 +34,7 @@ def mock_settings(model):
     )
 
 
-class _Command(subprocess.Popen):
+class Command(subprocess.Popen):
     def __exit__(self, error_type, *rest):
         if error_type:
             self.kill()  # or a test that fails or times out would wait for it for ever
@@ -65,7 +65,7 @@ class Lab:
     def spawn(self, *words, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         options = {"cwd": self.folder, "env": self.env, **pipes, **options}
-        return _Command([WFE, *map(str, words)], **options)
+        return Command([WFE, *map(str, words)], **options)
 
     def wfe(self, *words, is_cold=False, **options):
         can_fork = not is_cold and PreloadedWfe.suits(self.env) and options.keys() <= {"cwd"}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.lab import META
+from tests.support.lab import META, Command
 from tests.support.nodes import WFE
 from tests.support.waiting import wait_until
 from workflow_engine import WorkflowError
@@ -28,7 +28,7 @@ def on_a_small_disk(lab, mount_options, *words):
     (lab.folder / "home").mkdir()
     script = f'mount -t tmpfs -o {mount_options} disk home && exec "$@"'
     with (lab.folder / "stderr").open("w") as stderr:
-        return subprocess.Popen(
+        return Command(
             [*namespace, "sh", "-c", script, "sh", WFE, *words],
             cwd=lab.folder,
             env=lab.env,
@@ -53,16 +53,13 @@ def test_a_run_waits_out_a_full_disk_and_repeats_no_call(lab, gates):
     words = ["run", lab.write("s.js", gates.prelude + script), "--provider", "sh"]
     with on_a_small_disk(lab, "size=2m", *words) as process:
         filler = Path(f"/proc/{process.pid}/cwd/home/filler")
-        try:
-            wait_until(gates.counts)
-            with pytest.raises(OSError, match="No space"):
-                filler.write_bytes(bytes(4 * 1024 * 1024))
-            gates.open()
-            wait_until(lambda: "waiting for" in (lab.folder / "stderr").read_text())
-            filler.unlink()
-            assert (process.communicate()[0], process.returncode) == ("100001\n", 0)
-        finally:
-            process.kill()
+        wait_until(gates.counts)
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(4 * 1024 * 1024))
+        gates.open()
+        wait_until(lambda: "waiting for" in (lab.folder / "stderr").read_text())
+        filler.unlink()
+        assert (process.communicate()[0], process.returncode) == ("100001\n", 0)
     assert gates.counts() == {"a": 1}
 
 
