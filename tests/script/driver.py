@@ -37,7 +37,7 @@ HEADER = "export const meta = {name: 'saved', description: 'A saved script'}\n"
 def begin(text: str, *, args: object = None, limits: dict[str, int] | None = None, **rest) -> Begin:
     return Begin(
         **{"clock": CLOCK, "seed": 1, "rules": SCRIPT_RULES} | rest,
-        source=Source(text, "main.js"),
+        source=Source.of(text, "main.js"),
         args=None if args is None else json.dumps(args),
         limits=Limits(**limits or {}).model_dump(),
     )

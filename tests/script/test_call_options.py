@@ -53,7 +53,7 @@ async def test_a_question_is_numbered_like_any_call(run):
 async def test_a_script_may_have_its_own_ask(run, own):
     script = f"{own}; return ask()"
     assert (await run(script)).value == 1
-    assert (await run("return workflow('w')", workflows={"w": Source(script)})).value == 1
+    assert (await run("return workflow('w')", workflows={"w": Source.of(script)})).value == 1
 
 
 async def test_a_run_under_the_first_rules_has_none_of_these(run):

@@ -17,7 +17,7 @@ return pipeline([1, 2, 3, 4],
 
 
 @settings(derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck))
-@given(seed=st.integers(0, 2**64), cuts=st.sets(st.integers(1, 12)))
+@given(seed=st.integers(0, 2**53 - 1), cuts=st.sets(st.integers(1, 12)))
 async def test_a_replay_gives_the_same_outputs_however_it_is_batched(scripts, run, seed, cuts):
     first = await run(BUSY, seed=seed)
     process = await scripts.open()
@@ -49,12 +49,19 @@ async def test_the_clock_is_the_last_inputs_in_utc(run):
 
 async def test_random_numbers_follow_the_seed_and_fill_the_unit_interval(run):
     script = "return Array.from({length: 500}, Math.random)"
-    one, again, other = [(await run(script, seed=seed)).value for seed in (0, 0, 2**63)]
+    one, again, other = [(await run(script, seed=seed)).value for seed in (0, 0, 2**52)]
     assert one == again != other
     assert {int(number * 10) for number in one} == set(range(10))
 
 
+async def test_a_stored_seed_gives_the_numbers_that_earlier_releases_gave(run):
+    seeds = (1, 2**32 + 5, 2**53 - 1)
+    numbers = [(await run("return Math.random()", seed=seed)).value for seed in seeds]
+    assert numbers == [0.10286284344689667, 0.4080718943354701, 0.40606137151309285]
+
+
 async def test_nothing_shows_real_time_the_collector_or_the_host(run):
     names = "performance WeakRef FinalizationRegistry require process fetch std os python load"
+    names += " compile end set_limits renew_time schema_fault"
     done = await run("return args.filter(name => name in globalThis)", args=names.split())
     assert done.value == []

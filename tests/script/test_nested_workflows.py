@@ -5,7 +5,7 @@ pytestmark = SHARES_A_SANDBOX
 
 
 def child(body):
-    return {"child": Source(HEADER + body, "child.js")}
+    return {"child": Source.of(HEADER + body, "child.js")}
 
 
 async def test_a_nested_workflow_has_its_own_args_and_shares_the_sequence(run):

@@ -30,7 +30,7 @@ async def test_what_the_first_rules_refused_they_still_refuse(run, body):
 
 
 async def test_a_nested_script_keeps_the_rules_of_its_own_form(run):
-    workflows = {"bare": Source(FILTER), "saved": Source(HEADER + FILTER)}
+    workflows = {"bare": Source.of(FILTER), "saved": Source.of(HEADER + FILTER)}
     for header in ("", HEADER):
         script = header + "return [await workflow('bare'), await workflow('saved')]"
         assert (await run(script, workflows=workflows)).value == [UNFILTERED, [None, None, "ran 2"]]

@@ -12,7 +12,7 @@ from workflow_engine.script import syntax_tree as tree
 from workflow_engine.script.binding import Context
 from workflow_engine.script.columns import columns_needed
 from workflow_engine.script.names import HOOKS, Names
-from workflow_engine.script.prelude import Prelude
+from workflow_engine.script.prelude import Prelude, through_json
 from workflow_engine.script.source import is_saved
 
 _COMPUTED = object()
@@ -72,7 +72,9 @@ class _Analyser:
         self._lenient = is_saved(text)
         self._found = Analysis()
         self._limits = Limits().model_dump()
-        prelude = Prelude(Context(), schema_fault=lambda text: schema_fault(json.loads(text)))
+        prelude = Prelude(
+            Context(), schema_fault=through_json(lambda text: schema_fault(json.loads(text)))
+        )
         self._option_fault = prelude.export("analysis", "optionFault")
 
     def run(self) -> Analysis:

@@ -1,11 +1,12 @@
 """What passes between a run and its script. JSON values travel as text, unparsed."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
 from workflow_engine.core.calls import Call, FailureKind
 from workflow_engine.core.errors import ErrorCode
+from workflow_engine.script.source import body_of, is_saved
 
 
 class Message(Struct, frozen=True, rename="camel", omit_defaults=True, tag=True):
@@ -13,9 +14,14 @@ class Message(Struct, frozen=True, rename="camel", omit_defaults=True, tag=True)
 
 
 class Source(Message, frozen=True):
-    text: str
-    """The whole file, with its `export const meta` header if it has one."""
-    name: str = "workflow"
+    body: str
+    name: str
+    is_saved: bool
+
+    @classmethod
+    def of(cls, text: str, name: str = "workflow") -> Self:
+        """Takes a whole file, with its `export const meta` header if it has one."""
+        return cls(body_of(text), name, is_saved(text))
 
 
 class Begin(Message, frozen=True):
@@ -24,6 +30,7 @@ class Begin(Message, frozen=True):
     source: Source
     args: str | None
     seed: int
+    """Of up to 53 bits, which JavaScript reads exactly."""
     limits: dict[str, int]
     """The fields of `Limits`."""
     rules: int = 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from workflow_engine.script.binding import Context, Object
+from workflow_engine.script.binding import Context
 
 _FOLDER = Path(__file__).with_name("js")
 
@@ -14,12 +14,11 @@ class Prelude:
     """Loads each file as a module with its own `require`, `exports` and `python`."""
 
     def __init__(self, context: Context, **functions: Callable[..., object]) -> None:
-        """`python(name, json)` calls one of `functions`."""
+        """Each of `functions` becomes a method of `python`, which takes and returns primitives."""
         self._context = context
-        self._functions = functions
-        context.add_callable("load", self._load)
-        context.add_callable("python", self._call)
-        self._export = self._evaluate("loader", self._read("loader"))
+        for name, function in (functions | {"load": self._load}).items():
+            context.add_callable(name, function)
+        self._export = self._evaluate("loader", self._read("loader"))(*functions)
 
     def export(self, module: str, name: str) -> Any:
         return self._export(module, name)
@@ -28,16 +27,14 @@ class Prelude:
         text = f'(require, exports, python) => {{"use strict";{self._read(name)}\n}}'
         return self._evaluate(name, text)
 
-    def _call(self, name: str, arguments: str) -> object:
-        # Only JSON text crosses intact: the binding cuts a raw string at its first NUL.
-        result = self._functions[name](*json.loads(arguments))
-        if isinstance(result, Object):
-            return result
-        return json.dumps(result)
-
     def _evaluate(self, name: str, text: str) -> Any:
         return self._context.eval_bytecode(self._context.compile(text, f"engine/{name}.js"))
 
     @staticmethod
     def _read(name: str) -> str:
         return (_FOLDER / f"{name}.js").read_text(encoding="utf-8")
+
+
+def through_json(function: Callable[..., object]) -> Callable[[str], str]:
+    """Wraps a function for js/bridge.js, since the binding cuts a string at its first NUL."""
+    return lambda arguments: json.dumps(function(*json.loads(arguments)))

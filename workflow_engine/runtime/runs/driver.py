@@ -246,7 +246,7 @@ def _merge_of(workspace: Workspace | None) -> dict[str, str] | None:
 
 
 def _as_source(script: Script) -> messages.Source:
-    return messages.Source(script.text, script.file)
+    return messages.Source.of(script.text, script.file)
 
 
 def _as_input(entry: _Input) -> messages.Input:

@@ -10,8 +10,8 @@ from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.schemas import schema_fault
 from workflow_engine.script.binding import Context, JSException
 from workflow_engine.script.child.urls import edit_url, parse_query, parse_url
-from workflow_engine.script.prelude import Prelude
-from workflow_engine.script.source import as_function, body_of, is_saved, parse_error
+from workflow_engine.script.prelude import Prelude, through_json
+from workflow_engine.script.source import as_function, parse_error
 lazy from workflow_engine.script.child.locales import localize
 
 _STACK_BYTES = 4 * 1024 * 1024
@@ -28,22 +28,21 @@ class Interpreter:
             self._context,
             compile=self._compile,
             end=self._end,
+            set_limits=self._set_limits,
             renew_time=self._renew_time,
-            out_of_memory=self._note_out_of_memory,
-            is_saved=is_saved,
-            localize=localize if has_locales else _refuse_locales,
-            parse_url=parse_url,
-            edit_url=edit_url,
-            parse_query=parse_query,
-            schema_fault=lambda text: schema_fault(json.loads(text)),
-            utf8_length=lambda text: len(text.encode(errors="surrogatepass")),
+            note_out_of_memory=self._note_out_of_memory,
+            localize=through_json(localize if has_locales else _refuse_locales),
+            parse_url=through_json(parse_url),
+            edit_url=through_json(edit_url),
+            parse_query=through_json(parse_query),
+            schema_fault=through_json(lambda text: schema_fault(json.loads(text))),
+            utf8_length=through_json(lambda text: len(text.encode(errors="surrogatepass"))),
         )
         self._receive: Callable[[str, int], None] = prelude.export("main", "receive")
         self._collect: Callable[[], str] = prelude.export("main", "collect")
         self._warm_up: Callable[[], None] = prelude.export("main", "warmUp")
-        self._seed: Callable[..., None] = prelude.export("determinism", "seed")
-        self._limits: dict[str, int] = {}
-        self._resting_bytes = 0
+        self._max_seconds = 0.0
+        self._max_bytes = self._resting_bytes = 0
         self._ended = False
         self._out_of_memory = False
 
@@ -56,33 +55,28 @@ class Interpreter:
         """Runs the script on one input until it has to wait. Returns its outputs, a line each."""
         if self._ended:
             return b""
-        text = line.decode()
-        if not self._limits:
-            self._begin(text)
         self._renew_time()
-        outputs = self._drain(text, index)
+        outputs = self._drain(line.decode(), index)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        limit = self._limits["script_memory_bytes"]
-        if self._out_of_memory or _peak_bytes() - self._resting_bytes > limit:
+        if self._out_of_memory or _peak_bytes() - self._resting_bytes > self._max_bytes:
             outputs = self._threw(
-                f"the script needs more memory than the limit ({limit} bytes); "
+                f"the script needs more memory than the limit ({self._max_bytes} bytes); "
                 "raise limits.script_memory_bytes to allow more",
                 ErrorCode.RESOURCE_LIMIT,
             )
         return outputs.encode()
 
-    def _begin(self, text: str) -> None:
-        begin = json.loads(text)
-        self._limits = begin["limits"]
-        self._seed(*(float(begin["seed"] >> shift & 0xFFFF_FFFF) for shift in (0, 32, 64)))
+    def _set_limits(self, timeout_ms: float, memory_bytes: float) -> None:
+        self._max_seconds, self._max_bytes = timeout_ms / 1000, int(memory_bytes)
+        self._renew_time()
         self._resting_bytes = _peak_bytes()
         # A script can catch a failed allocation, and the engine keeps no record of one. So the
         # engine refuses memory only well past the limit, where the process's peak gives it away.
-        self._context.set_memory_limit(self._limits["script_memory_bytes"] * 3 // 2)
+        self._context.set_memory_limit(self._max_bytes * 3 // 2)
 
     def _renew_time(self) -> None:
         # The engine's own time limit has holes. SIGPROF's default action, death, has none.
-        signal.setitimer(signal.ITIMER_PROF, self._limits["sync_timeout_ms"] / 1000)
+        signal.setitimer(signal.ITIMER_PROF, self._max_seconds)
 
     def _drain(self, text: str, index: int) -> str:
         run_job = self._context.execute_pending_job
@@ -98,9 +92,8 @@ class Interpreter:
                 self._note_out_of_memory()
             return self._threw(f"the script's engine failed: {cause}", None)
 
-    def _compile(self, text: str, name: str, parameters: str) -> object:
+    def _compile(self, body: str, name: str, parameters: str) -> object:
         """Returns a function that makes the script's function, or why the script does not parse."""
-        body = body_of(text)
         try:
             code = self._context.compile(f"({parameters}) => {as_function(body)}", f"script/{name}")
         except JSException as error:

@@ -40,14 +40,14 @@ def _serve(worker: socket.socket, interpreter: Interpreter) -> None:
         if not request:
             return
         (number,) = NUMBER.unpack(request)
-        answer = _fork(attached[0], worker, interpreter) if number == FORK else _reap(number)
+        answer = _fork(attached[0], interpreter) if number == FORK else _reap(number)
         worker.sendall(NUMBER.pack(answer))
 
 
-def _fork(channel: int, worker: socket.socket, interpreter: Interpreter) -> int:
+def _fork(channel: int, interpreter: Interpreter) -> int:
     pid: int = _bare_fork()
     if pid == 0:
-        _be_script_process(channel, worker, interpreter)
+        _be_script_process(channel, interpreter)
     os.close(channel)
     return pid if pid > 0 else -ctypes.get_errno()
 
@@ -58,9 +58,9 @@ def _reap(pid: int) -> int:
     return os.waitpid(pid, 0)[1]
 
 
-def _be_script_process(channel: int, worker: socket.socket, interpreter: Interpreter) -> NoReturn:
+def _be_script_process(channel: int, interpreter: Interpreter) -> NoReturn:
     try:
-        worker.close()
+        os.dup2(channel, 0)  # which also closes the socket to the worker
         confine_script()
         interpreter.warm_up()
         _take_steps(channel, interpreter)
@@ -73,15 +73,15 @@ def _be_script_process(channel: int, worker: socket.socket, interpreter: Interpr
 
 
 def _take_steps(channel: int, interpreter: Interpreter) -> None:
-    with open(channel, "rb") as inputs:
-        for count in map(int, inputs):
-            for index in range(count):
-                line = inputs.readline()
-                if not line.endswith(b"\n"):
-                    return
-                # Outputs leave after each input, so that a later input's spin cannot lose them.
-                outputs = interpreter.give(line, index)
-                _write(channel, outputs + END_OF_STEP if index == count - 1 else outputs)
+    inputs = sys.stdin.buffer
+    for count in map(int, inputs):
+        for index in range(count):
+            line = inputs.readline()
+            if not line.endswith(b"\n"):
+                return
+            # Outputs leave after each input, so that a later input's spin cannot lose them.
+            outputs = interpreter.give(line, index)
+            _write(channel, outputs + END_OF_STEP if index == count - 1 else outputs)
 
 
 def _write(channel: int, data: bytes) -> None:

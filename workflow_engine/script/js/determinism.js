@@ -23,11 +23,11 @@ function next() {
   return result >>> 0;
 }
 
-/** Seeds Math.random with three 32-bit words. */
-exports.seed = (first, second, third) => {
-  a = first | 0;
-  b = second | 0;
-  c = third | 0;
+/** Seeds Math.random with an integer of up to 53 bits. */
+exports.seed = (seed) => {
+  a = seed | 0;
+  b = (seed / 0x1_0000_0000) | 0;
+  c = 0;
   counter = 1;
   for (let round = 0; round < 12; round++) next();
 };

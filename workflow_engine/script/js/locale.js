@@ -1,6 +1,7 @@
 // QuickJS has no Intl, and its locale methods give wrong answers without a word.
 // These ask ICU, through child/locales.py.
 
+const { callPython } = require("bridge");
 const { stringify } = require("builtins");
 
 const MAX_KEYS = 100_000;
@@ -10,7 +11,7 @@ function formatter(kind, locales, options = {}) {
   const [tag = "en-US"] = [locales].flat();
   const chosen = stringify({ ...options });
   return (value) => {
-    const { text, error } = python("localize", kind, `${tag}`, chosen, value);
+    const { text, error } = callPython("localize", kind, `${tag}`, chosen, value);
     if (error) throw new RangeError(error);
     return text;
   };

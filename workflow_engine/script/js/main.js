@@ -36,6 +36,8 @@ async function begin(input) {
   run.begin = { __proto__: null, ...input };
   run.limits = scope.limits = input.limits;
   run.rules = scope.rules = input.rules ?? 1;
+  determinism.seed(input.seed);
+  python.set_limits(input.limits.sync_timeout_ms, input.limits.script_memory_bytes);
   if (run.rules < 2) {
     delete globalThis.ask;
     delete globalThis.Intl;
@@ -45,8 +47,7 @@ async function begin(input) {
     if (input.merge) await resolveConflict(scope, input.merge);
     const script = compile(input.source, scope, "")();
     // Writing out a large result is the engine's work, so it does not use up the script's time.
-    const renewTime = () => python("renew_time");
-    const value = resultJson(await script(), "the script's result", scope, renewTime);
+    const value = resultJson(await script(), "the script's result", scope, python.renew_time);
     end("Returned", { value, warning: unseenRefusal() });
   } catch (thrown) {
     endWithThrow(thrown);
@@ -55,7 +56,7 @@ async function begin(input) {
 
 /** Goes through the motions of `begin`, and leaves no trace. */
 exports.warmUp = () => {
-  compile(parse('{"text": "return {}"}'), scope, "")()();
+  compile({ body: "return {}", name: "", isSaved: false }, scope, "")()();
   resultJson({}, "", { limits: { max_value_depth: 1, max_value_bytes: 100 } });
 };
 

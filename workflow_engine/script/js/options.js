@@ -1,5 +1,6 @@
 // The options of agent(), shell() and ask(). Runs and static checks both apply these rules.
 
+const { callPython } = require("bridge");
 const { ceil, isArray, isFinite, join, keys, stringify, toWellFormed } = require("builtins");
 const { fatalOf, invalidArgument, kindOf, textOf, workflowError } = require("errors");
 const { isPlainObject, toJson } = require("json");
@@ -107,7 +108,7 @@ function schema(value, option, { limits, lenient, relaxed }) {
   rules.wellFormed = true;
   rules.relaxed = relaxed;
   const text = toJson(value, rules);
-  const fault = (schemaFaults[text] ??= python("schema_fault", text) ?? "");
+  const fault = (schemaFaults[text] ??= callPython("schema_fault", text) ?? "");
   if (!fault) return text;
   const cause = `${option} is not a valid JSON Schema: ${clip(fault, 1000)}`;
   throw workflowError("UNSUPPORTED_SCHEMA", cause);

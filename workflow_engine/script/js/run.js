@@ -44,12 +44,12 @@ function takeOutbox() {
 function end(type, fields) {
   send(type, fields);
   run.ended = true;
-  python("end");
+  python.end();
 }
 
 /** Ends the run if the engine has refused memory: what the script makes of that is not sound. */
 function checkMemory(thrown) {
-  if (isOutOfMemory(thrown)) python("out_of_memory");
+  if (isOutOfMemory(thrown)) python.note_out_of_memory();
 }
 
 function endWithThrow(thrown) {

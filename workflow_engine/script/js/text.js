@@ -1,5 +1,6 @@
 // Text on its way out of the script: bounded, and valid Unicode.
 
+const { callPython } = require("bridge");
 const { codePointAt, slice, toWellFormed } = require("builtins");
 
 /** `text`, cut to `most` characters if need be, the last of them an ellipsis. */
@@ -26,7 +27,7 @@ function rationed({ most, total, least }) {
 /** Whether `text` takes more than `bytes` in UTF-8. Counting is seldom needed. */
 function exceeds(text, bytes) {
   if (text.length * 3 <= bytes) return false;
-  return text.length > bytes || python("utf8_length", text) > bytes;
+  return text.length > bytes || callPython("utf8_length", text) > bytes;
 }
 
 Object.assign(exports, { clip, rationed, exceeds });

@@ -1,5 +1,7 @@
 // URL and URLSearchParams. The parsing is Ada's, as it is in Node.js: see child/urls.py.
 
+const { callPython } = require("bridge");
+
 const PARTS = "href protocol username password host hostname port pathname search hash".split(" ");
 
 const text = (value) => `${value}`.toWellFormed();
@@ -18,14 +20,14 @@ class URLSearchParams {
 
   static {
     link = (params, search, onChange) => {
-      params.#pairs = python("parse_query", search);
+      params.#pairs = callPython("parse_query", search);
       params.#onChange = onChange;
     };
   }
 
   constructor(init = "") {
     if (typeof init !== "object" || init === null) {
-      this.#pairs = python("parse_query", text(init));
+      this.#pairs = callPython("parse_query", text(init));
       return;
     }
     for (const [...pair] of Symbol.iterator in init ? init : Object.entries(init)) {
@@ -104,7 +106,7 @@ function matching(name, value) {
 }
 
 const parseUrl = (url, base) =>
-  python("parse_url", text(url), base === undefined ? null : text(base));
+  callPython("parse_url", text(url), base === undefined ? null : text(base));
 
 class URL {
   #parts;
@@ -155,7 +157,7 @@ class URL {
   }
 
   #edited(part, value) {
-    return python("edit_url", this.href, part, text(value));
+    return callPython("edit_url", this.href, part, text(value));
   }
 
   #adopt(parts) {

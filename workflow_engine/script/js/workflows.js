@@ -44,10 +44,10 @@ function laterHooksOf(scope) {
 }
 
 /** `source` as a function of the names in `parameters`, which returns the script's async function. */
-function compile({ text, name = "workflow" }, scope, parameters) {
-  const script = python("compile", text, name, parameters);
+function compile({ body, name, isSaved }, scope, parameters) {
+  const script = python.compile(body, name, parameters);
   if (typeof script === "string") throw workflowError("SCRIPT_PARSE", script);
-  scope.lenient = python("is_saved", text);
+  scope.lenient = isSaved;
   scope.relaxed = scope.lenient && scope.rules > 1;
   return script;
 }
@@ -67,7 +67,7 @@ function workflow(caller, target, args) {
   const own = { ...hooksOf(scope), args: copyArgs(args, caller) };
   own.globalThis = globalWith(own);
   const script = compile(source, scope, `{${join(keys(own), ",")}}`);
-  return finish(script(own), source.name ?? "workflow", scope, here());
+  return finish(script(own), source.name, scope, here());
 }
 
 /** The global object as a nested script sees it, since some read `globalThis.args`. */
