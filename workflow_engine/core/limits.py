@@ -45,6 +45,8 @@ class Limits(SettingsTable):
 
     def sized_for(self, calls: int) -> Self:
         """Returns these limits for a run of so many calls. Those that were chosen stay."""
+        if calls == self.max_total_agents:
+            return self
         sizes = {
             name: _size(name, calls)
             for name in _CEILINGS

@@ -230,7 +230,7 @@ class RunSpec:
 
 
 def new_id() -> str:
-    """Returns a random id for a run, a worker or a claim."""
+    """Returns a random id for a run or a worker, for example."""
     return secrets.token_hex(8)
 
 

@@ -7,15 +7,14 @@ from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argume
 from workflow_engine.core.limits import MAX_VALUE_BYTES, Limits
 
 _MAX_EXACT_INTEGER = 2**53
+_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def encode_value(value: object, name: str, limits: Limits) -> str:
     """Returns `value` as JSON text that a script reads back as the same value."""
     _check(value, [name], limits.max_value_depth)
     # Half of a surrogate pair has no UTF-8, but this spells it as its JSON escape.
-    encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(
-        errors="backslashreplace"
-    )
+    encoded = _as_json(value).encode(errors="backslashreplace")
     if len(encoded) > limits.max_value_bytes:
         raise WorkflowError(
             ErrorCode.RESOURCE_LIMIT,

@@ -25,7 +25,7 @@ from workflow_engine.core.runs import RunConfig
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workspaces import FolderWorkspace, Workspace
 from workflow_engine.machine.folders import data_folder
-from workflow_engine.providers.protocol import Answer, Assignment, Failure
+from workflow_engine.providers.protocol import Answer, Assignment, Failure, Provider
 from workflow_engine.runtime.calls.context import WorkerContext
 from workflow_engine.runtime.calls.feedback import prompt_with
 from workflow_engine.runtime.calls.landing import Landing
@@ -209,10 +209,11 @@ class Attempt:
     async def _within_deadline(self, folder: Path | None) -> CallResult:
         call, limits = self._call, self._config.limits
         timeout_ms = min(filter(None, [call.timeout_ms, limits.agent_timeout_ms]))
+        work = self._run if call.kind == "shell" else partial(self._ask, await self._provider())
         deadline = self._recorder.start_deadline(timeout_ms)
         try:
             async with deadline:
-                reply = await (self._run(folder) if call.kind == "shell" else self._ask(folder))
+                reply = await work(folder)
         except (WorkflowError, *_INTERRUPTIONS):
             raise
         except Exception as error:
@@ -239,7 +240,11 @@ class Attempt:
             )
         return Answer(result.to_json())
 
-    async def _ask(self, folder: Path | None) -> Answer | Failure:
+    async def _provider(self) -> Provider:
+        name = self._config.provider or self._context.capabilities.provider
+        return await self._context.providers.get(name)
+
+    async def _ask(self, provider: Provider, folder: Path | None) -> Answer | Failure:
         call, config, capabilities = self._call, self._config, self._context.capabilities
         agent_type = config.agent_type_of(call)
         if agent_type is None:
@@ -250,8 +255,6 @@ class Attempt:
             )
         if config.force_model or capabilities.force_model:
             call = msgspec.structs.replace(call, provider=None)
-        with self._recorder.untimed():
-            provider = await self._context.providers.get(config.provider or capabilities.provider)
         await self._recorder.check_budget()
         assignment = Assignment(
             call=msgspec.structs.replace(call, prompt=self._prompt),

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 
-from workflow_engine.core.runs import new_id
 from workflow_engine.store.records import Claim
 from workflow_engine.store.store import Store
 
@@ -46,6 +46,7 @@ class Claims:
         self._store = store
         self._worker_id = worker_id
         self._worker = worker
+        self._numbers = count(1)
         self._by_token: dict[str, ActiveClaim] = {}
         self._by_job: dict[tuple[str, int], ActiveClaim] = {}
 
@@ -58,8 +59,10 @@ class Claims:
     @contextmanager
     def hold(self, run_id: str, seq: int) -> Iterator[ActiveClaim]:
         """Tracks a claim from before it is sent until its last write is answered."""
+        # A random token would take a system call, at which this thread gives up the GIL.
+        token = f"{self._worker_id}-{next(self._numbers)}"
         claim = Claim(
-            run_id=run_id, seq=seq, token=new_id(), worker_id=self._worker_id, worker=self._worker
+            run_id=run_id, seq=seq, token=token, worker_id=self._worker_id, worker=self._worker
         )
         active = self._by_token[claim.token] = ActiveClaim(claim)
         try:

@@ -8,8 +8,11 @@ end
 
 -- Attempts report running totals, so that a report sent twice counts once.
 local function record_usage(run, job, usage)
+  if not usage then
+    return
+  end
   local more = {}
-  for unit, total in pairs(usage or {}) do
+  for unit, total in pairs(usage) do
     if total >= (job.reported[unit] or 0) or unit == 'promptCacheSavedUsd' then -- a write lowers that
       more[unit] = total - (job.reported[unit] or 0)
     end
