@@ -58,3 +58,10 @@ def test_limits_hold_to_the_byte_and_the_level():
 def test_nobody_is_told_to_raise_a_limit_that_is_at_its_ceiling():
     with pytest.raises(WorkflowError, match="split it among several runs"):
         encode_value("x" * 2**26, "args", Limits().sized_for(100_000))
+    with pytest.raises(WorkflowError, match=r"flatten it$"):
+        encode_value(cycle(), "args", Limits(max_value_depth=500))
+
+
+def test_a_large_cap_in_the_settings_raises_the_other_limits_as_the_flag_does():
+    configured = Limits(max_total_agents=100_000)
+    assert configured.sized_for(100_000).max_items_per_call == 100_000

@@ -35,11 +35,13 @@ HEADER = "export const meta = {name: 'saved', description: 'A saved script'}\n"
 
 
 def begin(text: str, *, args: object = None, limits: dict[str, int] | None = None, **rest) -> Begin:
+    chosen = Limits(**limits or {})
     return Begin(
         **{"clock": CLOCK, "seed": 1, "rules": SCRIPT_RULES} | rest,
         source=Source.of(text, "main.js"),
         args=None if args is None else json.dumps(args),
-        limits=Limits(**limits or {}).model_dump(),
+        limits=chosen.model_dump(),
+        limits_at_maximum=chosen.at_maximum,
     )
 
 

@@ -34,6 +34,19 @@ async def test_a_limit_is_exact_and_names_its_setting(run, setting, limit, withi
 
 
 @pytest.mark.parametrize(
+    ("limits", "script", "advice"),
+    [
+        ({"max_value_bytes": 64 * MIB}, "await agent('x'.repeat(2 ** 26 + 1))", "can go no higher"),
+        ({"max_value_bytes": 63 * MIB}, "await agent('x'.repeat(2 ** 26))", "raise limits"),
+        ({"max_value_depth": 500}, f"return {NESTED % 501}", "can go no higher"),
+        ({"max_value_depth": 499}, f"return {NESTED % 500}", "raise limits"),
+    ],
+)
+async def test_a_script_is_told_to_raise_only_a_limit_that_can_be(run, limits, script, advice):
+    assert advice in (await run(script, limits=limits)).threw.error
+
+
+@pytest.mark.parametrize(
     "flood", ["setTimeout(() => {})", "await parallel([() => { throw 1 }])", "log('x')"]
 )
 async def test_a_flood_is_stopped(run, flood):

@@ -9,6 +9,7 @@ from workflow_engine.core.options import MAX_COUNT
 
 MIB = 1024 * 1024
 MAX_VALUE_BYTES = 64 * MIB
+MAX_VALUE_DEPTH = 500
 
 Count = Annotated[int, Field(gt=0, le=MAX_COUNT)]
 CountOrZero = Annotated[int, Field(ge=0, le=MAX_COUNT)]
@@ -39,14 +40,18 @@ class Limits(SettingsTable):
     max_script_bytes: Count = MIB
     max_value_bytes: int = Field(16 * MIB, gt=0, le=MAX_VALUE_BYTES)
     """Escaped at worst sixfold, a value stays under the 512 MiB that Redis takes in one piece."""
-    max_value_depth: int = Field(200, ge=1, le=500)
+    max_value_depth: int = Field(200, ge=1, le=MAX_VALUE_DEPTH)
     script_memory_bytes: int = Field(512 * MIB, ge=16 * MIB, le=MAX_COUNT)
     max_narration_events: Count = 100_000
 
+    @property
+    def at_maximum(self) -> list[str]:
+        """Returns the names of the limits on values that cannot be raised any further."""
+        maximums = {"max_value_bytes": MAX_VALUE_BYTES, "max_value_depth": MAX_VALUE_DEPTH}
+        return [name for name, maximum in maximums.items() if getattr(self, name) == maximum]
+
     def sized_for(self, calls: int) -> Self:
         """Returns these limits for a run of so many calls. Those that were chosen stay."""
-        if calls == self.max_total_agents:
-            return self
         sizes = {
             name: _size(name, calls)
             for name in _CEILINGS

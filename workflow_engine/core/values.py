@@ -4,7 +4,7 @@ import json
 import math
 
 from workflow_engine.core.errors import ErrorCode, WorkflowError, invalid_argument
-from workflow_engine.core.limits import MAX_VALUE_BYTES, Limits
+from workflow_engine.core.limits import MAX_VALUE_BYTES, MAX_VALUE_DEPTH, Limits
 
 _MAX_EXACT_INTEGER = 2**53
 _as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -47,10 +47,11 @@ def _check(value: object, path: list[str | int], max_depth: int) -> None:
         case int() | float():
             return
         case dict() | list() | tuple() if len(path) > max_depth:
+            advice = " or raise limits.max_value_depth" if max_depth < MAX_VALUE_DEPTH else ""
             raise WorkflowError(
                 ErrorCode.RESOURCE_LIMIT,
                 f"{path[0]} holds itself or is nested more than {max_depth} levels deep; "
-                "flatten it or raise limits.max_value_depth",
+                f"flatten it{advice}",
             )
         case dict() if not all(isinstance(key, str) for key in value):
             raise _refusal(path, "has a key that is not a string; convert its keys")

@@ -33,6 +33,7 @@ class Begin(Message, frozen=True):
     """Of up to 53 bits, which JavaScript reads exactly."""
     limits: dict[str, int]
     """The fields of `Limits`."""
+    limits_at_maximum: list[str] = []
     rules: int = 1
     budget: int | None = None
     may_shell: bool = False

@@ -232,6 +232,7 @@ def begin_of(bundle: ScriptBundle, config: RunConfig, started_at: int) -> messag
         seed=bundle.seed,
         rules=bundle.rules,
         limits=config.limits.model_dump(),
+        limits_at_maximum=config.limits.at_maximum,
         budget=config.budget,
         may_shell=config.may_shell,
         merge=_merge_of(config.workspace),

@@ -37,9 +37,15 @@ function workflowError(code, cause, stack = here()) {
 
 const invalidArgument = (cause) => workflowError("INVALID_ARGUMENT", cause);
 
+/** The settings that cannot be raised any further in this run. */
+const atMaximum = { __proto__: null };
+
 /** Says that `what` is over a limit, and which setting raises it. */
 function overLimit(code, what, setting, limits) {
-  return workflowError(code, `${what} (${limits[setting]}); raise limits.${setting} to allow more`);
+  const fix = atMaximum[setting]
+    ? `limits.${setting} can go no higher, so make it smaller`
+    : `raise limits.${setting} to allow more`;
+  return workflowError(code, `${what} (${limits[setting]}); ${fix}`);
 }
 
 /** `{code, message}` for a real WorkflowError, and otherwise undefined. */
@@ -73,5 +79,5 @@ function kindOf(value) {
   return typeof value.then === "function" ? "a promise" : "an object";
 }
 
-Object.assign(exports, { here, placeIn, workflowError, invalidArgument, overLimit });
+Object.assign(exports, { here, placeIn, workflowError, invalidArgument, atMaximum, overLimit });
 Object.assign(exports, { fatalOf, isOutOfMemory, describe, kindOf, textOf });

@@ -5,6 +5,7 @@ const { budget, callEnded, resolveConflict } = require("calls");
 const { structuredClone } = require("clone");
 const { console } = require("console");
 const determinism = require("determinism");
+const { atMaximum } = require("errors");
 const locale = require("locale");
 const { unseenRefusal } = require("refusals");
 const { end, endWithThrow, run, takeOutbox } = require("run");
@@ -35,6 +36,7 @@ Object.assign(globalThis, hooksOf(scope), {
 async function begin(input) {
   run.begin = { __proto__: null, ...input };
   run.limits = scope.limits = input.limits;
+  for (const setting of input.limitsAtMaximum ?? []) atMaximum[setting] = true;
   run.rules = scope.rules = input.rules ?? 1;
   determinism.seed(input.seed);
   python.set_limits(input.limits.sync_timeout_ms, input.limits.script_memory_bytes);
