@@ -66,8 +66,12 @@ def flower(words: tuple[str, ...]) -> None:
     You can revoke tasks from its pages. Its API, and any --address
     beyond loopback, need FLOWER_BASIC_AUTH=USER:PASSWORD.
     """
-    raise_at_ctrl_c()
-    run_flower(load_settings(), words, say)
+
+    def announce(text: str) -> None:
+        raise_at_ctrl_c()  # Flower has loaded, and now has something to clean up.
+        say(text)
+
+    run_flower(load_settings(), words, announce)
 
 
 COMMANDS = [redis, worker, workers, flower]

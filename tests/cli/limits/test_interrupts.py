@@ -50,3 +50,9 @@ def test_ctrl_c_counts_where_python_drops_exceptions_as_it_does_during_imports(l
     lab.env["PYTHONPATH"] = str(hook.parent)
     done = lab.run("return await agent('paid for')", "--provider", "echo")
     assert (done.returncode, done.stdout) == (130, "")
+
+
+def test_ctrl_c_counts_while_flower_is_loading(lab):
+    hook = lab.write("hook/sitecustomize.py", INTERRUPTS_A_FINALIZER.format("tornado"))
+    lab.env["PYTHONPATH"] = str(hook.parent)
+    assert lab.wfe("flower").returncode == 130
