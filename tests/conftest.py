@@ -11,7 +11,7 @@ from tests.support.gates import SHELL_PROVIDER, Gates
 from tests.support.lab import CACHE, META, Lab, mock_settings
 from tests.support.model_server import MockModel
 from tests.support.preloaded import PreloadedWfe
-from tests.support.webhooks import receiver
+from tests.support.webhooks import Receiver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -82,7 +82,7 @@ async def engine(fleet):
 
 @pytest.fixture
 def webhook():
-    with receiver() as server:
+    with Receiver() as server:
         yield server
 
 

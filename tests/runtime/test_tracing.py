@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from tests.support.lab import META, clean_environment
-from tests.support.otlp import collecting
+from tests.support.otlp import Collector
 from tests.support.waiting import event_of, until
 from workflow_engine.core.settings import Settings
 from workflow_engine.core.workers import Capabilities, WorkerInfo
@@ -26,7 +26,7 @@ ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://collector.invalid"}
 
 @pytest.fixture
 def collector():
-    with collecting() as collector:
+    with Collector() as collector:
         yield collector
 
 

@@ -13,7 +13,7 @@ from tests.support.lab import META, Lab, mock_settings
 from tests.support.nodes import WFE
 from tests.support.repositories import Repository, git
 from tests.support.waiting import event_of, events_of, wait_until
-from tests.workspace.git_server import PASSWORD, serving
+from tests.workspace.git_server import PASSWORD, GitServer
 from workflow_engine import WorkflowError
 
 pytestmark = pytest.mark.slow
@@ -185,7 +185,7 @@ async def test_jobs_go_to_the_workers_that_grant_them(fleet, start):
 
 
 async def test_a_remotes_password_reaches_no_ledger_log_or_mirror(fleet, repo, start, tmp_path):
-    with serving(repo.remote) as server:
+    with GitServer(repo.remote) as server:
         server.is_private = True
         server.log_in(tmp_path)
         worker = fleet.add_worker(**GRANTS, HOME=str(tmp_path))

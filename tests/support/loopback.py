@@ -19,6 +19,9 @@ class LoopbackServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def __exit__(self, *_):
+        self.stop()
+
     def handle_error(self, request, address):
         if not isinstance(sys.exception(), ConnectionError):  # A worker that is killed hangs up.
             super().handle_error(request, address)

@@ -1,12 +1,12 @@
 """A receiver of OTLP over HTTP, on loopback."""
 
-import threading
-from contextlib import contextmanager
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from tests.support.loopback import LoopbackServer
 
 
 @dataclass
@@ -43,26 +43,13 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Collector(HTTPServer):
+class Collector(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.spans, self.bodies = [], b""
-        self.variables = {
-            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
-            "OTEL_BSP_SCHEDULE_DELAY": "50",
-        }
+        self.spans, self.bodies = [], bytearray()
+        super().__init__(_Handler)
+        self.variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": self.url, "OTEL_BSP_SCHEDULE_DELAY": "50"}
 
     def named(self, start, run_id=None):
         """Returns the spans whose names start so, of one run or of all."""
         spans = [s for s in self.spans if run_id is None or s.raw.trace_id.hex() == run_id * 2]
         return [span for span in spans if span.raw.name.startswith(start)]
-
-
-@contextmanager
-def collecting():
-    with Collector() as collector:
-        threading.Thread(target=collector.serve_forever, args=(0.05,)).start()
-        try:
-            yield collector
-        finally:
-            collector.shutdown()

@@ -1,9 +1,9 @@
 """A webhook's receiver on loopback. Under /shaky it refuses the first post."""
 
 import json
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import LoopbackServer
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -15,12 +15,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-@contextmanager
-def receiver():
-    with HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.posts, server.url = [], f"http://127.0.0.1:{server.server_port}/s3cret"
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+class Receiver(LoopbackServer):
+    def __init__(self):
+        self.posts = []
+        super().__init__(_Handler)
+        self.url += "/s3cret"

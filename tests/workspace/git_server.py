@@ -2,22 +2,21 @@
 
 import os
 import subprocess
-import threading
 from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+
+from tests.support.loopback import LoopbackServer
 
 PASSWORD = "s3cret"
 _AUTHORIZATION = f"Basic {b64encode(f'me:{PASSWORD}'.encode()).decode()}"
 
 
-class GitServer(HTTPServer):
+class GitServer(LoopbackServer):
     def __init__(self, remote: Path) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.remote = remote
-        self.url = f"http://127.0.0.1:{self.server_port}/{remote.name}"
+        self.url += f"/{remote.name}"
         self.url_with_password = self.url.replace("://", f"://me:{PASSWORD}@")
         self.is_private = False
         """Whether reading needs the password too."""
@@ -27,16 +26,6 @@ class GitServer(HTTPServer):
         """Gives the user at `home` a credential helper that knows the password."""
         (home / ".gitconfig").write_text("[credential]\nhelper = store\n")
         (home / ".git-credentials").write_text(f"{self.url_with_password.rpartition('/')[0]}\n")
-
-
-@contextmanager
-def serving(remote: Path) -> Iterator[GitServer]:
-    with GitServer(remote) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.repositories import git, write
-from tests.workspace.git_server import PASSWORD, serving
+from tests.workspace.git_server import PASSWORD, GitServer
 from tests.workspace.workers import CALL, choose, refusal
 from workflow_engine.core.errors import ErrorCode, WorkflowError
 from workflow_engine.workspace import GitError, runs
@@ -11,7 +11,7 @@ from workflow_engine.workspace import GitError, runs
 
 @pytest.fixture(autouse=True)
 def server(repository, workspace):
-    with serving(repository.remote) as server:
+    with GitServer(repository.remote) as server:
         workspace.url = server.url
         yield server
 
