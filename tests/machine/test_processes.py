@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support.waiting import is_gone, until
 from workflow_engine.core.settings import Settings
-from workflow_engine.machine import process_trees
+from workflow_engine.machine import process_trees, processes
 from workflow_engine.machine.process_pipes import Capture, Lines
 from workflow_engine.machine.processes import Finished, run_process
 from workflow_engine.machine.secrets import command_environment
@@ -50,12 +50,30 @@ async def test_only_a_clean_exit_that_is_vouched_for_skips_the_sweep(
     monkeypatch: pytest.MonkeyPatch,
 ) -> None:
     sweeps: list[object] = []
-    monkeypatch.setattr(process_trees, "kill_trees", lambda trees, _: sweeps.append(trees))
+    monkeypatch.setattr(process_trees, "kill_trees", lambda trees, *_: sweeps.append(trees))
     await sh("true", leaves_nothing=True)
     assert not sweeps
     await sh("kill $$", leaves_nothing=True)
     await sh("true")
     assert len(sweeps) == 2
+
+
+@pytest.mark.parametrize(("reuse_seconds", "is_read"), [(3600, False), (0, True)])
+async def test_a_sweep_skips_older_processes_until_their_ids_may_have_been_reused(
+    monkeypatch, reuse_seconds, is_read
+):
+    read, environ = [], psutil.Process.environ
+    monkeypatch.setattr(psutil.Process, "environ", lambda p: read.append(p.pid) or environ(p))
+    monkeypatch.setattr(processes, "_RELIST_SECONDS", -1)
+    monkeypatch.setattr(processes, "_PID_REUSE_SECONDS", reuse_seconds)
+    older = await asyncio.create_subprocess_exec("sleep", "300", start_new_session=True)
+    try:
+        orphan = int((await sh(f"({OWN_SESSION} &) | head -n 1")).stdout)
+        await until(lambda: is_gone(orphan))
+        assert (older.pid in read) == is_read and not is_gone(older.pid)
+    finally:
+        older.kill()
+        await older.wait()
 
 
 async def test_large_input_and_output_do_not_deadlock() -> None:

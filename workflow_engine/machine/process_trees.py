@@ -25,11 +25,18 @@ _OUT_OF_REACH = (psutil.Error, OSError, SystemError, RuntimeError)
 _MAX_LISTING_TRIES = 3
 
 
-def kill_trees(trees: Trees, other_sessions: Container[int | None] = ()) -> None:
-    """Kills these trees. `other_sessions` are known to be outside them, and are skipped."""
+def kill_trees(
+    trees: Trees, other_sessions: Container[int | None] = (), older_pids: Container[int] = ()
+) -> None:
+    """Kills these trees. `other_sessions` and `older_pids` are known to be outside them.
+
+    Those are skipped, since reading a process's environment is most of the work.
+    """
     # Stop them all before killing any: a stopped process can neither fork nor orphan its children.
     stopped: set[int] = set()
-    while (pids := _pids()) and (found := _members(pids, trees, other_sessions) - stopped):
+    while (pids := list_pids()) and (
+        found := _members(pids, trees, other_sessions, older_pids) - stopped
+    ):
         _send(found, signal.SIGSTOP)
         stopped |= found
     _send(stopped, signal.SIGKILL)
@@ -37,7 +44,7 @@ def kill_trees(trees: Trees, other_sessions: Container[int | None] = ()) -> None
         _send({-session for session in trees.values() if session}, signal.SIGKILL)
 
 
-def _pids() -> list[int]:
+def list_pids() -> list[int]:
     """Returns the id of every process, or an empty list if they cannot be listed."""
     for _ in range(_MAX_LISTING_TRIES):
         with suppress(*_OUT_OF_REACH):
@@ -45,7 +52,9 @@ def _pids() -> list[int]:
     return []
 
 
-def _members(pids: list[int], trees: Trees, other_sessions: Container[int | None]) -> set[int]:
+def _members(
+    pids: list[int], trees: Trees, other_sessions: Container[int | None], older_pids: Container[int]
+) -> set[int]:
     sessions = set(trees.values())
     members: list[int] = []
     strangers: list[int] = []
@@ -54,7 +63,7 @@ def _members(pids: list[int], trees: Trees, other_sessions: Container[int | None
             session = os.getsid(pid)
             if session in sessions:
                 members.append(pid)
-            elif session and session not in other_sessions:
+            elif session and session not in other_sessions and pid not in older_pids:
                 (members if _is_marked(pid, trees) else strangers).append(pid)
     return _with_descendants(members, strangers) if members else set()
 

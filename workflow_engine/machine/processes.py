@@ -2,18 +2,29 @@
 
 import asyncio
 import atexit
+import math
 import secrets
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from workflow_engine.machine import process_trees
 from workflow_engine.machine.process_pipes import Capture, Lines, Pipes
+
+_RELIST_SECONDS = 1
+_PID_REUSE_SECONDS = 10  # Ids come round again only after 32,768 processes or more.
+
+
+class _Listing(NamedTuple):
+    time: float
+    pids: frozenset[int]
 
 
 class TreeKeeper:
@@ -23,6 +34,9 @@ class TreeKeeper:
         self._lock = threading.Lock()
         self._living: dict[str, int | None] = {}
         self._doomed: dict[str, int | None] = {}
+        self._listing = _Listing(-math.inf, frozenset())
+        self._listed_before: dict[str, _Listing] = {}
+        """By mark, processes that were there before its command started."""
         self._watchdog: subprocess.Popen[bytes] | None = None
         # A sweep looks at every process on the machine, so one serves all the trees that wait.
         self._sweeper = ThreadPoolExecutor(1, thread_name_prefix="tree-sweeper")
@@ -31,6 +45,9 @@ class TreeKeeper:
     def new_mark(self) -> str:
         """Returns the name of a variable to put in a command's environment before it starts."""
         mark = f"PROCESS_TREE_{secrets.token_hex(8).upper()}"
+        if (now := time.monotonic()) - self._listing.time > _RELIST_SECONDS:
+            self._listing = _Listing(now, frozenset(process_trees.list_pids()))
+        self._listed_before[mark] = self._listing
         self.keep(mark, None)
         return mark
 
@@ -46,7 +63,7 @@ class TreeKeeper:
 
     def forget(self, mark: str) -> None:
         with self._lock:
-            del self._living[mark]
+            del self._living[mark], self._listed_before[mark]
             self._tell(f"-{mark}\n")
 
     def _sweep(self) -> None:
@@ -54,7 +71,9 @@ class TreeKeeper:
             doomed, self._doomed = self._doomed, {}
             other_sessions = set(self._living.values())
         if doomed:
-            process_trees.kill_trees(doomed, other_sessions)
+            oldest = min(self._listed_before.pop(mark) for mark in doomed)
+            is_recent = time.monotonic() - oldest.time < _PID_REUSE_SECONDS
+            process_trees.kill_trees(doomed, other_sessions, oldest.pids if is_recent else ())
             with self._lock:
                 self._tell("".join(f"-{mark}\n" for mark in doomed))
 
