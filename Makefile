@@ -64,4 +64,4 @@ chaos: setup
 
 bench: setup
 	$(PYTHON) -m pip install --quiet --editable '.[bench]'
-	for name in bill compare conversations scale rows commands workspace turns doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done
+	for name in bill compare conversations scale rows commands workspace tools turns doors sandbox; do $(PYTHON) -m benchmarks.$$name || exit; done

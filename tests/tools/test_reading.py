@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -104,3 +105,15 @@ async def test_a_search_with_many_long_matches_is_cut_and_says_so(
     assert found.endswith("narrow the search.]")
     assert len(found) <= MAX_OUTPUT
     assert max(map(len, found.split("\n"))) < MAX_LINE + 10
+
+
+async def test_a_search_imports_nothing_that_an_agent_has_written(
+    hands: Hands, folder: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    planted = ("json.py", "re2.py", "nt.py", "sitecustomize.py")
+    write(folder, dict.fromkeys(planted, "raise SystemExit('imported')"))
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(folder)])
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+
+    assert len((await hands.use("search_files", pattern="imported")).splitlines()) == len(planted)

@@ -3,27 +3,24 @@
 import asyncio
 import io
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import bracex
-import re2
 from pathspec import PathSpec
 from pydantic import Field, PositiveInt
 
 from workflow_engine.core.values import well_formed
 from workflow_engine.machine.secrets import known_secrets
 from workflow_engine.tools.access import ToolKind
-from workflow_engine.tools.bounds import MAX_LINE, ToolError, shortened
+from workflow_engine.tools.bounds import OutputPage
 from workflow_engine.tools.media import MEDIA_SUFFIXES, read_media
-from workflow_engine.tools.text_files import as_text, is_utf8, masked, read_content
-from workflow_engine.tools.tool import OutputPage, ToolContext, WorkspaceTool
+from workflow_engine.tools.search import search
+from workflow_engine.tools.text_files import is_utf8, masked, read_content, shown_line
+from workflow_engine.tools.tool import ToolContext, WorkspaceTool
 from workflow_engine.tools.toolset import ToolResult
 
-_FILES_PER_THREAD = 64
-"""A search can be cancelled only between threads."""
 _NOT_UTF8 = "\n[This file is not UTF-8. Each \\xNN is one byte; write it the same way in an edit.]"
 
 
@@ -50,7 +47,7 @@ class ReadFile(WorkspaceTool):
         shown = masked(content, known_secrets(context.settings))
         lines = islice(_numbered(shown), self.offset - 1, None)
         page = OutputPage()
-        page.extend(f"{number}\t{_shown(line)}" for number, line in islice(lines, self.limit))
+        page.extend(f"{number}\t{shown_line(line)}" for number, line in islice(lines, self.limit))
         page.full |= next(lines, None) is not None
         text = page.text(
             if_empty=f"The file has no line {self.offset}.",
@@ -94,61 +91,20 @@ class SearchFiles(_Walk):
     """RE2 regex; (?i) ignores case."""
 
     async def run(self, context: ToolContext) -> str:
-        pattern = await asyncio.to_thread(_compile, self.pattern)
-        names, page = await self._files(context), OutputPage()
-        secrets = known_secrets(context.settings)
-        for start in range(0, len(names), _FILES_PER_THREAD):
-            batch = names[start : start + _FILES_PER_THREAD]
-            await asyncio.to_thread(
-                page.extend, _matches(pattern, context.guard.root, batch, secrets)
-            )
-            if page.full:
-                break
-        return page.text(if_empty="No matches.", if_full="There are more; narrow the search.")
-
-
-def _compile(pattern: str) -> re2._Regexp[bytes]:
-    """Compiles a pattern with RE2, which takes linear time whatever the pattern."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(f"(?m){pattern}".encode(), options)
-    except re2.error as error:
-        raise ToolError(f"invalid pattern: {error}") from None
-
-
-def _matches(
-    pattern: re2._Regexp[bytes], root: Path, names: list[str], secrets: Mapping[str, str]
-) -> Iterator[str]:
-    for name in names:
-        with suppress(ToolError, OSError):  # Links, binary files, and files that have just gone.
-            content = masked(read_content(root / name), secrets)
-            content = content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
-            start, number = 0, 1
-            while start < len(content) and (found := pattern.search(content, start)):
-                number += content.count(b"\n", start, found.start())
-                start = content.rfind(b"\n", 0, found.start()) + 1
-                end = content.find(b"\n", start) + 1 or len(content)
-                if start < end:
-                    yield f"{name}:{number}:{_shown(content[start:end])}"
-                start, number = end, number + 1
+        names = await self._files(context)
+        return await search(context.guard.root, names, self.pattern, context.settings)
 
 
 def _matching(glob: str, names: list[str], folder: str) -> list[str]:
     """Returns the names that match a glob, read from the workspace or from the given folder."""
     globs = bracex.expand(glob.removeprefix("./"), keep_escapes=True, limit=100)
     spec = PathSpec.from_lines("gitignore", globs, backend="re2")
-    printable = {name: well_formed(name) for name in names}
-    return [
-        name
-        for name, text in printable.items()
-        if spec.match_file(text) or spec.match_file(text.removeprefix(f"{folder}/"))
-    ]
+
+    def matches(text: str) -> bool:
+        return any(map(spec.match_file, {text, text.removeprefix(f"{folder}/")}))
+
+    return [name for name in names if matches(well_formed(name))]
 
 
 def _numbered(content: bytes) -> Iterator[tuple[int, bytes]]:
     return enumerate(io.BytesIO(content.removeprefix(BOM_UTF8)), 1)
-
-
-def _shown(line: bytes) -> str:
-    return shortened(as_text(line.rstrip(b"\r\n")), MAX_LINE)

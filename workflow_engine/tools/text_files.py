@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from workflow_engine.tools.bounds import MAX_FILE_BYTES, ToolError
+from workflow_engine.tools.bounds import MAX_FILE_BYTES, MAX_LINE, ToolError, shortened
 
 _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
@@ -17,6 +17,10 @@ _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 def as_text(content: bytes) -> str:
     r"""Returns what a model is shown, where a byte that is not UTF-8 looks like `\xe9`."""
     return content.decode(errors="backslashreplace")
+
+
+def shown_line(line: bytes) -> str:
+    return shortened(as_text(line.rstrip(b"\r\n")), MAX_LINE)
 
 
 def as_bytes(text: str, content: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """What a built-in tool is: a model of its arguments that can run itself."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -11,7 +10,6 @@ from pydantic import BaseModel, ConfigDict
 from workflow_engine.core.options import Permission
 from workflow_engine.core.settings import Settings
 from workflow_engine.tools.access import ToolKind
-from workflow_engine.tools.bounds import MAX_OUTPUT
 from workflow_engine.tools.path_guard import PathGuard
 lazy from workflow_engine.tools.toolset import ToolResult
 
@@ -43,25 +41,3 @@ class Tool[ContextT](BaseModel):
 
 class WorkspaceTool(Tool[ToolContext]):
     needs: ClassVar[ToolKind]
-
-
-class OutputPage:
-    """Collects as many whole lines as fit in a tool's output."""
-
-    _ROOM_FOR_ADVICE = 200
-
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.full = False
-        self._room = MAX_OUTPUT - self._ROOM_FOR_ADVICE
-
-    def extend(self, lines: Iterable[str]) -> None:
-        for line in lines:
-            self._room -= len(line) + 1
-            if self._room < 0:
-                self.full = True
-                return
-            self.lines.append(line)
-
-    def text(self, *, if_empty: str, if_full: str) -> str:
-        return "\n".join([*self.lines, f"[{if_full}]"] if self.full else self.lines) or if_empty
