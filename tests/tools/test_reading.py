@@ -92,7 +92,16 @@ async def test_patterns_that_would_backtrack_for_ever_are_answered(
 
     assert await hands.use("search_files", pattern="(a+)+b") == "No matches."
     assert await hands.use("list_files", glob="*a" * 30 + "b") == "No files."
-    assert "invalid pattern" in await hands.refusal("search_files", pattern="(")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fault"),
+    [("(a\nb", "missing ): (a\nb"), ("(?<=a)b", "invalid perl operator: (?<=")],
+)
+async def test_an_invalid_pattern_is_quoted_as_it_was_given(
+    hands: Hands, pattern: str, fault: str
+) -> None:
+    assert await hands.refusal("search_files", pattern=pattern) == f"invalid pattern: {fault}"
 
 
 async def test_a_search_with_many_long_matches_is_cut_and_says_so(

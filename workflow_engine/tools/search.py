@@ -35,7 +35,7 @@ async def search(folder: Path, names: list[str], pattern: str, settings: Setting
         leaves_nothing=True,
     )
     if finished.exit_code:
-        said = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        said = finished.stderr.decode(errors="replace").strip()
         raise ToolError(said or "the search was killed; try it again")
     text: str = json.loads(finished.stdout)
     return text

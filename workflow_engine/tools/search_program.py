@@ -14,7 +14,7 @@ from pathlib import Path
 import re2
 
 from workflow_engine.tools.bounds import OutputPage, ToolError
-from workflow_engine.tools.text_files import masked, read_content, shown_line
+from workflow_engine.tools.text_files import as_text, masked, read_content, shown_line
 
 
 def main() -> None:
@@ -32,8 +32,8 @@ def _compile(pattern: str) -> re2._Regexp[bytes]:
     options.log_errors = False
     try:
         return re2.compile(f"(?m){pattern}".encode(), options)
-    except (re2.error, UnicodeEncodeError) as error:
-        sys.exit(f"invalid pattern: {error}")
+    except re2.error as error:
+        sys.exit(f"invalid pattern: {as_text(error.args[0]).replace('(?m)', '', 1)}")
 
 
 def _matches(
