@@ -75,8 +75,11 @@ class Capabilities(JsonModel):
             mcp_servers=list(settings.mcp),
         )
 
+    def provider_for(self, config: RunConfig) -> str:
+        return config.provider or self.provider
+
     def features_for(self, config: RunConfig) -> ProviderFeatures:
-        return self.providers.get(config.provider or self.provider, _NO_FEATURES)
+        return self.providers.get(self.provider_for(config), _NO_FEATURES)
 
     def model_for(self, config: RunConfig, asked: str | None = None) -> str | None:
         """Returns the model of a call that names `asked`."""

@@ -87,7 +87,7 @@ def model_refusal(
 
 
 def _provider_refusal(config: RunConfig, worker: Capabilities) -> WorkflowError | None:
-    name = config.provider or worker.provider
+    name = worker.provider_for(config)
     if name not in worker.providers:
         return cannot_start(f"unknown provider {name!r}; use one of {', '.join(worker.providers)}")
     if config.max_cost and not worker.providers[name].reports_cost:

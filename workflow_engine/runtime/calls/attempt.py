@@ -241,7 +241,7 @@ class Attempt:
         return Answer(result.to_json())
 
     async def _provider(self) -> Provider:
-        name = self._config.provider or self._context.capabilities.provider
+        name = self._context.capabilities.provider_for(self._config)
         return await self._context.providers.get(name)
 
     async def _ask(self, provider: Provider, folder: Path | None) -> Answer | Failure:

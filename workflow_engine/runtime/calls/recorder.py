@@ -49,7 +49,7 @@ class AttemptRecorder:
             claimed.call.kind != "shell" and context.capabilities.features_for(config).saves_turns
         )
         self.caches = CacheStore(context.jobs, claim, is_batched=config.batch)
-        provider = config.provider or context.capabilities.provider
+        provider = context.capabilities.provider_for(config)
         self.batches = BatchedRequests(context.jobs, claim, provider)
         self._jobs = context.jobs
         self._rate_limits = RateLimitStore(context.jobs)
