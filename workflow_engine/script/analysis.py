@@ -7,12 +7,11 @@ from tree_sitter import Node
 
 from workflow_engine.core.errors import ErrorCode
 from workflow_engine.core.limits import Limits
-from workflow_engine.core.schemas import schema_fault
 from workflow_engine.script import syntax_tree as tree
 from workflow_engine.script.binding import Context
 from workflow_engine.script.columns import columns_needed
 from workflow_engine.script.names import HOOKS, Names
-from workflow_engine.script.prelude import Prelude, through_json
+from workflow_engine.script.prelude import Prelude
 from workflow_engine.script.source import is_saved
 
 _COMPUTED = object()
@@ -72,10 +71,7 @@ class _Analyser:
         self._lenient = is_saved(text)
         self._found = Analysis()
         self._limits = Limits().model_dump()
-        prelude = Prelude(
-            Context(), schema_fault=through_json(lambda text: schema_fault(json.loads(text)))
-        )
-        self._option_fault = prelude.export("analysis", "optionFault")
+        self._option_fault = Prelude(Context()).export("analysis", "optionFault")
 
     def run(self) -> Analysis:
         for hook in HOOKS:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from workflow_engine.core.schemas import schema_fault
 from workflow_engine.script.binding import Context
 
 _FOLDER = Path(__file__).with_name("js")
@@ -14,9 +15,13 @@ class Prelude:
     """Loads each file as a module with its own `require`, `exports` and `python`."""
 
     def __init__(self, context: Context, **functions: Callable[..., object]) -> None:
-        """Each of `functions` becomes a method of `python`, which takes and returns primitives."""
+        """Each of `functions` becomes a method of `python`, beside those that every use needs."""
         self._context = context
-        for name, function in (functions | {"load": self._load}).items():
+        functions |= {
+            "load": self._load,
+            "schema_fault": through_json(lambda text: schema_fault(json.loads(text))),
+        }
+        for name, function in functions.items():
             context.add_callable(name, function)
         self._export = self._evaluate("loader", self._read("loader"))(*functions)
 

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 
 from workflow_engine.core.errors import ErrorCode
-from workflow_engine.core.schemas import schema_fault
 from workflow_engine.script.binding import Context, JSException
 from workflow_engine.script.child.urls import edit_url, parse_query, parse_url
 from workflow_engine.script.prelude import Prelude, through_json
@@ -35,7 +34,6 @@ class Interpreter:
             parse_url=through_json(parse_url),
             edit_url=through_json(edit_url),
             parse_query=through_json(parse_query),
-            schema_fault=through_json(lambda text: schema_fault(json.loads(text))),
             utf8_length=through_json(lambda text: len(text.encode(errors="surrogatepass"))),
         )
         self._receive: Callable[[str, int], None] = prelude.export("main", "receive")

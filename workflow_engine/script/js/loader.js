@@ -1,7 +1,7 @@
 // Takes Python's functions out of the global scope and gives them to the modules alone.
 (...names) => {
   const python = { __proto__: null };
-  for (const name of ["load", ...names]) {
+  for (const name of names) {
     python[name] = globalThis[name];
     delete globalThis[name];
   }
