@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks.contenders.report import markdown_table
 from benchmarks.workspace import create_remote, file_name
 from tests.support.repositories import git
 from tests.tools.hands import Hands
@@ -53,10 +54,8 @@ def main():
     for files in SIZES:
         with TemporaryDirectory() as folder:
             columns.append(asyncio.run(measure(Path(folder), files)))
-    print("| In ms |", " | ".join(f"{files:,} files" for files in SIZES), "|")
-    print("|---" * (len(SIZES) + 1) + "|")
-    for row in zip(USES, *columns, strict=True):
-        print("|", " | ".join(row), "|")
+    head = ["In ms", *(f"{files:,} files" for files in SIZES)]
+    print(markdown_table(head, zip(USES, *columns, strict=True)))
 
 
 if __name__ == "__main__":

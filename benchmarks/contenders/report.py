@@ -31,13 +31,13 @@ MEMORY_TARGET = 500e6
 def report(workloads, samples):
     """`samples[contender][workload]` is a list of figures."""
     rows = [[each.title, *(_cell(samples, name, each) for name in samples)] for each in workloads]
-    parts = [_table(["Median", *map(TITLES.get, samples)], rows)]
+    parts = [markdown_table(["Median", *map(TITLES.get, samples)], rows)]
     if "wfe" in samples and len(samples) > 1:
         parts.append("In brackets: how many times better this engine did. Below 1, it did worse.")
     if "temporal" in samples:
         parts.append("Temporal is its dev server, which has one shard and stores to SQLite.")
     if verdicts := list(_verdicts(samples)):
-        parts.append(_table(["Workload", "Against", "Target", "Measured", "Met"], verdicts))
+        parts.append(markdown_table(["Workload", "Against", "Target", "Measured", "Met"], verdicts))
     return "\n\n".join(parts)
 
 
@@ -70,5 +70,5 @@ def _verdicts(samples):
         yield [MEMORY.title, "", f"under {target}", MEMORY.describe(peak), met]
 
 
-def _table(head, rows):
+def markdown_table(head, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
