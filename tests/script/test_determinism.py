@@ -17,7 +17,7 @@ return pipeline([1, 2, 3, 4],
 
 
 @settings(derandomize=True, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck))
-@given(seed=st.integers(0, 2**53 - 1), cuts=st.sets(st.integers(1, 12)))
+@given(seed=st.integers(0, 2**64), cuts=st.sets(st.integers(1, 12)))
 async def test_a_replay_gives_the_same_outputs_however_it_is_batched(scripts, run, seed, cuts):
     first = await run(BUSY, seed=seed)
     process = await scripts.open()
@@ -49,7 +49,7 @@ async def test_the_clock_is_the_last_inputs_in_utc(run):
 
 async def test_random_numbers_follow_the_seed_and_fill_the_unit_interval(run):
     script = "return Array.from({length: 500}, Math.random)"
-    one, again, other = [(await run(script, seed=seed)).value for seed in (0, 0, 2**52)]
+    one, again, other = [(await run(script, seed=seed)).value for seed in (0, 0, 2**63)]
     assert one == again != other
     assert {int(number * 10) for number in one} == set(range(10))
 
