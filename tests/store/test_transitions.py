@@ -69,16 +69,25 @@ def contents(redis):
     return {key.decode(): read(key) for key in redis.keys("*")}
 
 
+def now_ms(redis):
+    seconds, microseconds = redis.time()
+    return seconds * 1000 + microseconds // 1000
+
+
 @pytest.fixture
 async def store(server, monkeypatch):
     send = Transitions.send
 
     async def send_twice(self, name, request):
         reply = await send(self, name, request)
+        expiries = {key.decode(): server.client.pexpiretime(key) for key in server.client.keys("*")}
         before = contents(server.client)
         await send(self, name, request)
         after = contents(server.client)
         changed = {key for key in before | after if before.get(key) != after.get(key)}
+        # A key whose own time has run out meanwhile was not removed by the repeat.
+        now = now_ms(server.client)
+        changed -= {key for key, due in expiries.items() if 0 < due <= now and not after.get(key)}
         assert changed <= MAY_CHANGE.get(name, set()), name
         return reply
 
